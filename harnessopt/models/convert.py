@@ -1,0 +1,167 @@
+"""Fetch a Llama-architecture model and convert it to CTranslate2 int8, without torch."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harnessopt.core.errors import HarnessoptError, InputError
+
+FORMAT_VERSION = 1
+
+
+def converted_model(name: str) -> Path:
+    """The folder of the converted model, made on first use. `name` is a hub id or a folder."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "harnessopt"
+    folder = Path(name)
+    label = name.strip("/").replace("/", "--")
+    if folder.is_dir():  # weights in a folder may be trained again under the same name
+        label += f"-{max((f.stat().st_mtime_ns for f in folder.iterdir()), default=0)}"
+    target = cache / f"models-v{FORMAT_VERSION}" / label
+    if target.is_dir():
+        return target
+    source = folder if folder.is_dir() else _download(name)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Renamed into place when whole, so that an interrupted conversion is never loaded.
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        staged = Path(scratch) / "model"
+        staged.mkdir()
+        try:
+            _convert(name, source, staged)
+        except (OSError, KeyError, ValueError) as error:
+            raise InputError(f"cannot convert the model {name}: {error!r}") from error
+        if not target.is_dir():
+            staged.rename(target)
+    return target
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    print(f"Fetching {name} (once)", file=sys.stderr)
+    try:
+        wanted = ["*.json", "*.jinja", "model*.safetensors"]
+        return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))
+    except Exception as error:  # the hub client's errors share no base class
+        reason = str(error).strip().split("\n")[0]
+        raise HarnessoptError(
+            f"cannot download {name} from huggingface.co ({reason}). "
+            "Check the name and your connection, or give a folder: local//path/to/model"
+        ) from error
+
+
+class _Weights:
+    """Reads one tensor at a time: the safetensors library has no bfloat16 for numpy."""
+
+    def __init__(self, folder: Path) -> None:
+        self._index: dict[str, tuple[Path, int, dict[str, Any]]] = {}
+        for path in sorted(folder.glob("model*.safetensors")):
+            with path.open("rb") as file:
+                size = int.from_bytes(file.read(8), "little")
+                for key, entry in json.loads(file.read(size)).items():
+                    self._index[key] = (path, 8 + size, entry)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._index
+
+    def __getitem__(self, key: str) -> NDArray[np.float32]:
+        path, start, entry = self._index[key]
+        stored = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}[entry["dtype"]]
+        offset = start + entry["data_offsets"][0]
+        raw = np.fromfile(path, stored, int(np.prod(entry["shape"])), offset=offset)
+        if entry["dtype"] == "BF16":  # the upper half of a float32
+            raw = (raw.astype(np.uint32) << 16).view(np.float32)
+        return raw.astype(np.float32, copy=False).reshape(entry["shape"])
+
+
+def _quantize(spec: Any, *matrices: NDArray[np.float32]) -> None:
+    """Quantize each matrix as it is read, so that the float model is never in memory."""
+    matrix = np.concatenate(matrices)
+    peak = np.abs(matrix).max(axis=1)
+    spec.weight_scale = 127 / np.where(peak > 1e-30, peak, np.float32(127))
+    matrix *= spec.weight_scale[:, None]
+    spec.weight = np.rint(matrix, out=matrix).astype(np.int8)
+
+
+def _convert(name: str, source: Path, target: Path) -> None:
+    from ctranslate2.specs import common_spec, transformer_spec
+    from tokenizers import Tokenizer
+
+    config = json.loads((source / "config.json").read_bytes())
+    rope = config.get("rope_parameters") or config
+    scaled = config.get("rope_scaling") or rope.get("rope_type", "default") != "default"
+    if config.get("model_type") != "llama" or scaled or config.get("attention_bias"):
+        raise InputError(
+            f"{name} is not a plain Llama-architecture model, the kind that local/ runs. "
+            "Serve it with Ollama, vLLM or llama.cpp, and set api_base."
+        )
+    print(f"Converting {name} to int8 (once)", file=sys.stderr)
+    heads = config["num_attention_heads"]
+    shared_heads = config.get("num_key_value_heads", heads)
+    spec = transformer_spec.TransformerDecoderModelSpec.from_config(
+        config["num_hidden_layers"],
+        heads,
+        activation=common_spec.Activation.SWISH,
+        pre_norm=True,
+        ffn_glu=True,
+        rms_norm=True,
+        rotary_dim=0,
+        rotary_interleave=False,
+        rotary_base=rope.get("rope_theta", 10_000),
+        num_heads_kv=None if shared_heads == heads else shared_heads,
+    )
+    _fill(spec.decoder, _Weights(source))
+
+    tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
+    spec.register_vocabulary(
+        [tokenizer.id_to_token(i) or f"<unused{i}>" for i in range(config["vocab_size"])]
+    )
+    chat = _chat_settings(source)
+    spec.config.bos_token, spec.config.eos_token = chat["bos_token"], chat["eos_token"]
+    spec.config.unk_token = chat["unk_token"]
+    spec.config.layer_norm_epsilon = config["rms_norm_eps"]
+    spec.validate()
+    spec.save(str(target))
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    chat["context"] = config["max_position_embeddings"]
+    chat["state_bytes_per_token"] = config["num_hidden_layers"] * config["hidden_size"] * 2 * 4
+    (target / "chat.json").write_text(json.dumps(chat), encoding="utf-8")
+
+
+def _fill(decoder: Any, weights: _Weights) -> None:
+    embeddings = "model.embed_tokens.weight"
+    decoder.scale_embeddings = False
+    decoder.layer_norm.gamma = weights["model.norm.weight"]
+    _quantize(decoder.embeddings, weights[embeddings])
+    head = "lm_head.weight" if "lm_head.weight" in weights else embeddings
+    _quantize(decoder.projection, weights[head])
+    for number, layer in enumerate(decoder.layer):
+        at = f"model.layers.{number}"
+        attention, ffn = layer.self_attention, layer.ffn
+        attention.layer_norm.gamma = weights[f"{at}.input_layernorm.weight"]
+        ffn.layer_norm.gamma = weights[f"{at}.post_attention_layernorm.weight"]
+        _quantize(attention.linear[0], *(weights[f"{at}.self_attn.{x}_proj.weight"] for x in "qkv"))
+        _quantize(attention.linear[1], weights[f"{at}.self_attn.o_proj.weight"])
+        _quantize(ffn.linear_0, weights[f"{at}.mlp.gate_proj.weight"])
+        _quantize(ffn.linear_0_noact, weights[f"{at}.mlp.up_proj.weight"])
+        _quantize(ffn.linear_1, weights[f"{at}.mlp.down_proj.weight"])
+        if (number + 1) % 8 == 0:
+            print(f"  layer {number + 1} of {len(decoder.layer)}", file=sys.stderr)
+
+
+def _chat_settings(source: Path) -> dict[str, Any]:
+    config = json.loads((source / "tokenizer_config.json").read_bytes())
+    template = source / "chat_template.jinja"
+    settings = {
+        "template": template.read_text("utf-8") if template.exists() else config["chat_template"]
+    }
+    for key in ("bos_token", "eos_token", "unk_token"):
+        token = config.get(key) or ""
+        settings[key] = token["content"] if isinstance(token, dict) else token
+    return settings
