@@ -21,7 +21,15 @@ class Unscored(Exception):
 
 
 class CapReached(Exception):
-    """The next call or rollout can never fit in the budget."""
+    """The next call or rollout can never fit in the budget. Holds the measure's name."""
+
+
+class Interrupted(Exception):
+    """The user asked to stop, so a worker starts nothing new."""
+
+
+class Edited(HarnessoptError):
+    """The harness or its branch changed under us. The user's change wins."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,7 +1,6 @@
 """Fetch a Llama-architecture model and convert it to CTranslate2 int8, without torch."""
 
 import json
-import os
 import shutil
 import sys
 import tempfile
@@ -12,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.files import cache_folder
 
 FORMAT_VERSION = 1
 
 
 def converted_model(name: str) -> Path:
     """The folder of the converted model, made on first use. `name` is a hub id or a folder."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "harnessopt"
     folder = Path(name)
     label = name.strip("/").replace("/", "--")
     if folder.is_dir():  # weights in a folder may be trained again under the same name
         label += f"-{max((f.stat().st_mtime_ns for f in folder.iterdir()), default=0)}"
-    target = cache / f"models-v{FORMAT_VERSION}" / label
+    target = cache_folder() / f"models-v{FORMAT_VERSION}" / label
     if target.is_dir():
         return target
     source = folder if folder.is_dir() else _download(name)

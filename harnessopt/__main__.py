@@ -1,0 +1,3 @@
+from harnessopt.cli.app import main
+
+main()

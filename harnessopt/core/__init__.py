@@ -1,0 +1,1 @@
+"""The nouns, configuration, statistics and errors."""

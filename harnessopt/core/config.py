@@ -1,0 +1,206 @@
+"""`harness.yaml`, typed."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from harnessopt.core.errors import InputError, did_you_mean
+from harnessopt.core.files import MEGABYTE, YamlFile, read_text
+from harnessopt.core.nouns import COMPONENTS, Split
+
+CONFIG_NAME = "harness.yaml"
+FORMAT_VERSION = 1
+EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+class Settings(BaseModel):
+    """A section of a settings file. A bare word stands for its `shorthand` key."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    shorthand: ClassVar[str | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, str) and cls.shorthand:
+            return {cls.shorthand: given}
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                context = {"key": key, "hint": did_you_mean(str(key), cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key '{key}'; {hint}", context)
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def _component(name: str) -> str:
+    if name not in COMPONENTS:
+        raise ValueError(f"unknown component '{name}'; {did_you_mean(name, COMPONENTS)}")
+    return name
+
+
+Component = Annotated[str, AfterValidator(_component)]
+Amount = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+
+
+class Price(Settings):
+    """USD per million tokens."""
+
+    input: Amount
+    output: Amount
+
+
+class ModelConfig(Settings):
+    shorthand = "name"
+    name: str = Field(min_length=1)
+    api_base: str | None = Field(None, pattern=r"^https?://")
+    api_key_env: str | None = None
+    price: Price | None = None
+    max_tokens: Positive | None = None
+    temperature: Amount | None = None
+    reasoning_effort: str | None = None
+    timeout: Seconds = 120
+    retries: Count = 4
+
+    @property
+    def embedded(self) -> bool:
+        return self.name.startswith("local/")
+
+
+class ScorerConfig(Settings):
+    shorthand = "type"
+    type: str | None = None
+    python: str | None = None
+    command: str | None = None
+    judge: str | None = None
+    ignore_case: bool | None = None
+    tolerance: Amount = 1e-6
+    choices: list[str] = []
+    timeout: Seconds = 60
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.type, self.python, self.command, self.judge))) != 1:
+            raise ValueError("give exactly one of type, python, command and judge")
+        if self.type in ("python", "command", "judge"):
+            value = {"python": "file.py:function", "command": "./score", "judge": "a rubric"}
+            raise ValueError(f'write it as {{{self.type}: "{value[self.type]}"}}')
+        return self
+
+    @property
+    def kind(self) -> str:
+        return self.type or ("python" if self.python else "command" if self.command else "judge")
+
+
+class SuiteConfig(Settings):
+    shorthand = "path"
+    path: str = Field(min_length=1)
+    scorer: ScorerConfig = ScorerConfig(type="exact")
+    split: Split | None = None
+    input: str = "input"
+    target: str = "target"
+
+
+class ProposerConfig(Settings):
+    shorthand = "type"
+    type: str = "command"
+    command: str | None = None
+    timeout: Seconds = 300
+
+    @model_validator(mode="after")
+    def _has_command(self) -> Self:
+        if (self.type == "command") != bool(self.command):
+            raise ValueError('give a proposer\'s name, or {command: "my-editor"}')
+        return self
+
+
+class Caps(Settings):
+    max_cost: Amount | None = None
+    max_calls: Count | None = None
+    max_rollouts: Count | None = None
+    max_minutes: Amount | None = None
+
+    def overridden_by(self, other: "Caps") -> "Caps":
+        return self.model_copy(update=other.model_dump(exclude_none=True))
+
+
+class SandboxConfig(Settings):
+    read: list[str] = []
+    env: list[str] = []
+
+
+class Config(Settings):
+    version: Literal["1", 1] = 1
+    runtime: str = "native"
+    model: ModelConfig = ModelConfig(name=EMBEDDED_MODEL)
+    proposer_model: ModelConfig | None = None
+    judge_model: ModelConfig | None = None
+    suites: list[SuiteConfig] = []
+    regression_suites: list[SuiteConfig] = []
+    proposers: list[ProposerConfig] | None = None
+    components: dict[Component, list[str]] | None = None
+    frozen: list[Component] = []
+    size_limits: dict[Component, Count] = {}
+    budget: Caps = Caps()
+    sandbox: SandboxConfig = SandboxConfig()
+    trials: Annotated[int, Field(ge=1, le=1000)] = 1
+    alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
+
+    @model_validator(mode="before")
+    @classmethod
+    def _single_items(cls, given: Any) -> Any:
+        def listed(value: Any) -> Any:
+            return [value] if isinstance(value, str | dict) else value
+
+        if not isinstance(given, dict):
+            return given
+        if str(given.get("version") or FORMAT_VERSION) != str(FORMAT_VERSION):
+            raise ValueError(f"version {given['version']} needs a newer harnessopt")
+        lists = ("suites", "regression_suites", "proposers", "frozen")
+        given = {key: listed(value) if key in lists else value for key, value in given.items()}
+        if isinstance(paths := given.get("components"), dict):
+            given["components"] = {name: listed(value) or [] for name, value in paths.items()}
+        return given
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def parse_settings(kind: type[S], text: str, name: str) -> S:
+    file = YamlFile(text, name)
+    try:
+        return kind.model_validate({} if file.data is None else file.data)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        where = [step for step in error["loc"] if step != "[key]"]
+        key = [error["ctx"]["key"]] if error["type"] == "unknown_key" else []
+        cause = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "model_type":
+            cause = "expected `key: value` settings"
+        elif isinstance(error["input"], str) and error["type"] != "value_error":
+            cause += f", not '{error['input'][:60]}'"
+        setting = ".".join(step for step in where if isinstance(step, str))
+        prefix = f"{name}:{file.line(where + key)}: " + (f"{setting}: " if setting else "")
+        raise InputError(prefix + cause) from None
+
+
+def load_config(root: Path) -> Config:
+    """The harness's settings; the defaults where it has no `harness.yaml`."""
+    path = root / CONFIG_NAME
+    if path.exists():
+        return parse_settings(Config, read_text(path, MEGABYTE), str(path))
+    if (root / "harness.yml").exists():
+        raise InputError(f"{root / 'harness.yml'}: rename it to {CONFIG_NAME}")
+    return Config()

@@ -1,0 +1,173 @@
+"""Reading users' files as they really save them, with errors that name file and line."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harnessopt.core.errors import InputError
+
+MEGABYTE = 2**20
+MAX_DEPTH = 100
+MAX_YAML_VALUES = 2_000_000
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "harnessopt"
+
+
+def decode(data: bytes, name: str) -> str:
+    """Text with \\n line ends, from UTF-8, marked UTF-16 or UTF-32, or Windows-1252."""
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        # Some valid multi-byte text means damaged UTF-8, which another encoding would garble.
+        if encoding != "utf-8-sig" or not data.decode("utf-8", "ignore").isascii():
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError(f"{name}:{line}: damaged or mixed text; save it as UTF-8") from None
+        text = data.decode("cp1252", "replace")
+    if "\0" in text:
+        raise InputError(f"{name}:1: not a text file; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = b"" if (large := path.stat().st_size > limit) else file.read(limit)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if large:
+        raise InputError(f"{path}: larger than the limit of {limit // MEGABYTE} MB")
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path}:1: this is a Git LFS pointer; run `git lfs pull`")
+    return decode(data, str(path))
+
+
+def nests_too_deep(value: object, depth: int = 0) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return depth >= MAX_DEPTH or any(nests_too_deep(child, depth + 1) for child in children)
+
+
+def json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Each value with its line, from JSON Lines, indented objects, or one array."""
+    decoder = json.JSONDecoder(strict=False)
+    between = re.compile(r"(?:[\s,\ufeff]|(?:#|//)[^\n]*)*+")
+    array = text.lstrip().startswith("[")
+    position = text.index("[") + 1 if array else 0
+    line, counted = 1, 0
+    while (gap := between.match(text, position)) and gap.end() < len(text):
+        position = gap.end()
+        line += text.count("\n", counted, position)
+        counted = position
+        if array and text[position] == "]":
+            array, position = False, position + 1
+            continue
+        try:
+            value, position = decoder.raw_decode(text, position)
+            if nests_too_deep(value):
+                raise RecursionError
+        except RecursionError:
+            raise InputError(f"{name}:{line}: nested more than {MAX_DEPTH} deep") from None
+        except ValueError as error:
+            raise InputError(f"{name}:{line}: not valid JSON ({error})") from None
+        yield line, value
+    if array:
+        raise InputError(f"{name}:{line}: the list has no closing ]; is the file cut off?")
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps `no`, `007` and `1.10` as written: typed settings convert what they need."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+class _TypedLoader(yaml.SafeLoader):
+    """Reads numbers and booleans as JSON spells them, for values inside a structure."""
+
+
+_TypedLoader.yaml_implicit_resolvers = {
+    first: list(resolvers) for first, resolvers in _Loader.yaml_implicit_resolvers.items()
+}
+for _kind, _pattern in (
+    ("bool", r"true|false"),
+    ("int", r"-?(0|[1-9]\d{0,99})"),
+    ("float", r"-?(0|[1-9]\d*)\.\d+"),
+):
+    _TypedLoader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+        f"tag:yaml.org,2002:{_kind}", re.compile(f"^(?:{_pattern})$"), list("tf-0123456789")
+    )
+
+
+class YamlFile:
+    """A YAML document that remembers where each value was written."""
+
+    def __init__(self, text: str, name: str, *, typed: bool = False) -> None:
+        self.name = name
+        self._values = 0
+        try:
+            loader = (_TypedLoader if typed else _Loader)(text)
+            self._root = loader.get_single_node()
+            self._check(self._root, 0)
+            self.data: Any = loader.construct_document(self._root) if self._root else None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            hint = "; indent with spaces" if "'\\t'" in str(error.problem) else ""
+            raise InputError(f"{name}:{line}: not valid YAML ({error.problem}){hint}") from None
+        except RecursionError:
+            raise InputError(f"{name}:1: nested more than {MAX_DEPTH} deep") from None
+        except (yaml.YAMLError, ValueError) as error:
+            line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+            raise InputError(f"{name}:{line}: not valid YAML ({error})") from None
+
+    def _check(self, node: yaml.Node | None, depth: int) -> None:
+        self._values += 1
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        if self._values > MAX_YAML_VALUES:
+            raise InputError(f"{self.name}:1: expands to more than {MAX_YAML_VALUES:,} values")
+        if isinstance(node, yaml.SequenceNode):
+            for child in node.value:
+                self._check(child, depth + 1)
+        elif isinstance(node, yaml.MappingNode):
+            seen: set[str] = set()
+            for key, child in node.value:
+                self._check(key, depth + 1)
+                if isinstance(key, yaml.ScalarNode):
+                    if key.value in seen and key.value != "<<":
+                        line = key.start_mark.line + 1
+                        raise InputError(f"{self.name}:{line}: '{key.value}' is given twice")
+                    seen.add(key.value)
+                self._check(child, depth + 1)
+
+    def line(self, path: Sequence[str | int]) -> int:
+        """The line of the deepest part of `path` that the file has."""
+        node, line = self._root, 0
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                for key, child in node.value:
+                    if key.value == step:
+                        node, line = child, key.start_mark.line
+                        break
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                node = node.value[step]
+                line = node.start_mark.line
+        return line + 1

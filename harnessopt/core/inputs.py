@@ -1,0 +1,42 @@
+"""The one check of what a task or an example may hold as its input."""
+
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import MEGABYTE
+from harnessopt.core.nouns import Message, as_text
+
+MAX_INPUT = 4 * MEGABYTE
+_ROLES = ("system", "user", "assistant")
+
+
+def parse_input(given: object, where: str) -> str | list[Message]:
+    parsed: str | list[Message]
+    if isinstance(given, list) and given:
+        parsed = [_message(message, where) for message in given]
+        if not any(message["role"] == "user" for message in parsed):
+            raise InputError(f"{where}: the input has no user message")
+    elif isinstance(given, str | int | float) and str(given).strip():
+        parsed = _clean(as_text(given))
+    elif not given or isinstance(given, str):
+        raise InputError(f"{where}: the input is empty")
+    else:
+        raise InputError(f"{where}: the input must be text or a list of messages")
+    if len(as_text(parsed)) > MAX_INPUT:
+        raise InputError(f"{where}: the input is longer than {MAX_INPUT:,} characters")
+    return parsed
+
+
+def _message(given: object, where: str) -> Message:
+    if isinstance(given, dict):
+        role, content = str(given.get("role")).lower(), given.get("content")
+        role = "system" if role == "developer" else role
+        if isinstance(content, list):
+            parts = [part.get("text") if isinstance(part, dict) else part for part in content]
+            content = "\n".join(parts) if all(isinstance(p, str) for p in parts) else None  # type: ignore[arg-type]
+        if role in _ROLES and isinstance(content, str):
+            return {"role": role, "content": _clean(content)}
+    raise InputError(f"{where}: each message needs a role ({', '.join(_ROLES)}) and text content")
+
+
+def _clean(text: str) -> str:
+    """JSON can spell half a character, which nothing downstream can encode."""
+    return text.encode("utf-8", "replace").decode().strip()

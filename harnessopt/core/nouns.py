@@ -1,0 +1,113 @@
+"""The values that every layer passes around."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Message = dict[str, str]
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+COMPONENTS = (
+    "system_prompt",
+    "guardrails",
+    "memory",
+    "tool_guidance",
+    "skills",
+    "subagents",
+    "scripts",
+    "plugins",
+)
+
+
+def digest(*parts: object) -> str:
+    """A stable identity for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_messages(given: str | list[Message]) -> list[Message]:
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
+def input_text(given: str | list[Message]) -> str:
+    """What sets an input apart. A system message is often the same on every task."""
+    return "\n".join(m["content"] for m in as_messages(given) if m["role"] != "system")
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    input: str | list[Message]
+    target: Any = None
+    split: Split = "train"
+    critical: bool = False
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    suite: int = 0  # its place in the list of suites, which says how it is scored
+
+    @property
+    def text(self) -> str:
+        return input_text(self.input)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self.metadata, "id": self.id, "input": self.input, "target": self.target}
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    feedback: str = ""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """One run of one harness on one task. It has a score or an error, never both."""
+
+    id: int  # of its journal event
+    task: Task
+    output: str
+    score: float | None
+    feedback: str
+    error: str | None
+    cost: float
+    trace: list[dict[str, Any]]
+    reused: bool = False
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A proposed change: new content by path, or None to delete the file."""
+
+    files: Mapping[str, bytes | None]
+    reason: str
+    evidence: tuple[int, ...] = ()  # rollout ids
+    predicted: tuple[str, ...] = ()  # ids of the tasks that it should fix
+    executable: Mapping[str, bool] = field(default_factory=dict)
+    strategy: str = ""  # lets a proposer recognise a kind of edit that it has tried
+    defect: str = ""  # why the edit cannot be taken as written
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A paired comparison. Means and the 95% interval cover tasks that both sides scored."""
+
+    tasks: int
+    unscored: int
+    before: float
+    after: float
+    gain: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["accepted", "rejected", "inconclusive"]
+    stage: str  # checks, screen, gate, regression or cap
+    reason: str
+    effect: Effect | None = None

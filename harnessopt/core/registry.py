@@ -1,0 +1,19 @@
+"""Finding an implementation by name: ours first, then other packages' entry points."""
+
+from collections.abc import Mapping
+from typing import TypeVar, cast
+
+from harnessopt.core.errors import InputError, did_you_mean
+
+T = TypeVar("T")
+
+
+def find(kind: str, name: str, built_in: Mapping[str, T]) -> T:
+    if name in built_in:
+        return built_in[name]
+    from importlib.metadata import entry_points
+
+    added = entry_points(group=f"harnessopt.{kind}")
+    if name in added.names:
+        return cast(T, added[name].load())
+    raise InputError(f"unknown {kind} '{name}'; {did_you_mean(name, [*built_in, *added.names])}")

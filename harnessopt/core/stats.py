@@ -1,0 +1,79 @@
+"""Paired statistics. The task is the unit."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+
+from harnessopt.core.nouns import Effect
+
+# One task's mean score before and after; None where that side was unscored.
+Pair = tuple[float | None, float | None]
+_Z95 = NormalDist().inv_cdf(0.975)
+_FLIPS = 20_000
+TIE = 1e-9
+MAX_UNSCORED = 0.2
+
+
+def differences(pairs: Sequence[Pair]) -> list[float]:
+    return [after - before for before, after in pairs if before is not None and after is not None]
+
+
+def dropped_out(pairs: Sequence[Pair]) -> list[float]:
+    """The differences if each task that only the candidate left unscored had scored 0."""
+    return [-before for before, after in pairs if before is not None and after is None]
+
+
+def too_many_unscored(pairs: Sequence[Pair]) -> bool:
+    return len(pairs) - len(differences(pairs)) > MAX_UNSCORED * len(pairs)
+
+
+def effect_of(pairs: Sequence[Pair]) -> Effect | None:
+    scored = [(a, b) for a, b in pairs if a is not None and b is not None]
+    if not scored:
+        return None
+    before, after = fmean(a for a, _ in scored), fmean(b for _, b in scored)
+    gains = differences(pairs)
+    # Agresti and Min: two pseudo-tasks keep the interval honest when few tasks differ.
+    size = len(gains) + 2
+    centre = sum(gains) / size
+    half = _Z95 * math.sqrt(((sum(g * g for g in gains) + 1) / size - centre**2) / size)
+    low, high = max(centre - half, -1.0), min(centre + half, 1.0)
+    return Effect(len(scored), len(pairs) - len(scored), before, after, after - before, low, high)
+
+
+def mean_interval(scores: Sequence[float]) -> tuple[float, float]:
+    """Wilson's 95% interval. Scores between 0 and 1 vary less, so it is safe for them too."""
+    size, mean = len(scores), fmean(scores)
+    centre = mean + _Z95**2 / (2 * size)
+    half = _Z95 * math.sqrt(mean * (1 - mean) / size + _Z95**2 / (4 * size**2))
+    scale = 1 + _Z95**2 / size
+    return max((centre - half) / scale, 0.0), min((centre + half) / scale, 1.0)
+
+
+def p_value(gains: Sequence[float]) -> float:
+    """How often random signs on these differences sum to as much: a one-sided paired test."""
+    changed = [gain for gain in gains if abs(gain) > TIE]
+    if not changed:
+        return 1.0
+    if max(map(abs, changed)) - min(map(abs, changed)) < TIE:  # pass or fail: the exact sign test
+        size, wins = len(changed), sum(gain > 0 for gain in changed)
+        return float(sum(math.comb(size, k) for k in range(wins, size + 1)) / 2**size)
+    import numpy as np
+
+    random, sums = np.random.default_rng(0), np.zeros(_FLIPS)
+    for gain in changed:
+        sums += gain * random.choice((-1, 1), _FLIPS)
+    return float((np.sum(sums >= sum(changed) - TIE) + 1) / (_FLIPS + 1))
+
+
+def smallest_visible_gain(tasks: int, alpha: float, trials: int = 1) -> float | None:
+    """The gain that a paired test finds about half the time; None if it can find none.
+
+    Assumes that two runs of one harness disagree on a quarter of the tasks.
+    """
+    if 0.5**tasks > alpha:
+        return None
+    clean_wins = math.ceil(-math.log2(alpha)) / tasks
+    return min(
+        1.0, max(clean_wins, NormalDist().inv_cdf(1 - alpha) * 0.5 / (tasks * trials) ** 0.5)
+    )

@@ -1,0 +1,53 @@
+"""Small operations on users' and models' text."""
+
+import json
+import re
+import unicodedata
+from typing import Any
+
+from harnessopt.core.files import nests_too_deep
+
+_FENCED = re.compile(r"(`{3,}|~{3,})[^\n`]*\n(.*?)\n?\1", re.DOTALL)
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
+
+
+def canonical(text: str) -> str:
+    """The form in which two inputs count as duplicates."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
+
+
+def clip(text: str, limit: int) -> str:
+    """At most about `limit` characters, from both ends: an answer often comes last."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit * 2 // 3]} [...] {text[-(limit // 3) :]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    return clip(" ".join(text.split()), limit)
+
+
+def unfence(text: str) -> str:
+    """Remove a code fence that wraps the whole text. Fences inside it stay."""
+    wrapped = _FENCED.fullmatch(text.strip())
+    return wrapped[2] if wrapped else text
+
+
+def find_json(text: str, openers: str = "{[") -> Any:
+    """The first JSON object or array in a reply, whatever surrounds it; None if it has none."""
+    decoder = json.JSONDecoder(strict=False)
+    starts, position = re.compile(f"[{re.escape(openers)}]"), 0
+    for _ in range(50):
+        if not (start := starts.search(text, position)):
+            break
+        try:
+            value = decoder.raw_decode(text, start.start())[0]
+            return None if nests_too_deep(value) else value
+        except json.JSONDecodeError as error:
+            position = max(error.pos, start.end())  # a piece of a broken value is not the answer
+        except (RecursionError, ValueError):
+            break
+    return None

@@ -1,0 +1,1 @@
+"""Rollouts over tasks: concurrent, cached and journalled."""

@@ -1,0 +1,147 @@
+"""Rollouts of harnesses on tasks. Each is journalled as it ends, and never paid for twice."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+
+from harnessopt.core.errors import HarnessoptError, Unscored
+from harnessopt.core.nouns import Rollout, Task, digest
+from harnessopt.core.stats import Pair
+from harnessopt.evaluate.executor import Executor
+from harnessopt.harness.snapshot import Harness
+from harnessopt.journal.store import Event
+from harnessopt.models.base import Model
+from harnessopt.models.budget import Budget, Spend
+from harnessopt.models.meter import Meter
+from harnessopt.runtimes.base import Agent, Runtime
+from harnessopt.suites.suite import Suites
+
+_GIVE_UP_AFTER = 16
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A harness under measurement. Arms with different `draw`s share no rollouts."""
+
+    harness: Harness
+    draw: str = ""
+
+
+def mean_score(rollouts: Sequence[Rollout]) -> float | None:
+    scores = [rollout.score for rollout in rollouts if rollout.score is not None]
+    return fmean(scores) if scores else None
+
+
+@dataclass
+class Evaluator:
+    runtime: Runtime
+    suites: Suites
+    models: Mapping[str, Model]
+    budget: Budget
+    executor: Executor
+    settings: str  # the identity of the runtime and of the models that play and judge
+    trials: int = 1
+
+    def __post_init__(self) -> None:
+        self._agents: dict[str, Agent] = {}
+        self._lock = threading.Lock()
+        self._scored = self._failed = 0
+        self._costs: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self._seconds: dict[str, list[float]] = defaultdict(list)
+
+    def rollouts(
+        self, arms: Sequence[Arm], tasks: Sequence[Task], trials: int | None = None
+    ) -> list[list[list[Rollout]]]:
+        """By task, then arm, then trial. Arms take turns, so that an outage hits them alike."""
+        count = trials or self.trials
+        jobs = {
+            self._key(arm, task, trial): (arm.harness, self._agent(arm.harness), task, trial)
+            for task in tasks
+            for arm in arms
+            for trial in range(count)
+        }
+        began = time.monotonic()
+        results = self.executor.run(
+            [partial(self._rollout, key, *job) for key, job in jobs.items()]
+        )
+        done = dict(zip(jobs, results, strict=True))
+        fresh = [jobs[key][0].hash for key, rollout in done.items() if not rollout.reused]
+        for harness in fresh:
+            self._seconds[harness].append((time.monotonic() - began) / len(fresh))
+        return [
+            [[done[self._key(arm, task, trial)] for trial in range(count)] for arm in arms]
+            for task in tasks
+        ]
+
+    def pairs(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Pair]:
+        return [(mean_score(a), mean_score(b)) for a, b in self.rollouts([before, after], tasks)]
+
+    def recall(self, arm: Arm, task: Task) -> list[Rollout]:
+        """The trials that are already scored. This costs nothing."""
+        found = (self.budget.journal.find(self._key(arm, task, n)) for n in range(self.trials))
+        return [_rollout_of(event, task, reused=True) for event in found if event]
+
+    def typical_spend(self, harness: Harness) -> tuple[Spend, float] | None:
+        """What one rollout has taken on average, and its largest reservation."""
+        if not (costs := self._costs.get(harness.hash)):
+            return None
+        minutes = fmean(self._seconds.get(harness.hash) or [0]) / 60
+        typical = Spend(fmean(cost for cost, _ in costs), 1 + self.suites.judged, 1, minutes)
+        return typical, max(worst for _, worst in costs)
+
+    def _agent(self, harness: Harness) -> Agent:
+        if harness.hash not in self._agents:
+            recent = dict(list(self._agents.items())[-3:])
+            self._agents = {**recent, harness.hash: self.runtime.load(harness)}
+        return self._agents[harness.hash]
+
+    def _key(self, arm: Arm, task: Task, trial: int) -> str:
+        scoring = self.suites.each[task.suite].scoring
+        return digest(self.settings, arm.harness.hash, task.as_dict(), scoring, arm.draw, trial)
+
+    def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
+        journal = self.budget.journal
+        if event := journal.find(key):
+            self._count(harness, event)
+            return _rollout_of(event, task, reused=True)
+        meter = Meter(self.models, self.budget, key, rollout=True)
+        data = {"harness": harness.hash, "task": task.id, "split": task.split, "trial": trial}
+        result: dict[str, object] = {"output": "", "trace": [], "score": None, "feedback": ""}
+        try:
+            outcome = agent(task.input, meter)
+            result |= {"output": outcome.output, "trace": outcome.trace}
+            score = self.suites.each[task.suite].scorer.score(task, outcome.output, meter)
+            cut = " (the reply was cut off at max_tokens)" * (outcome.truncated and score.value < 1)
+            result |= {"score": score.value, "feedback": score.feedback + cut, "error": None}
+        except Unscored as error:
+            result["error"] = str(error)
+        result |= {"cost": meter.cost, "worst_cost": meter.worst_cost}
+        # An unscored rollout is filed under no key, so that it is tried again next time.
+        scored = result["score"] is not None
+        event = journal.append(self.budget.run, "rollout", data | result, key if scored else None)
+        self._count(harness, event)
+        return _rollout_of(event, task)
+
+    def _count(self, harness: Harness, event: Event) -> None:
+        with self._lock:
+            if event.data["score"] is not None:
+                self._scored += 1
+                self._costs[harness.hash].append((event.data["cost"], event.data["worst_cost"]))
+                return
+            self._failed += 1
+            if not self._scored and self._failed >= _GIVE_UP_AFTER:
+                raise HarnessoptError(
+                    f"none of the first {self._failed} rollouts could be scored: "
+                    f"{event.data['error']}"
+                )
+
+
+def _rollout_of(event: Event, task: Task, reused: bool = False) -> Rollout:
+    data = event.data
+    trace = [{"id": f"{event.id}.{n}", **step} for n, step in enumerate(data["trace"], 1)]
+    fields = {name: data[name] for name in ("output", "score", "feedback", "error", "cost")}
+    return Rollout(event.id, task, trace=trace, reused=reused, **fields)

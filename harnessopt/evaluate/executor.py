@@ -1,0 +1,57 @@
+"""Running jobs side by side, so that an error or Ctrl-C starts nothing new."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+_SETTLE_SECONDS = 5.0
+
+
+class Executor(Protocol):
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """Results in order. After an error, jobs already begun finish and then it is raised."""
+
+
+class Threads:
+    """Daemon threads, since the standard pool would hold up exit for a call that hangs."""
+
+    def __init__(self, concurrency: int, on_interrupt: Callable[[], None]) -> None:
+        self._concurrency, self._on_interrupt = concurrency, on_interrupt
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        waiting, lock = iter(enumerate(jobs)), threading.Lock()
+        results: dict[int, T] = {}
+        errors: list[BaseException] = []
+
+        def work(done: threading.Event) -> None:
+            try:
+                while not errors:
+                    with lock:
+                        if (job := next(waiting, None)) is None:
+                            return
+                    results[job[0]] = job[1]()
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                done.set()
+
+        workers: list[threading.Event] = []
+        try:
+            for _ in range(min(self._concurrency, len(jobs))):
+                workers.append(threading.Event())
+                threading.Thread(target=work, args=(workers[-1],), daemon=True).start()
+            for done in workers:
+                while not done.wait(0.2):  # wakes up for a signal that another thread caught
+                    pass
+        except KeyboardInterrupt as interrupt:
+            errors.append(interrupt)
+            self._on_interrupt()
+            deadline = time.monotonic() + _SETTLE_SECONDS  # calls in flight are paid for
+            for done in workers:
+                done.wait(max(deadline - time.monotonic(), 0))
+            raise
+        if errors:
+            raise errors[0]
+        return [results[number] for number in range(len(jobs))]

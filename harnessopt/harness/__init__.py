@@ -1,0 +1,1 @@
+"""Components, snapshots, and their history in git."""

@@ -1,0 +1,65 @@
+"""The structured files of a harness: examples, the retrieval policy, and frontmatter."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from harnessopt.core.config import Positive, Settings, parse_settings
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import YamlFile, json_records
+from harnessopt.core.inputs import parse_input
+from harnessopt.core.nouns import Message, as_text
+from harnessopt.harness.snapshot import Harness
+
+EXAMPLES = "examples.jsonl"
+RETRIEVAL = "retrieval.yaml"
+_FRONTMATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Example:
+    input: str | list[Message]
+    output: str
+    path: str
+    line: int
+
+
+class Retrieval(Settings):
+    shorthand = "policy"
+    policy: Literal["all", "nearest"] = "all"
+    k: Positive = 4
+
+
+def memory_files(harness: Harness, name: str) -> list[str]:
+    return [path for path in harness.paths("memory") if path.rsplit("/", 1)[-1] == name]
+
+
+def read_examples(harness: Harness) -> list[Example]:
+    examples = []
+    for path in memory_files(harness, EXAMPLES):
+        for line, row in json_records(harness.text(path), path):
+            output = row.get("output", row.get("target")) if isinstance(row, dict) else None
+            if output is None or "input" not in row:
+                raise InputError(f'{path}:{line}: an example needs "input" and "output"')
+            given = parse_input(row["input"], f"{path}:{line}")
+            examples.append(Example(given, as_text(output), path, line))
+    return examples
+
+
+def read_retrieval(harness: Harness) -> Retrieval:
+    for path in memory_files(harness, RETRIEVAL):
+        policy = parse_settings(Retrieval, harness.text(path), path)
+        only_k = policy.model_fields_set == {"k"}
+        return policy.model_copy(update={"policy": "nearest"}) if only_k else policy
+    return Retrieval()
+
+
+def split_frontmatter(text: str) -> tuple[dict[str, Any], str]:
+    """The settings at the top of a Markdown file, and the rest."""
+    if not (found := _FRONTMATTER.match(text)):
+        return {}, text
+    try:
+        settings = YamlFile(found[1] or "", "frontmatter").data
+    except InputError:  # an unquoted colon in a description is common, and agents accept it
+        settings = dict(re.findall(r"^([\w-]+):[ \t]*(.*)$", found[1], re.MULTILINE))
+    return settings if isinstance(settings, dict) else {}, text[found.end() :]

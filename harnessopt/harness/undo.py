@@ -1,0 +1,105 @@
+"""Which edits are in force, and how to take one back out of files that have moved on."""
+
+import re
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.harness.repository import Repository, run_git
+from harnessopt.harness.snapshot import File, Harness
+
+
+@dataclass
+class Landed:
+    """An edit on a branch. It is read from trailers, so a clone needs no journal to revert."""
+
+    commit: str
+    run: str
+    candidate: str
+    components: list[str]
+    in_force: set[str] = field(default_factory=set)
+
+
+def landed_edits(repository: Repository, tip: str | None) -> list[Landed]:
+    """The edits in the history of `tip`, oldest first."""
+    if not tip:
+        return []
+    wanted = ("-E", "--grep=^(Harnessopt-|This reverts commit )", "--full-history", "--topo-order")
+    shown = ("--reverse", "-z", "--no-show-signature", "--format=%H%n%B")
+    log = repository.text("log", *wanted, *shown, tip, "--", *repository.layout.roots)
+    edits: dict[str, Landed] = {}
+    for entry in filter(None, log.split("\0")):
+        commit = entry.split("\n", 1)[0]
+        trailers = re.findall(r"^Harnessopt-(\w+): (.*)$", entry, re.MULTILINE)
+        named = dict(trailers)
+        if {"Run", "Candidate", "Components"} <= named.keys():
+            parts = named["Components"].split(", ")
+            edits[commit] = Landed(commit, named["Run"], named["Candidate"], parts, set(parts))
+        for name, value in trailers:
+            subject, _, component = value.partition(" ")
+            if name == "Reverts" and subject in edits:
+                edits[subject].in_force.discard(component)
+            elif name == "Restores" and subject in edits:
+                edits[subject].in_force.add(component)
+        for subject in re.findall(r"^This reverts commit (\w+)", entry, re.MULTILINE):
+            if subject in edits:
+                edits[subject].in_force.clear()
+    return list(edits.values())
+
+
+def undo(current: Harness, before: Harness, after: Harness, paths: list[str], name: str) -> Harness:
+    """`current` without the change from `before` to `after` in these paths."""
+    files = dict(current.files)
+    for path in paths:
+        now, old, new = (harness.files.get(path) for harness in (current, before, after))
+        try:
+            merged = _undo_file(path, now, old, new)
+        except _Conflict as conflict:
+            raise HarnessoptError(
+                f"conflict: cannot undo {name} in {path}, because {conflict}. Nothing was changed. "
+                "Revert the later change first, or restore a whole state with `revert --to REV`."
+            ) from None
+        files.pop(path, None)
+        if merged:
+            files[path] = merged
+    return Harness(files, current.layout)
+
+
+class _Conflict(Exception):
+    pass
+
+
+def _undo_file(path: str, now: File | None, old: File | None, new: File | None) -> File | None:
+    if now in (old, new):
+        return old
+    if not now:
+        raise _Conflict("the file has since been deleted")
+    if new and path.endswith(".jsonl"):
+        # Rows are independent, though a line merge would see neighbours as a conflict.
+        rows, was, became = (f.data.splitlines() if f else [] for f in (now, old, new))
+        added, removed = {*became} - {*was}, {*was} - {*became} - {*rows}
+        if added <= {*rows}:
+            kept = [row for row in rows if row not in added] + [r for r in was if r in removed]
+            end = b"\r\n" if b"\r\n" in now.data else b"\n"
+            return File(b"".join(row + end for row in kept), now.executable)
+    if not new:
+        raise _Conflict("the file has since been written anew")
+    executable = old.executable if old and now.executable == new.executable else now.executable
+    was_there = old.data if old else b""
+    if (
+        new.data.startswith(was_there)
+        and now.data.startswith(new.data)
+        and new.data.endswith(b"\n")
+    ):
+        # The edit appended lines, and more were appended after them.
+        gap = b"\n" if was_there and not was_there.endswith(b"\n") else b""
+        return File(was_there + gap + now.data[len(new.data) :], executable)
+    with tempfile.TemporaryDirectory() as scratch:
+        for label, data in (("now", now.data), ("new", new.data), ("old", was_there)):
+            Path(scratch, label).write_bytes(data)
+        status, merged, _ = run_git(Path(scratch), "merge-file", "-p", "now", "new", "old")
+    if status:
+        line = merged.count(b"\n", 0, max(merged.find(b"<<<<<<< now"), 0)) + 1
+        raise _Conflict(f"a later change touches the same lines (near line {line})")
+    return File(merged, executable)

@@ -1,0 +1,103 @@
+"""Runs and candidates, as the journal's events tell them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from harnessopt.journal.store import Event, Journal
+
+_KINDS = ("started", "resumed", "noise", "proposed", "skipped", "judged", "landed", "tested")
+_ENDINGS = ("rolled_back", "declined", "stopped")
+
+
+@dataclass
+class Candidate:
+    id: str
+    run: str
+    round: int
+    parent: str  # a candidate's id, or the baseline's commit
+    parent_commit: str
+    commit: str  # under refs/harnessopt/, and on the branch once it has landed
+    harness: str  # the content hash
+    proposer: str
+    strategy: str
+    rationale: str
+    components: list[str]
+    size_change: int
+    evidence: list[int]
+    predicted: list[str]
+    defect: str
+    verdict: str = "inconclusive"
+    stage: str | None = None
+    reason: str = "not judged yet"
+    effect: dict[str, Any] | None = None
+    landed: bool = False
+    declined: bool = False
+
+    @property
+    def awaits_landing(self) -> bool:
+        return self.verdict == "accepted" and not self.landed and not self.declined
+
+
+@dataclass
+class Run:
+    id: str
+    settings: dict[str, Any]
+    baseline: str
+    incumbent: str  # the commit that the next candidate must beat
+    incumbent_id: str
+    candidates: list[Candidate] = field(default_factory=list)
+    skipped: list[dict[str, Any]] = field(default_factory=list)
+    last_proposer: int = -1
+    deterministic: bool | None = None
+    test: dict[str, Any] | None = None
+    rolled_back: bool = False
+    stopped: str | None = None
+
+    @property
+    def rounds(self) -> int:
+        return len(self.candidates) + len(self.skipped)
+
+    def candidate(self, name: str) -> Candidate:
+        return next(candidate for candidate in self.candidates if candidate.id == name)
+
+    def apply(self, event: Event) -> None:
+        data = dict(event.data)
+        match event.kind:
+            case "resumed":
+                self.settings, self.stopped = {**self.settings, **data}, None
+            case "noise":
+                self.deterministic = data["deterministic"]
+            case "proposed":
+                self.last_proposer = data.pop("turn")
+                self.candidates.append(Candidate(run=self.id, **data))
+            case "skipped":
+                self.last_proposer = data["turn"]
+                self.skipped.append(data)
+            case "judged":
+                judged = self.candidate(data["id"])
+                judged.verdict, judged.stage = data["outcome"], data["stage"]
+                judged.reason, judged.effect = data["reason"], data["effect"]
+            case "landed":
+                landed = self.candidate(data["id"])
+                landed.commit, landed.landed = data["commit"], True
+                self.incumbent, self.incumbent_id = landed.commit, landed.id
+            case "declined":
+                self.candidate(data["id"]).declined = True
+            case "tested":
+                self.test = data
+            case "rolled_back":
+                self.rolled_back = True
+            case "stopped":
+                self.stopped = data["stopped"]
+
+
+def read_runs(journal: Journal) -> list[Run]:
+    """Every run, oldest first."""
+    runs: dict[str, Run] = {}
+    for event in journal.events(*_KINDS, *_ENDINGS):
+        if event.kind == "started":
+            baseline = event.data["baseline"]
+            runs[event.run] = Run(event.run, event.data, baseline, baseline, baseline)
+        elif event.run in runs:
+            runs[event.run].apply(event)
+    return list(runs.values())

@@ -1,0 +1,95 @@
+"""The SQLite file: one table of events, only ever appended to."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import HarnessoptError
+
+FORMAT_VERSION = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS events (
+    id INTEGER PRIMARY KEY, time REAL NOT NULL, run TEXT NOT NULL,
+    kind TEXT NOT NULL, key TEXT, data TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS events_by_key ON events (key) WHERE key IS NOT NULL;
+CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind, run);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    time: float
+    run: str
+    kind: str
+    data: dict[str, Any]
+
+
+class Journal:
+    """Safe to share between threads. An event is on disk when `append` returns."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.listeners: list[Callable[[Event], None]] = []
+        self._lock = threading.RLock()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise HarnessoptError(f"{path}: journal version {version} needs a newer harnessopt")
+            if version == 0:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.executescript(_SCHEMA)
+        except (sqlite3.Error, OSError) as error:
+            raise HarnessoptError(f"{path}: cannot open the journal ({error})") from None
+
+    def append(self, run: str, kind: str, data: dict[str, Any], key: str | None = None) -> Event:
+        now = time.time()
+        with self._lock:
+            (row,) = self._query(
+                "INSERT INTO events (time, run, kind, key, data) VALUES (?,?,?,?,?)",
+                (now, run, kind, key, json.dumps(data)),
+                inserting=True,
+            )
+            event = Event(row[0], now, run, kind, data)
+            for listener in self.listeners:
+                listener(event)
+        return event
+
+    def events(self, *kinds: str, run: str | None = None) -> list[Event]:
+        condition = f"kind IN ({','.join('?' * len(kinds))})" + (" AND run = ?" if run else "")
+        return self._select(f"{condition} ORDER BY id", (*kinds, run) if run else kinds)
+
+    def find(self, key: str) -> Event | None:
+        """The latest event filed under `key`."""
+        return next(iter(self._select("key = ? ORDER BY id DESC LIMIT 1", (key,))), None)
+
+    def get(self, event_id: int) -> Event | None:
+        return next(iter(self._select("id = ?", (event_id,))), None)
+
+    def _select(self, condition: str, values: Sequence[object]) -> list[Event]:
+        query = f"SELECT id, time, run, kind, data FROM events WHERE {condition}"
+        rows = self._query(query, values)
+        return [Event(id_, at, run, kind, json.loads(data)) for id_, at, run, kind, data in rows]
+
+    def _query(self, sql: str, values: Sequence[object], inserting: bool = False) -> list[Any]:
+        try:
+            with self._lock:
+                cursor = self._db.execute(sql, values)
+                return [(cursor.lastrowid,)] if inserting else cursor.fetchall()
+        except sqlite3.Error as error:
+            raise HarnessoptError(f"{self.path}: cannot use the journal ({error})") from None
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()

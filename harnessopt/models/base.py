@@ -1,0 +1,55 @@
+"""What a model client is."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from harnessopt.core.nouns import Message
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[Message]
+    shared: int = 0  # how many leading messages are the same for every task
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    truncated: bool
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None  # None when the provider gave no usage
+
+
+class CallFailed(Exception):
+    """One attempt failed. Without `billed`, the provider certainly did no work."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retry: bool = False,
+        billed: bool = False,
+        fatal: bool = False,
+        wait: float = 0,
+    ) -> None:
+        super().__init__(message)
+        self.retry, self.billed, self.fatal, self.wait = retry, billed, fatal, wait
+
+
+class Model(Protocol):
+    name: str
+    paid: bool
+    retries: int
+
+    def prepare(self) -> None:
+        """Fail now if no call could work, and load what the first call needs."""
+
+    def worst_cost(self, request: Request) -> float:
+        """An upper bound in dollars."""
+
+    def complete(self, request: Request, seconds_left: float) -> Reply:
+        """Make one attempt. Called from many threads at once."""
+
+    def close(self) -> None:
+        """Stop work in progress and free what the model holds."""

@@ -1,0 +1,109 @@
+"""The hard cap: reserve the worst case on disk, then settle at the real cost."""
+
+import math
+import threading
+import time
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
+
+from harnessopt.core.config import Caps
+from harnessopt.core.errors import CapReached, Interrupted
+from harnessopt.journal.store import Journal
+
+
+@dataclass(frozen=True)
+class Spend:
+    cost: float = 0
+    calls: float = 0
+    rollouts: float = 0
+    minutes: float = 0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def __mul__(self, factor: float) -> "Spend":
+        return Spend(*(amount * factor for amount in astuple(self)))
+
+    def within(self, other: "Spend") -> "Spend":
+        return Spend(*map(min, astuple(self), astuple(other)))
+
+    def passes(self, limit: "Spend") -> str | None:
+        """The first measure that is over the limit."""
+        return next((k for k, v in asdict(self).items() if v > getattr(limit, k) + 1e-12), None)
+
+
+def limit_of(caps: Caps) -> Spend:
+    given = (caps.max_cost, caps.max_calls, caps.max_rollouts, caps.max_minutes)
+    return Spend(*(math.inf if cap is None else cap for cap in given))
+
+
+def read_spend(journal: Journal, run: str) -> Spend:
+    """What a run has spent. A call that never settled stays charged at its reservation."""
+    costs: dict[int, float] = {}
+    rollouts, minutes = 0, 0.0
+    for event in journal.events("reserved", "settled", "stopped", run=run):
+        minutes = max(minutes, event.data["minutes"])
+        if event.kind == "reserved":
+            costs[event.id] = event.data["cost"]
+            rollouts += event.data["opens_rollout"]
+        elif event.kind == "settled":
+            costs[event.data["reservation"]] = event.data["cost"]
+    return Spend(math.fsum(costs.values()), len(costs), rollouts, minutes)
+
+
+class Budget:
+    def __init__(self, caps: Caps, journal: Journal, run: str) -> None:
+        self.limit = limit_of(caps)
+        self.set_aside = Spend()  # the sealed test's share, which the search may not touch
+        self.stopping = threading.Event()
+        self.journal, self.run = journal, run
+        self._spent = read_spend(journal, run)
+        self._began = time.monotonic()
+        self._in_flight: dict[int, float] = {}
+        self._changed = threading.Condition()
+
+    @property
+    def spent(self) -> Spend:
+        """Settled dollars, calls and rollouts begun, and minutes so far."""
+        return self._spent + Spend(minutes=(time.monotonic() - self._began) / 60)
+
+    def seconds_left(self) -> float:
+        """Raises once the time is up or the user has interrupted."""
+        if self.stopping.is_set():
+            raise Interrupted
+        left = (self.limit.minutes - self.set_aside.minutes - self.spent.minutes) * 60
+        if left <= 0:
+            raise CapReached("minutes")
+        return left
+
+    def reserve(self, cost: float, opens_rollout: bool, role: str, model: str) -> int:
+        """Waits while only other reservations are in the way; refuses what can never fit."""
+        with self._changed:
+            while True:
+                self.seconds_left()
+                wanted = self.spent + self.set_aside + Spend(cost, 1, opens_rollout)
+                if measure := wanted.passes(self.limit):
+                    raise CapReached(measure)
+                if not (wanted + Spend(math.fsum(self._in_flight.values()))).passes(self.limit):
+                    break
+                self._changed.wait(0.2)
+            data = {"cost": cost, "opens_rollout": opens_rollout, "role": role, "model": model}
+            reservation = self._record("reserved", data)
+            self._in_flight[reservation] = cost
+            self._spent += Spend(0, 1, opens_rollout)
+            return reservation
+
+    def settle(
+        self, reservation: int, cost: float | None, outcome: dict[str, Any], key: str | None = None
+    ) -> float:
+        """An unknown cost stays charged at the reservation. Returns the charge."""
+        with self._changed:
+            reserved = self._in_flight.pop(reservation)
+            charge = reserved if cost is None else cost
+            self._spent += Spend(charge)
+            self._changed.notify_all()
+            self._record("settled", {"reservation": reservation, "cost": charge, **outcome}, key)
+            return charge
+
+    def _record(self, kind: str, data: dict[str, Any], key: str | None = None) -> int:
+        return self.journal.append(self.run, kind, {**data, "minutes": self.spent.minutes}, key).id

@@ -1,0 +1,1 @@
+"""What runs a harness on a task."""

@@ -1,0 +1,44 @@
+"""The k nearest texts by TF-IDF over words and their fragments. It needs no model."""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from harnessopt.core.text import words
+
+
+def _features(text: str) -> Counter[str]:
+    tokens = words(text)
+    found = Counter(f"={token}" for token in tokens)
+    for token in tokens:
+        # Fragments match other forms of a word. Scripts without spaces need shorter ones.
+        size, padded = (2 if ord(token[0]) >= 0x2E80 else 4), f" {token} "
+        found.update(padded[start : start + size] for start in range(len(padded) - size + 1))
+    return found
+
+
+class Index:
+    def __init__(self, texts: Sequence[str]) -> None:
+        documents = list(map(_features, texts))
+        spread = Counter(feature for document in documents for feature in document)
+        self._size = len(documents)
+        self._rarity = {key: 1 + math.log((1 + self._size) / (1 + n)) for key, n in spread.items()}
+        self._postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for number, document in enumerate(documents):
+            weights = self._weights(document)
+            length = math.hypot(*weights.values())
+            for feature, weight in weights.items():
+                self._postings[feature].append((number, weight / length))
+
+    def _weights(self, features: Counter[str]) -> dict[str, float]:
+        known = (item for item in features.items() if item[0] in self._rarity)
+        return {key: (1 + math.log(count)) * self._rarity[key] for key, count in known}
+
+    def nearest(self, text: str, k: int) -> list[int]:
+        """Positions of the texts, nearest first."""
+        similarity = [0.0] * self._size
+        for feature, weight in self._weights(_features(text)).items():
+            for number, other in self._postings[feature]:
+                similarity[number] += weight * other
+        return heapq.nlargest(k, range(self._size), key=similarity.__getitem__)

@@ -1,0 +1,1 @@
+"""Confinement for commands that we did not write."""

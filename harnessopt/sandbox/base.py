@@ -1,0 +1,81 @@
+"""What a sandbox is, and what a command inside one is given."""
+
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from harnessopt.sandbox.process import Finished, Limits, run_process
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+_SYSTEM_SETTINGS = (
+    "alternatives",
+    "ld.so.cache",
+    "localtime",
+    "passwd",
+    "group",
+    "ssl/openssl.cnf",
+)
+_BUNDLED_SUITES = Path(__file__).parents[1] / "examples"
+
+
+class Sandbox(Protocol):
+    name: str
+    enforces: frozenset[str]  # of "files" and "network"
+
+    def wrap(
+        self, argv: list[str], writable: Sequence[Path], readable: Sequence[Path]
+    ) -> list[str]:
+        """A command line that runs `argv` with access to these paths alone."""
+
+
+@dataclass(frozen=True)
+class Grants:
+    read: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()  # unreadable even inside a readable folder
+    env: Mapping[str, str] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+
+
+def run_sandboxed(
+    sandbox: Sandbox,
+    command: str,
+    folder: Path,
+    grants: Grants,
+    stopping: threading.Event | None = None,
+) -> Finished:
+    """Run by `sh -c` in `folder`, with a scratch home and none of our environment."""
+    system = [*_SYSTEM, *(f"/etc/{name}" for name in _SYSTEM_SETTINGS), sys.prefix, sys.base_prefix]
+    hidden = [path.resolve() for path in (*grants.hidden, _BUNDLED_SUITES)]
+    wanted = dict.fromkeys([*map(Path, system), *grants.read])
+    readable = [part for path in wanted for part in _without(path, hidden)]
+    search = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
+    with tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True) as home:
+        env = {
+            "PATH": os.pathsep.join(search),
+            "HOME": home,
+            "TMPDIR": home,
+            "LANG": "C.UTF-8",
+            "PYTHONUTF8": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            **grants.env,
+        }
+        argv = sandbox.wrap(["/bin/sh", "-c", command], [folder, Path(home)], readable)
+        return run_process(argv, folder, env, grants.limits, stopping)
+
+
+def _without(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
+    """The fewest paths that cover `path` and leave out the hidden ones."""
+    real = path.resolve()
+    if not real.exists() or any(real.is_relative_to(secret) for secret in hidden):
+        return
+    if not any(secret.is_relative_to(real) and secret.exists() for secret in hidden):
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if not child.is_symlink():  # a link may lead out of what was granted
+            yield from _without(child, hidden)

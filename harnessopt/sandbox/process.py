@@ -1,0 +1,126 @@
+"""Running a command under limits, and leaving none of its processes behind."""
+
+import contextlib
+import os
+import selectors
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from harnessopt.core.errors import Interrupted
+from harnessopt.core.files import MEGABYTE
+from harnessopt.core.text import one_line
+
+_GRACE_SECONDS = 1.0
+_WATCH_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 300
+    memory: int = 4096 * MEGABYTE
+    processes: int = 256
+    output: int = 8 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    stdout: str
+    stderr: str
+    exceeded: str | None  # the limit that ended it
+
+    @property
+    def failure(self) -> str | None:
+        if self.exceeded:
+            return f"it passed its limit on {self.exceeded}"
+        if self.status:
+            return f"it exited with status {self.status}: {one_line(self.stderr[-400:], 400)}"
+        return None
+
+
+def run_process(
+    argv: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    limits: Limits,
+    stopping: threading.Event | None = None,
+    stdin: bytes = b"",
+) -> Finished:
+    with tempfile.TemporaryFile() as given:
+        given.write(stdin)
+        given.seek(0)
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(
+            argv, cwd=folder, env=env, stdin=given, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    assert process.stdout and process.stderr
+    output = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
+    tree: set[psutil.Process] = set()
+    began = watched = time.monotonic()
+    exceeded = None
+    with process, selectors.DefaultSelector() as pipes:
+
+        def read(seconds: float) -> bool:
+            ready = pipes.select(seconds)
+            for key, _ in ready:
+                output[key.fd] += (chunk := os.read(key.fd, 65536))
+                if not chunk:
+                    pipes.unregister(key.fd)
+            return bool(ready)
+
+        for descriptor in output:
+            pipes.register(descriptor, selectors.EVENT_READ)
+        try:
+            while process.poll() is None and not exceeded:
+                read(0.02 if pipes.get_map() else 0.002)
+                if stopping and stopping.is_set():
+                    raise Interrupted
+                if sum(map(len, output.values())) > limits.output:
+                    exceeded = "output"
+                elif time.monotonic() - began > limits.seconds:
+                    exceeded = "time"
+                elif time.monotonic() - watched > _WATCH_SECONDS:
+                    exceeded, watched = _watch(process.pid, tree, limits), time.monotonic()
+        finally:
+            _end(process, tree)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while time.monotonic() < deadline and read(0):
+            pass
+    stdout, stderr = (data[: limits.output].decode("utf-8", "replace") for data in output.values())
+    return Finished(process.returncode, stdout, stderr, exceeded)
+
+
+def _watch(pid: int, tree: set[psutil.Process], limits: Limits) -> str | None:
+    """Measures the whole tree, since rlimits count per process and exempt root."""
+    with contextlib.suppress(psutil.Error):
+        tree.update([leader := psutil.Process(pid), *leader.children(recursive=True)])
+    memory = 0
+    for member in list(tree):
+        try:
+            memory += member.memory_info().rss
+        except psutil.Error:
+            tree.remove(member)
+    if len(tree) > limits.processes:
+        return "processes"
+    return "memory" if memory > limits.memory else None
+
+
+def _end(process: "subprocess.Popen[bytes]", tree: set[psutil.Process]) -> None:
+    if process.poll() is None:
+        _watch(process.pid, tree, Limits())
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, number)
+        for member in tree:  # those that left the group
+            with contextlib.suppress(psutil.Error):
+                member.send_signal(number)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE_SECONDS)

@@ -1,0 +1,1 @@
+"""The loop, the gate and the sealed test."""
