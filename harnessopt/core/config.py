@@ -21,6 +21,14 @@ CONFIG_NAME = "harness.yaml"
 FORMAT_VERSION = 1
 EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
+# Bytes. An edit may not grow a component past its limit.
+SIZE_LIMITS = dict.fromkeys(COMPONENTS, 64_000) | {
+    "system_prompt": 16_000,
+    "guardrails": 16_000,
+    "tool_guidance": 16_000,
+    "memory": 128_000,
+}
+
 
 class Settings(BaseModel):
     """A section of a settings file. A bare word stands for its `shorthand` key."""
@@ -157,6 +165,9 @@ class Config(Settings):
     sandbox: SandboxConfig = SandboxConfig()
     trials: Annotated[int, Field(ge=1, le=1000)] = 1
     alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
+
+    def size_limit(self, component: str) -> int:
+        return self.size_limits.get(component, SIZE_LIMITS[component])
 
     @model_validator(mode="before")
     @classmethod

@@ -112,7 +112,7 @@ for _kind, _pattern in (
     ("int", r"-?(0|[1-9]\d{0,99})"),
     ("float", r"-?(0|[1-9]\d*)\.\d+"),
 ):
-    _TypedLoader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    _TypedLoader.add_implicit_resolver(
         f"tag:yaml.org,2002:{_kind}", re.compile(f"^(?:{_pattern})$"), list("tf-0123456789")
     )
 

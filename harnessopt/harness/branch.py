@@ -101,8 +101,11 @@ class Branch:
         try:
             repository.git("update-ref", "-m", f"harnessopt: {kind}", self.ref, commit, tip or "")
         finally:
-            finish_landing(repository, self._journal)
+            self.settle()
         return commit
+
+    def settle(self) -> None:
+        finish_landing(self.repository, self._journal)
 
 
 def finish_landing(repository: Repository, journal: Journal) -> None:

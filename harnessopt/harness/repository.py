@@ -25,7 +25,7 @@ def run_git(
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)
-        result = Git(folder).execute(  # type: ignore[call-overload]
+        result = Git(folder).execute(
             ["git", "-c", "core.quotePath=false", *arguments],
             istream=given,
             env=env,
@@ -35,7 +35,7 @@ def run_git(
             strip_newline_in_stdout=False,
             start_new_session=True,  # Ctrl-C must not cut git short and leave its locks behind
         )
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def _listed(paths: Iterable[str]) -> bytes:
@@ -141,7 +141,7 @@ class Repository:
         entries = self.entries(parent)
         for path in harness.changed_from(self.harness(parent)):
             if file := harness.files.get(path):
-                blob = self.text("hash-object", "-w", "--stdin", stdin=file.data)
+                blob = self.text("hash-object", "-w", "--stdin", f"--path={path}", stdin=file.data)
                 entries[path] = ("100755" if file.executable else "100644", blob)
             else:
                 del entries[path]

@@ -6,7 +6,7 @@ from typing import Any
 from harnessopt.journal.store import Event, Journal
 
 _KINDS = ("started", "resumed", "noise", "proposed", "skipped", "judged", "landed", "tested")
-_ENDINGS = ("rolled_back", "declined", "stopped")
+_ENDINGS = ("searched", "rolled_back", "declined", "stopped")
 
 
 @dataclass
@@ -34,6 +34,10 @@ class Candidate:
     declined: bool = False
 
     @property
+    def awaits_verdict(self) -> bool:
+        return self.stage in (None, "cap") and not self.landed and not self.declined
+
+    @property
     def awaits_landing(self) -> bool:
         return self.verdict == "accepted" and not self.landed and not self.declined
 
@@ -49,6 +53,7 @@ class Run:
     skipped: list[dict[str, Any]] = field(default_factory=list)
     last_proposer: int = -1
     deterministic: bool | None = None
+    searched: str | None = None  # why the search ended, once it has
     test: dict[str, Any] | None = None
     rolled_back: bool = False
     stopped: str | None = None
@@ -64,7 +69,11 @@ class Run:
         data = dict(event.data)
         match event.kind:
             case "resumed":
+                if any(self.settings[name] != data[name] for name in ("caps", "rounds")):
+                    self.searched = None
                 self.settings, self.stopped = {**self.settings, **data}, None
+            case "searched":
+                self.searched = data["stopped"]
             case "noise":
                 self.deterministic = data["deterministic"]
             case "proposed":

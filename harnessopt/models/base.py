@@ -45,6 +45,9 @@ class Model(Protocol):
     def prepare(self) -> None:
         """Fail now if no call could work, and load what the first call needs."""
 
+    def cost(self, tokens_in: int, tokens_out: int) -> float:
+        """Dollars at the usual rates."""
+
     def worst_cost(self, request: Request) -> float:
         """An upper bound in dollars."""
 
@@ -53,3 +56,8 @@ class Model(Protocol):
 
     def close(self) -> None:
         """Stop work in progress and free what the model holds."""
+
+
+class Caller(Protocol):
+    def ask(self, role: str, request: Request) -> Reply:
+        """A reply from the model that plays this role."""

@@ -21,6 +21,9 @@ class Spend:
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
+    def __sub__(self, other: "Spend") -> "Spend":
+        return Spend(*(max(a - b, 0) for a, b in zip(astuple(self), astuple(other), strict=True)))
+
     def __mul__(self, factor: float) -> "Spend":
         return Spend(*(amount * factor for amount in astuple(self)))
 

@@ -182,6 +182,9 @@ class EmbeddedModel:
     def prepare(self) -> None:
         self._engine.load()
 
+    def cost(self, tokens_in: int, tokens_out: int) -> float:
+        return 0
+
     def worst_cost(self, request: Request) -> float:
         return 0
 

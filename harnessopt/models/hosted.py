@@ -50,6 +50,9 @@ class HostedModel:
         if missing:
             raise InputError(f"{self.name} needs {' or '.join(missing)} in the environment")
 
+    def cost(self, tokens_in: int, tokens_out: int) -> float:
+        return _cost(self._price, tokens_in, tokens_out)
+
     def worst_cost(self, request: Request) -> float:
         # A token is at least one byte. JSON's punctuation pays for each message's framing.
         size = len(json.dumps(request.messages, ensure_ascii=False).encode("utf-8", "replace"))

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from harnessopt.core.nouns import Message
 from harnessopt.harness.snapshot import Harness
-from harnessopt.models.meter import Meter
+from harnessopt.models.base import Caller
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Outcome:
 
 
 # It is given the task's input and never its target.
-Agent = Callable[[str | list[Message], Meter], Outcome]
+Agent = Callable[[str | list[Message], Caller], Outcome]
 
 
 class Runtime(Protocol):

@@ -5,8 +5,7 @@ from typing import Any
 from harnessopt.core.nouns import Message, as_messages, input_text
 from harnessopt.harness import content
 from harnessopt.harness.snapshot import Harness
-from harnessopt.models.base import Request
-from harnessopt.models.meter import Meter
+from harnessopt.models.base import Caller, Request
 from harnessopt.runtimes.base import Agent, Outcome
 from harnessopt.runtimes.retrieval import Index
 
@@ -53,7 +52,7 @@ class _NativeAgent:
         texts = [input_text(example.input) for example in self._examples]
         self._index = Index(texts) if retrieval.policy == "nearest" else None
 
-    def __call__(self, given: str | list[Message], meter: Meter) -> Outcome:
+    def __call__(self, given: str | list[Message], caller: Caller) -> Outcome:
         examples = self._examples
         if self._index:  # the nearest goes last, where a model weighs it most
             examples = [
@@ -66,7 +65,7 @@ class _NativeAgent:
         for example in examples:
             messages += [*_turns(example.input), {"role": "assistant", "content": example.output}]
         shared = 0 if own else shared if self._index else len(messages)
-        reply = meter.ask("agent", Request(messages + _turns(given), shared))
+        reply = caller.ask("agent", Request(messages + _turns(given), shared))
 
         sources = self._sources + [_source(e.path, e.line, e.line) for e in examples]
         tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}

@@ -101,7 +101,8 @@ def run_process(
 def _watch(pid: int, tree: set[psutil.Process], limits: Limits) -> str | None:
     """Measures the whole tree, since rlimits count per process and exempt root."""
     with contextlib.suppress(psutil.Error):
-        tree.update([leader := psutil.Process(pid), *leader.children(recursive=True)])
+        leader = psutil.Process(pid)
+        tree.update([leader, *leader.children(recursive=True)])
     memory = 0
     for member in list(tree):
         try:

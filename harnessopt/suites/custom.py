@@ -37,7 +37,7 @@ def to_score(result: Any) -> Score:
     """From a number, a boolean, `(score, feedback)` or `{"score": ..., "feedback": ...}`."""
     value, feedback = result, ""
     if isinstance(result, dict):
-        value, feedback = result.get("score"), result.get("feedback")
+        value, feedback = result.get("score"), result.get("feedback", "")
     elif isinstance(result, tuple | list) and len(result) == 2:
         value, feedback = result
     try:

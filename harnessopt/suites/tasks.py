@@ -45,8 +45,8 @@ def read_tasks(path: Path, config: SuiteConfig, suite: int) -> list[Row]:
 
         if column_name(config.input) not in fields:
             raise InputError(
-                f"{where}: no '{config.input}' among: {', '.join(fields)[:200]}. Rename it, or name "
-                "your fields in harness.yaml: suites: [{path: ..., input: NAME, target: NAME}]"
+                f"{where}: no '{config.input}' among: {', '.join(fields)[:200]}. Rename it, or "
+                "name your fields in harness.yaml: suites: [{path: ..., input: NAME, target: NAME}]"
             )
         task_input, target = parse_input(take(config.input), where), take(config.target)
         if (name := take("id")) in (None, ""):

@@ -1,0 +1,311 @@
+"""The commands. Each imports its work when called, so that `--help` stays quick."""
+
+import json
+import math
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from harnessopt import __version__
+
+if TYPE_CHECKING:
+    from harnessopt.core.config import Caps
+
+app = typer.Typer(
+    help="Improve an agent's harness from its failures: measured, capped, and kept in git.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+DAILY, SETUP, REVIEW, CAPS = "Daily", "Set-up", "Review", "Caps"
+HERE = Path()
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter("must be a finite number")
+    return value
+
+
+Dir = Annotated[Path, Argument(metavar="[DIR]", help="The harness directory.", show_default=False)]
+InDir = Annotated[
+    Path, Option("-C", metavar="DIR", help="The harness directory.", show_default=False)
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Rev = Annotated[str | None, Argument(metavar="[REV]", help="A candidate, a run or a git revision.")]
+Component = Annotated[str | None, Option(metavar="NAME", help="Only this component.")]
+Suites = Annotated[list[Path] | None, Option("--suite", help="Use this suite instead. Repeatable.")]
+Concurrency = Annotated[int | None, Option(min=1, max=1024, help="Rollouts in flight (default 8).")]
+NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier rollout.")]
+MaxCost = Annotated[
+    float | None, Option(min=0, callback=_finite, help="US dollars.", rich_help_panel=CAPS)
+]
+MaxCalls = Annotated[
+    int | None, Option(min=0, help="Model calls, retries included.", rich_help_panel=CAPS)
+]
+MaxRollouts = Annotated[
+    int | None, Option(min=0, help="Rollouts, the test's included.", rich_help_panel=CAPS)
+]
+MaxMinutes = Annotated[
+    float | None, Option(min=0, callback=_finite, help="Wall-clock time.", rich_help_panel=CAPS)
+]
+
+
+def _caps(
+    cost: float | None, calls: int | None, rollouts: int | None, minutes: float | None
+) -> "Caps":
+    from harnessopt.core.config import Caps
+
+    return Caps(max_cost=cost, max_calls=calls, max_rollouts=rollouts, max_minutes=minutes)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"harnessopt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(rich_help_panel=DAILY)
+def run(
+    directory: Dir = HERE,
+    rounds: Annotated[int | None, Option(min=0, help="Edits to try (default 8).")] = None,
+    max_cost: MaxCost = None,
+    max_calls: MaxCalls = None,
+    max_rollouts: MaxRollouts = None,
+    max_minutes: MaxMinutes = None,
+    concurrency: Concurrency = None,
+    seed: Annotated[int | None, Option(help="Sets the order of tasks (default 0).")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the last run.")] = False,
+    review: Annotated[
+        bool | None, Option("--review/--no-review", help="Stop at each accepted edit, for approve.")
+    ] = None,
+    branch: Annotated[
+        str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")
+    ] = None,
+    sandbox: Annotated[
+        str, Option(metavar="NAME", help="auto, bubblewrap, landlock or none.")
+    ] = "auto",
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate the cost; call no model.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Propose edits, measure each, and commit those that help."""
+    from harnessopt.cli import output, views
+    from harnessopt.operations import run as operation
+
+    caps = _caps(max_cost, max_calls, max_rollouts, max_minutes)
+    options = operation.RunOptions(rounds, caps, concurrency, seed, resume, review, branch, sandbox)
+    if dry_run:
+        output.perform(
+            lambda _: operation.dry_run(directory, options), views.dry_run, as_json, directory
+        )
+    else:
+        output.perform(
+            lambda watch: operation.run(directory, options, watch), views.run, as_json, directory
+        )
+
+
+@app.command(rich_help_panel=DAILY)
+def diff(
+    revision: Rev = None,
+    directory: InDir = HERE,
+    component: Component = None,
+    full: Annotated[bool, Option("--full", help="Show every line of long example files.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what the last run changed, with reasons, evidence and effects."""
+    from harnessopt.cli import history_views, output
+    from harnessopt.operations import history
+
+    output.perform(
+        lambda _: history.diff(directory, revision, component),
+        lambda result, _: history_views.diff(result, full),
+        as_json,
+        directory,
+    )
+
+
+@app.command(rich_help_panel=DAILY)
+def revert(
+    revision: Rev = None,
+    directory: InDir = HERE,
+    component: Component = None,
+    to: Annotated[
+        str | None, Option(metavar="REV", help="Go back to baseline, verified or REV.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Undo an edit, a component or a run, by adding a commit."""
+    from harnessopt.cli import history_views, output
+    from harnessopt.operations.revert import revert as operation
+
+    output.perform(
+        lambda _: operation(directory, revision, component, to),
+        history_views.revert,
+        as_json,
+        directory,
+    )
+
+
+@app.command("eval", rich_help_panel=DAILY)
+def evaluate(
+    directory: Dir = HERE,
+    suites: Suites = None,
+    split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "all",
+    trials: Annotated[int | None, Option(min=1, max=1000, help="Rollouts per task.")] = None,
+    concurrency: Concurrency = None,
+    no_cache: NoCache = False,
+    max_cost: MaxCost = None,
+    max_calls: MaxCalls = None,
+    max_rollouts: MaxRollouts = None,
+    max_minutes: MaxMinutes = None,
+    as_json: Json = False,
+) -> None:
+    """Score the harness as it is now."""
+    from harnessopt.cli import output, views
+    from harnessopt.operations.evaluate import evaluate as operation
+
+    caps = _caps(max_cost, max_calls, max_rollouts, max_minutes)
+    output.perform(
+        lambda watch: operation(
+            directory,
+            suites=suites,
+            split=split,
+            trials=trials,
+            concurrency=concurrency,
+            cache=not no_cache,
+            caps=caps,
+            watch=watch,
+        ),
+        views.evaluation,
+        as_json,
+        directory,
+    )
+
+
+@app.command(rich_help_panel=SETUP)
+def init(
+    directory: Dir = HERE,
+    example: Annotated[
+        str | None, Option(metavar="NAME", help="support-router or order-extractor.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="Any LiteLLM model (default: embedded).")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a harness.yaml, or copy an example."""
+    from harnessopt.cli import output, views
+    from harnessopt.operations.init import init as operation
+
+    output.perform(lambda _: operation(directory, example, model), views.init, as_json, directory)
+
+
+@app.command(rich_help_panel=SETUP)
+def check(
+    directory: Dir = HERE,
+    runtime: Annotated[
+        str | None, Option(metavar="NAME", help="Read it as this runtime's.")
+    ] = None,
+    suites: Suites = None,
+    as_json: Json = False,
+) -> None:
+    """List components and suites, and warn of problems. Calls no model."""
+    from harnessopt.cli import output, views
+    from harnessopt.operations.check import check as operation
+
+    output.perform(lambda _: operation(directory, runtime, suites), views.check, as_json, directory)
+
+
+@app.command(rich_help_panel=REVIEW)
+def log(directory: InDir = HERE, as_json: Json = False) -> None:
+    """List every run and its tree of candidates."""
+    from harnessopt.cli import history_views, output
+    from harnessopt.operations import history
+
+    output.perform(lambda _: history.log(directory), history_views.log, as_json, directory)
+
+
+@app.command(rich_help_panel=REVIEW)
+def approve(
+    candidate: Annotated[
+        str | None, Argument(metavar="[ID]", help="Default: the one on offer.")
+    ] = None,
+    directory: InDir = HERE,
+    reject: Annotated[bool, Option("--reject", help="Turn it down instead.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Commit an edit that is waiting for you."""
+    from harnessopt.cli import history_views, output
+    from harnessopt.operations import history
+
+    output.perform(
+        lambda _: history.approve(directory, candidate, reject=reject),
+        history_views.approve,
+        as_json,
+        directory,
+    )
+
+
+@app.command(rich_help_panel=REVIEW)
+def compare(
+    a: Annotated[str, Argument(metavar="A", help="A candidate or a git revision.")],
+    b: Annotated[str | None, Argument(metavar="[B]", help="Default: the work tree.")] = None,
+    directory: InDir = HERE,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="Default: train and validation.")
+    ] = None,
+    concurrency: Concurrency = None,
+    no_cache: NoCache = False,
+    max_cost: MaxCost = None,
+    max_calls: MaxCalls = None,
+    max_rollouts: MaxRollouts = None,
+    max_minutes: MaxMinutes = None,
+    as_json: Json = False,
+) -> None:
+    """Measure B against A. Exits 3 if B is worse."""
+    from harnessopt.cli import output, views
+    from harnessopt.operations.evaluate import compare as operation
+
+    caps = _caps(max_cost, max_calls, max_rollouts, max_minutes)
+    output.perform(
+        lambda watch: operation(
+            directory,
+            a,
+            b,
+            split=split,
+            concurrency=concurrency,
+            cache=not no_cache,
+            caps=caps,
+            watch=watch,
+        ),
+        views.comparison,
+        as_json,
+        directory,
+    )
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # a character that cannot be shown must not end a run
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if "--json" not in sys.argv:
+        app(prog_name="harnessopt")
+    try:
+        sys.exit(app(prog_name="harnessopt", standalone_mode=False))
+    except typer.TyperException as error:
+        print(json.dumps({"error": error.format_message()}))
+        sys.exit(error.exit_code)

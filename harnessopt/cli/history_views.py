@@ -1,0 +1,101 @@
+"""The results of `diff`, `log`, `revert` and `approve`, for people."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from harnessopt.cli import wording
+from harnessopt.cli.wording import command, count, line
+from harnessopt.core.text import one_line
+
+Result = dict[str, Any]
+_EVIDENCE_SHOWN, _ROWS_SHOWN = 3, 20
+_PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def _verdict(candidate: Result) -> Text:
+    text = wording.verdict(candidate["verdict"], candidate["reason"], candidate["effect"])
+    if candidate["landed"]:
+        state = "in force" if candidate["in_force"] else "reverted"
+        state += "" if candidate["verdict"] == "accepted" else ", approved unverified"
+    elif candidate["declined"]:
+        state = "turned down"
+    else:
+        state = "not committed; awaits approve" if candidate["verdict"] == "accepted" else ""
+    return text + line((f" [{state}]", "bold")) if state else text
+
+
+def diff(result: Result, full: bool) -> Iterator[Text]:
+    for candidate in result["candidates"]:
+        yield wording.heading(candidate)
+        yield line("  ") + _verdict(candidate)
+        for cited in candidate["evidence"][:_EVIDENCE_SHOWN]:
+            said = f"replied {one_line(cited['output'], 60)!r}; {one_line(cited['feedback'], 100)}"
+            yield line((f"  evidence: event {cited['event']}, task {cited['task']} {said}", "dim"))
+        if (more := len(candidate["evidence"]) - _EVIDENCE_SHOWN) > 0:
+            yield line((f"  evidence: {count(more, 'more trace')} (--json lists them)", "dim"))
+    if result["test"]:
+        yield from wording.sealed_test(result["test"])
+    component = None
+    for change in result["changes"]:
+        if component != change["component"]:
+            component = change["component"]
+            yield line((f"\n{component}", "bold underline"))
+        yield from _patch(change, full)
+    if not result["changes"]:
+        yield line(f"Run {result['run']} changed nothing here." if result["run"] else "No changes.")
+
+
+def _patch(change: Result, full: bool) -> Iterator[Text]:
+    rows = change["patch"].replace("\r\n", "\n").rstrip("\n").split("\n")
+    start = next((number for number, row in enumerate(rows) if row.startswith("@@")), 1)
+    state = {"new file": " (new)", "deleted ": " (deleted)"}.get(rows[1][:8], "")
+    yield line((change["path"] + state, "bold"))
+    rows = rows[start:]
+    shown = rows if full or not change["path"].endswith(".jsonl") else rows[:_ROWS_SHOWN]
+    for row in shown:
+        yield line((row, _PATCH_STYLES.get(row[:1], "")))
+    if len(shown) < len(rows):
+        yield line((f"... {count(len(rows) - len(shown), 'more line')} (--full shows them)", "dim"))
+
+
+def log(result: Result, directory: Path) -> Iterator[Text]:
+    for run in result["runs"]:
+        where = f" on {run['branch']}" if run["branch"] else ""
+        facts = f"{where}, from {run['baseline'][:10]}; stopped: {run['stopped'] or 'not yet'}"
+        yield line((f"Run {run['run']}", "bold"), f"{facts}; {wording.spend(run)}")
+        depths: dict[str, int] = {}
+        for candidate in (one for one in result["candidates"] if one["run"] == run["run"]):
+            depth = depths[candidate["id"]] = depths.get(candidate["parent"], 0) + 1
+            yield line("  " * depth) + wording.heading(candidate)
+            yield line("  " * depth + "| ") + _verdict(candidate)
+        for skipped in run["skipped"]:
+            yield line(("  skipped", "yellow"), f" ({skipped['proposer']}) {skipped['reason']}")
+        if run["test"]:
+            yield from wording.sealed_test(run["test"])
+    if not result["runs"]:
+        yield line(f"No runs yet. Start one with `{command('run', directory)}`.")
+
+
+def revert(result: Result, directory: Path) -> Iterator[Text]:
+    if not result["commit"]:
+        yield line("Nothing to revert.")
+        return
+    yield line((result["subject"], "bold"), f": {', '.join(result['files'])}")
+    yield line(f"Committed as {result['commit'][:10]} on {result['branch']}.")
+
+
+def approve(result: Result, directory: Path) -> Iterator[Text]:
+    if result["commit"]:
+        mark = ", marked unverified" if result["unverified"] else ""
+        yield line(
+            f"Committed {result['id']} as {result['commit'][:10]} on {result['branch']}{mark}."
+        )
+    else:
+        yield line(f"Turned down {result['id']}.")
+    if result["resumable"]:
+        yield line(
+            f"`{command('run --resume', directory)}` continues, and ends with the sealed test."
+        )

@@ -1,0 +1,131 @@
+"""Progress, read from the journal's events: a live view on a terminal, plain lines elsewhere."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from harnessopt.cli import wording
+from harnessopt.cli.wording import line
+from harnessopt.journal.store import Event
+
+_PHASES = {
+    "observe": "reading failures on train",
+    "propose": "proposing",
+    "screen": "screening on train",
+    "gate": "at the gate on validation",
+    "regression": "on the regression suites",
+    "test": "opening the sealed test",
+}
+_QUIET_SECONDS = 30
+
+
+class Progress:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._live: Live | None = None
+        self._caps: dict[str, Any] = {}
+        self._used = dict.fromkeys(("cost", "calls", "rollouts", "minutes"), 0.0)
+        self._expected = self._rounds = self._round = self._done = 0
+        self._candidate, self._phase, self._score = "", "measuring", ""
+        self._began = self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def watch(self, event: Event) -> None:
+        texts = list(self._follow(event.kind, event.data))
+        if (
+            not texts
+            and not self._live
+            and time.monotonic() - self._last_line > _QUIET_SECONDS
+            and self._caps
+        ):
+            texts = [line(("  ... " + self._status() + "; " + wording.spend(self._used), "dim"))]
+        for text in texts:
+            self._last_line = time.monotonic()
+            self._console.print(text)
+
+    def _follow(self, kind: str, data: dict[str, Any]) -> Iterator[Text]:
+        yield from map(line, data.get("notes", ()))
+        match kind:
+            case "measuring":
+                self._begin(data["caps"], data["rollouts"])
+            case "plan":
+                self._used, self._rounds = dict(data["spent"]), data["rounds"]
+                yield from wording.plan(data)
+                self._begin(data["caps"], data["estimate"]["rollouts"])
+            case "note":
+                yield line(data["text"])
+            case "reserved":
+                self._used["calls"] += 1
+                self._used["rollouts"] += data["opens_rollout"]
+            case "settled":
+                self._used["cost"] += data["cost"]
+            case "rollout":
+                self._done += 1
+            case "phase":
+                self._phase, self._round = _PHASES[data["phase"]], data.get("round", self._round)
+                if data["phase"] in ("observe", "test"):
+                    self._candidate = ""
+            case "proposed":
+                self._candidate = data["id"]
+                yield line(f"Round {data['round']}: ") + wording.heading(data)
+            case "skipped":
+                yield line(
+                    f"Round {self._round}: ",
+                    ("skipped", "yellow"),
+                    f" ({data['proposer']}) {data['reason']}",
+                )
+            case "judged":
+                yield line("  ") + wording.verdict(data["outcome"], data["reason"], data["effect"])
+                if data["effect"] and data["stage"] == "gate":
+                    standing = "after" if data["outcome"] == "accepted" else "before"
+                    self._score = f"{data['effect'][standing]:.0%}"
+            case "landed":
+                yield line((f"  committed as {data['commit'][:10]}", "dim"))
+
+    def _begin(self, caps: dict[str, Any], expected: int) -> None:
+        self._caps, self._expected, self._began = caps, expected, time.monotonic()
+        if self._console.is_terminal and not self._live:
+            self._live = Live(console=self._console, get_renderable=self._view, transient=True)
+            self._live.start()
+
+    def _status(self) -> str:
+        parts = [f"round {self._round} of {self._rounds}"] if self._round else []
+        parts += [f"{self._candidate} {self._phase}".strip()]
+        parts += [f"validation score {self._score}"] if self._score else []
+        return ", ".join(parts)
+
+    def _view(self) -> RenderableType:
+        elapsed = (time.monotonic() - self._began) / 60
+        used = {**self._used, "minutes": self._used["minutes"] + elapsed}
+        grid = Table.grid(padding=(0, 2))
+        for name, amount in used.items():
+            cap = self._caps[f"max_{name}"]
+            if cap is not None or name == "rollouts":
+                shown = {"cost": wording.dollars, "minutes": "{:.1f}".format}.get(
+                    name, "{:,.0f}".format
+                )
+                whole = f"about {self._expected:,}" if cap is None else shown(cap)
+                bar = ProgressBar(self._expected if cap is None else cap, amount, width=30)
+                grid.add_row(name, bar, f"{shown(amount)} of {whole}")
+        left = ""
+        if self._done >= 8:
+            minutes = max(self._expected - used["rollouts"], 1) * elapsed / self._done
+            if (cap := self._caps["max_minutes"]) is not None:
+                minutes = min(minutes, cap - used["minutes"])
+            left = f", about {minutes:.0f} min left" if minutes >= 1 else ", under a minute left"
+        view = Table.grid()
+        view.add_row(line((self._status(), "bold cyan"), left))
+        view.add_row(grid)
+        return view

@@ -1,0 +1,143 @@
+"""The results of `run`, `eval`, `compare`, `init` and `check`, for people."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from harnessopt.cli import wording
+from harnessopt.cli.wording import command, count, line
+from harnessopt.core.text import one_line
+
+Result = dict[str, Any]
+_STOPPED = {
+    "rounds": "it ran all its rounds",
+    "cap": "it reached the cap",
+    "exhausted": "the proposers had nothing more to try",
+    "edited": "the harness was edited",
+    "interrupted": "it was interrupted",
+    "review": "an edit is waiting for your review",
+    None: "it was cut off",
+}
+
+
+def run(result: Result, directory: Path) -> Iterator[Text]:
+    candidates = result["candidates"]
+    kept = [one for one in candidates if one["in_force"]]
+    yield line()
+    yield line((f"Run {result['run']} stopped", "bold"), f": {_STOPPED[result['stopped']]}.")
+    skipped = f", and skipped {count(len(result['skipped']), 'round')}" if result["skipped"] else ""
+    size = f" ({sum(one['size_change'] for one in kept):+,} bytes)" if kept else ""
+    yield line(f"Tried {count(len(candidates), 'edit')} and kept {len(kept)}{size}{skipped}.")
+    unscored = f" ({result['errors']} unscored)" if result["errors"] else ""
+    yield line(f"Spent {wording.spend(result)}{unscored}, {result['minutes']:.1f} minutes.")
+    if result["test"]:
+        yield from wording.sealed_test(result["test"])
+    elif kept:
+        yield line("The sealed test was not opened, so the result is unverified.")
+    if result["rolled_back"]:
+        yield line(("Rolled back", "bold red"), ": the result tested worse than the start.")
+    yield from _next(_steps(result, bool(kept), directory))
+
+
+def _steps(result: Result, kept: bool, directory: Path) -> Iterator[tuple[str, str]]:
+    stopped, offer = result["stopped"], result["offer"]
+    if kept:
+        yield command("diff", directory, "-C"), "review the changes"
+        if result["branch"]:
+            yield f"git merge {shlex.quote(result['branch'])}", "take them"
+        else:
+            yield command("revert --to baseline", directory, "-C"), "undo them all"
+    if offer and stopped != "edited" and (stopped == "review" or not kept):
+        yield command(f"diff {offer}", directory, "-C"), "review the edit on offer"
+        how = "commit it" if stopped == "review" else "commit it, marked unverified"
+        yield command(f"approve {offer}", directory, "-C"), how
+    if stopped in ("interrupted", "review", None):
+        yield command("run --resume", directory), "continue; nothing is paid for twice"
+    elif stopped == "edited":
+        yield command("run", directory), "start again from your version"
+    elif not kept and not offer:
+        if result["candidates"]:
+            yield command("log", directory, "-C"), "see why no edit stands"
+        if stopped == "cap":
+            yield command("run --resume", directory), "continue, given a higher cap"
+        else:
+            yield command("eval --split train", directory), "see what still fails"
+
+
+def _next(steps: Iterator[tuple[str, str]]) -> Iterator[Text]:
+    listed = list(steps)
+    if listed:
+        yield line(("Next:", "bold"))
+    for words, purpose in listed:
+        yield line("  ", (words.ljust(max(len(w) for w, _ in listed)), "cyan"), f"  # {purpose}")
+
+
+def dry_run(result: Result, directory: Path) -> Iterator[Text]:
+    yield from map(line, result["notes"])
+    yield from wording.plan(result)
+    yield line("The estimate assumes short replies and a harness of today's size. Nothing was run.")
+
+
+def evaluation(result: Result, directory: Path) -> Iterator[Text]:
+    # Held-out failures stay unseen, lest they steer the user's own edits.
+    failed = [
+        one
+        for one in result["results"]
+        if one["score"] not in (None, 1) and one["split"] == "train"
+    ]
+    for one in failed[:5]:
+        feedback = f"; {one_line(one['feedback'], 120)}" if one["feedback"] else ""
+        yield line(
+            ("failed ", "red"), f"{one['id']}: replied {one_line(one['output'], 80)!r}{feedback}"
+        )
+    if result["score"] is not None:
+        low, high = result["interval"]
+        yield line(
+            (f"Score {result['score']:.1%}", "bold"), f" (95% interval {low:.1%} to {high:.1%})"
+        )
+    yield line(
+        f"{result['scored']:,} of {count(result['tasks'], 'task')} scored, "
+        f"{count(result['errors'], 'error')}, {count(result['reused'], 'rollout')} reused. "
+        f"Spent {wording.spend(result)}."
+    )
+    if result["first_error"]:
+        yield wording.warning(
+            f"errors are left out of the score. The first: {result['first_error']}"
+        )
+    if result["stopped"]:
+        yield wording.warning("the cap was reached. Run it again to score the rest.")
+
+
+def comparison(result: Result, directory: Path) -> Iterator[Text]:
+    yield wording.verdict(result["verdict"], result["reason"], result)
+    if result["reused_test"]:
+        yield wording.warning("these test tasks are reused, so a gain faced a stricter threshold")
+    yield line(f"Spent {wording.spend(result)}.")
+
+
+def init(result: Result, directory: Path) -> Iterator[Text]:
+    yield line(f"Wrote {', '.join(result['files'])} in {directory}")
+    if not result["example"]:
+        yield line(
+            "Put your prompt in system.md and your tasks in tasks.jsonl: 100 or more is best."
+        )
+    steps = [("check", "look for problems"), ("run --dry-run", "see the cost"), ("run", "optimize")]
+    yield from _next((command(words, directory), purpose) for words, purpose in steps)
+
+
+def check(result: Result, directory: Path) -> Iterator[Text]:
+    yield line(("Runtime ", "bold"), f"{result['runtime']}, on {result['model']}")
+    for name, paths in result["components"].items():
+        if paths:
+            more = f" and {len(paths) - 6} more" if len(paths) > 6 else ""
+            yield line((f"{name} ", "bold"), ", ".join(paths[:6]) + more)
+    for suite in result["suites"]:
+        splits = ", ".join(f"{n} {split}" for split, n in suite["splits"].items()) or "regression"
+        facts = f": {count(suite['tasks'], 'task')} ({splits}), scored by {suite['scorer']}"
+        yield line(("Suite ", "bold"), suite["path"] + facts)
+    yield from map(wording.warning, result["warnings"])
+    if not result["warnings"]:
+        yield line(("No problems found.", "green"))

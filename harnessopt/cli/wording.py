@@ -1,0 +1,96 @@
+"""Phrases that several views share. All text passes through `line`, and so stays text."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow"}
+
+
+def line(*parts: str | tuple[str, str]) -> Text:
+    """Parts are text, or text and a style. Control characters are spelled out."""
+    text = Text()
+    for part in parts:
+        words, style = (part, "") if isinstance(part, str) else part
+        text.append(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], words), style)
+    return text
+
+
+def count(number: float, noun: str) -> str:
+    return f"{int(number):,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:.2f}"
+
+
+def spend(result: Mapping[str, Any]) -> str:
+    calls, rollouts = count(result["calls"], "call"), count(result["rollouts"], "rollout")
+    return f"{dollars(result['cost'])}, {calls}, {rollouts}"
+
+
+def command(words: str, directory: Path, flag: str = "") -> str:
+    """A command line to suggest. `flag` is how that command takes its directory."""
+    place = [] if directory == Path() else [flag, shlex.quote(str(directory))]
+    return " ".join(filter(None, ["harnessopt", words, *place]))
+
+
+def effect(measured: Mapping[str, Any]) -> str:
+    unscored = f", {measured['unscored']} more unscored" if measured["unscored"] else ""
+    return (
+        f"{measured['before']:.1%} -> {measured['after']:.1%} on {count(measured['tasks'], 'task')}"
+        f"{unscored} ({measured['gain'] * 100:+.1f} points, 95% interval "
+        f"{measured['low'] * 100:+.1f} to {measured['high'] * 100:+.1f})"
+    )
+
+
+def verdict(outcome: str, reason: str, measured: Mapping[str, Any] | None) -> Text:
+    detail = f": {reason}" + (f", {effect(measured)}" if measured else "")
+    return line((outcome, f"bold {_COLOURS[outcome]}"), detail)
+
+
+def heading(candidate: Mapping[str, Any]) -> Text:
+    parts = ", ".join(candidate["components"]) or "no component"
+    facts = f" ({candidate['proposer']}; {parts}; {candidate['size_change']:+,} bytes) "
+    return line((candidate["id"], "bold"), (facts, "dim"), candidate["rationale"])
+
+
+def sealed_test(test: Mapping[str, Any]) -> Iterator[Text]:
+    yield line(("Sealed test: ", "bold"), effect(test))
+    state = ("Verified", "bold green") if test["verified"] else ("Not verified", "bold yellow")
+    reused = ", stricter because these test tasks are reused" if test["reused"] else ""
+    yield line("  ", state, f": p = {test['p']:.2g}, against {test['threshold']:.2g}{reused}")
+    if (paid := test["tasks"] + test["unscored"]) < test["available"]:
+        yield line(f"  The cap paid for {paid} of the {test['available']} test tasks.")
+
+
+def plan(planned: Mapping[str, Any]) -> Iterator[Text]:
+    def points(gain: float | None) -> str:
+        return "none" if gain is None else f"{gain * 100:.0f} points"
+
+    tasks, shown, estimate = planned["tasks"], planned["smallest_gain"], planned["estimate"]
+    yield line("Tasks: " + ", ".join(f"{n:,} {name}" for name, n in tasks.items() if n))
+    regression = f"; smallest regression: {points(planned['smallest_regression'])}"
+    yield line(
+        f"Smallest detectable gain: {points(shown['validation'])} at the gate, "
+        f"{points(shown['test'])} on the test" + (regression if tasks["regression"] else "")
+    )
+    caps = [
+        dollars(cap) if name == "max_cost" else f"{cap:g} {name.removeprefix('max_')}"
+        for name, cap in planned["caps"].items()
+        if cap is not None
+    ]
+    yield line(
+        f"Estimate for {count(estimate['candidates'], 'candidate')} and the test: "
+        f"{spend(estimate)}. Cap: {', '.join(caps) or 'none (the model is free)'}."
+    )
+    yield from map(warning, planned["warnings"])
+
+
+def warning(text: str) -> Text:
+    return line(("Warning: ", "bold yellow"), text)

@@ -1,0 +1,150 @@
+"""`eval` and `compare`: measuring without changing anything."""
+
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from harnessopt.core import stats
+from harnessopt.core.config import Caps
+from harnessopt.core.errors import CapReached, InputError, did_you_mean
+from harnessopt.core.nouns import SPLITS, Task, Verdict
+from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.operations import measuring
+from harnessopt.operations.history import resolve
+from harnessopt.operations.project import Project, Watcher
+from harnessopt.search import sealed
+from harnessopt.search.judge import regression_verdict
+from harnessopt.search.leaks import unquoted
+from harnessopt.suites.tasks import distinct
+
+
+def _tasks_of(project: Project, split: str) -> list[Task]:
+    project.require_tasks()
+    if split not in ("all", *SPLITS):
+        raise InputError(f"unknown split '{split}'; {did_you_mean(split, ['all', *SPLITS])}")
+    if tasks := [task for task in project.suites.tasks if split in ("all", task.split)]:
+        return tasks
+    raise InputError(f"the {split} split has no tasks")
+
+
+def evaluate(
+    directory: Path,
+    *,
+    suites: list[Path] | None = None,
+    split: str = "all",
+    trials: int | None = None,
+    concurrency: int | None = None,
+    cache: bool = True,
+    caps: Caps | None = None,
+    watch: Watcher | None = None,
+) -> dict[str, Any]:
+    project = Project(directory, suites=suites)
+    tasks, run = _tasks_of(project, split), measuring.new_id("e")
+    arm = Arm(project.working_harness(), "" if cache else run)
+    project.runtime.load(arm.harness)
+    models = measuring.models_for(project)
+    caps, notes = measuring.with_default(
+        project.config.budget.overridden_by(caps or Caps()), models
+    )
+    with measuring.ready(models), project.journal(watch) as journal:
+        evaluator = measuring.make_evaluator(
+            project, models, journal, run, caps, concurrency, trials
+        )
+        total = len(tasks) * evaluator.trials
+        journal.append(
+            run, "measuring", {"caps": caps.model_dump(), "rollouts": total, "notes": notes}
+        )
+        try:
+            results, stopped = [one for (one,) in evaluator.rollouts([arm], tasks)], None
+        except CapReached:
+            results, stopped = [evaluator.recall(arm, task) for task in tasks], "cap"
+        events = journal.events("rollout", run=run)
+    fresh, errors = (
+        {event.id for event in events},
+        [e.data["error"] for e in events if e.data["error"]],
+    )
+    scores = [score for score in map(mean_score, results) if score is not None]
+    rollouts = [rollout for trials_ in results for rollout in trials_]
+    summary = {
+        "score": fmean(scores) if scores else None,
+        "interval": stats.mean_interval(scores) if scores else None,
+        "tasks": len(tasks),
+        "scored": len(scores),
+        "errors": len(errors),
+        "first_error": next(iter(errors), None),
+        "reused": sum(rollout.id not in fresh for rollout in rollouts),
+        "stopped": stopped,
+        **measuring.spend_summary(evaluator.budget),
+        "results": [
+            {"id": one.task.id, "split": one.task.split, "score": one.score, "output": one.output}
+            | {"feedback": one.feedback, "error": one.error, "reused": one.id not in fresh}
+            for one in rollouts
+        ],
+    }
+    if errors and not scores:
+        summary["error"] = f"no task could be scored: {errors[0]}"
+    return summary
+
+
+def compare(
+    directory: Path,
+    a: str,
+    b: str | None = None,
+    *,
+    split: str | None = None,
+    concurrency: int | None = None,
+    cache: bool = True,
+    caps: Caps | None = None,
+    watch: Watcher | None = None,
+) -> dict[str, Any]:
+    """By default the test split stays sealed, and tasks that either side quotes are left out."""
+    project = Project(directory)
+    repository, run = project.require_repository(), measuring.new_id("e")
+    tasks = distinct(_tasks_of(project, split or "all"))
+    if not split:
+        tasks = [task for task in tasks if task.split != "test"] or tasks
+    with project.journal(watch) as journal:
+        before = repository.harness(resolve(repository, journal, a))
+        after = (
+            repository.harness(resolve(repository, journal, b)) if b else project.working_harness()
+        )
+        tasks = unquoted(unquoted(tasks, before), after) or tasks
+        models = measuring.models_for(project)
+        caps, notes = measuring.with_default(
+            project.config.budget.overridden_by(caps or Caps()), models
+        )
+        guards = project.suites.regression
+        with measuring.ready(models):
+            evaluator = measuring.make_evaluator(project, models, journal, run, caps, concurrency)
+            total = 2 * (len(tasks) + len(guards)) * evaluator.trials
+            journal.append(
+                run, "measuring", {"caps": caps.model_dump(), "rollouts": total, "notes": notes}
+            )
+            arms = [Arm(harness, "" if cache else run) for harness in (before, after)]
+            guarded = sealed.pairs_within_cap(evaluator, arms[0], arms[1], guards)
+            pairs = sealed.pairs_within_cap(evaluator, arms[0], arms[1], tasks)
+        opened = [task for task in tasks if task.split == "test"]
+        threshold = sealed.THRESHOLD / 2 ** sealed.earlier_looks(journal, opened)
+        if opened:
+            journal.append(run, "looked", {"fingerprints": sealed.fingerprints(opened)})
+    guarded += [(None, None)] * (len(guards) - len(guarded))
+    pairs += [(None, None)] * (len(tasks) - len(pairs))  # those past the cap
+    vetoes = [
+        regression_verdict("the suites", tasks, pairs, sealed.THRESHOLD),
+        regression_verdict("the regression suites", guards, guarded, sealed.THRESHOLD),
+    ]
+    verdict = max(filter(None, vetoes), key=lambda one: one.outcome == "rejected", default=None)
+    if not verdict:
+        better = stats.p_value(stats.differences(pairs) + stats.dropped_out(pairs)) <= threshold
+        reason = "B is better than A" if better else "no difference beyond chance"
+        verdict = Verdict("accepted" if better else "inconclusive", "gate", reason)
+    effect = stats.effect_of(pairs)
+    summary = {
+        "verdict": verdict.outcome,
+        "reason": verdict.reason,
+        **(asdict(effect) if effect else {"gain": None}),
+        "reused_test": threshold < sealed.THRESHOLD,
+        **measuring.spend_summary(evaluator.budget),
+    }
+    return summary if effect else {**summary, "error": "no task could be scored on both sides"}

@@ -1,0 +1,136 @@
+"""A harness directory, opened: its settings, suites, repository and journal."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from harnessopt.core.config import CONFIG_NAME, SuiteConfig, load_config
+from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.files import cache_folder
+from harnessopt.core.nouns import digest
+from harnessopt.core.registry import find
+from harnessopt.harness.branch import finish_landing
+from harnessopt.harness.layout import Layout
+from harnessopt.harness.repository import Repository, run_git
+from harnessopt.harness.snapshot import Harness, component_files, read_folder
+from harnessopt.journal.store import Event, Journal
+from harnessopt.runtimes.base import Runtime
+from harnessopt.runtimes.native import Native
+from harnessopt.suites.suite import Suites, load_suites
+
+Watcher = Callable[[Event], None]
+RUNTIMES: dict[str, Callable[[], Runtime]] = {"native": Native}
+
+
+class Project:
+    """`measuring=False` reads no suite and runs no scorer: history must open even if they break."""
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        measuring: bool = True,
+        suites: list[Path] | None = None,
+        runtime: str | None = None,
+    ) -> None:
+        if not directory.is_dir():
+            hint = "; give its directory" if directory.exists() else ""
+            raise InputError(f"{directory}: not a directory{hint}")
+        self.root = directory.resolve()
+        self.config = load_config(self.root)
+        listed = [*self.config.suites, *self.config.regression_suites]
+        protected = [self.root / suite.path for suite in listed]
+        protected += [self.root / s.scorer.python.split(":")[0] for s in listed if s.scorer.python]
+        if suites:
+            chosen = [self._suite_at(path, listed) for path in suites]
+            self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
+        self.runtime_name = runtime or self.config.runtime
+        self.suites = load_suites(self.config, self.root) if measuring else Suites([], [], [], [])
+        self.layout = Layout.of(self.config, self.root, protected + self.suites.files)
+
+    def _suite_at(self, path: Path, listed: list[SuiteConfig]) -> SuiteConfig:
+        """A listed suite keeps its settings, and another file borrows the first suite's."""
+        path = (path if path.exists() else self.root / path).resolve()
+        for suite in listed:
+            if (self.root / suite.path).resolve() == path:
+                return suite
+        model = listed[0] if listed else SuiteConfig(path=str(path))
+        return model.model_copy(update={"path": os.path.relpath(path, self.root), "split": None})
+
+    def require_tasks(self) -> None:
+        path = self.root / CONFIG_NAME
+        if not self.suites.tasks:
+            raise InputError(
+                f"{path}: lists no suite; add `suites: [{{path: tasks.jsonl, scorer: exact}}]`"
+                if path.exists()
+                else f"{path}: not found; make one with `harnessopt init`"
+            )
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return find("runtime", self.runtime_name, RUNTIMES)()
+
+    @cached_property
+    def enclosing(self) -> Repository | None:
+        return Repository.enclosing(self.root, self.layout)
+
+    @cached_property
+    def repository(self) -> Repository | None:
+        """The enclosing repository, unless it ignores the whole harness."""
+        found = self.enclosing
+        ignored = found and found.prefix and found.succeeds("check-ignore", "-q", str(self.root))
+        return None if ignored else found
+
+    def create_repository(self) -> Repository:
+        if self.enclosing:
+            raise InputError(
+                f"{self.root} is ignored by the repository at {self.enclosing.top}, so nothing "
+                "could be committed. Stop ignoring it, or run `git init` inside it."
+            )
+        status, _, error = run_git(self.root, "init", "-q")
+        if status:
+            raise HarnessoptError(f"git init failed: {error.strip()}")
+        self.repository = Repository(self.root, self.layout)
+        return self.repository
+
+    def require_repository(self) -> Repository:
+        if not self.repository:
+            raise InputError(f"{self.root} is not in git, so it has no history yet")
+        return self.repository
+
+    def working_harness(self) -> Harness:
+        if self.repository:
+            return self.repository.working_harness()
+        return read_folder(self.root, self.layout, component_files(self.root, self.layout))
+
+    @property
+    def journal_path(self) -> Path:
+        if not (repository := self.repository):  # only evaluations, kept as a cache
+            return cache_folder() / "journals" / digest(self.root)[:16] / "journal.db"
+        # Relative paths, so that the journal is still found after the repository moves.
+        work_tree = os.path.relpath(repository.git_path("HEAD").resolve(), repository.common_dir)
+        key = digest(work_tree, repository.prefix)[:16]
+        return repository.common_dir / "harnessopt" / key / "journal.db"
+
+    @contextmanager
+    def journal(self, watch: Watcher | None = None) -> Iterator[Journal]:
+        with closing(Journal(self.journal_path)) as journal:
+            journal.listeners += filter(None, [watch])
+            yield journal
+
+    @contextmanager
+    def exclusive_journal(self, watch: Watcher | None = None) -> Iterator[Journal]:
+        """For commands that commit. The lock ends with the process, so it is never stale."""
+        repository = self.require_repository()
+        with self.journal(watch) as journal, journal.path.with_name("lock").open("ab") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise HarnessoptError(
+                    "another harnessopt command is changing this harness"
+                ) from None
+            finish_landing(repository, journal)
+            yield journal

@@ -1,0 +1,155 @@
+"""`revert`: taking edits back, always by adding a commit."""
+
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.harness.branch import Branch, message
+from harnessopt.harness.repository import Repository, differing
+from harnessopt.harness.snapshot import Harness
+from harnessopt.harness.undo import Landed, landed_edits, undo
+from harnessopt.journal.runs import Run, read_runs
+from harnessopt.operations.history import check_component, resolve
+from harnessopt.operations.project import Project
+
+Trailers = list[tuple[str, str]]
+
+
+def revert(
+    directory: Path,
+    revision: str | None = None,
+    component: str | None = None,
+    to: str | None = None,
+) -> dict[str, Any]:
+    check_component(component)
+    if revision and to:
+        raise InputError("give either REV, to undo it, or --to REV, to go back to it")
+    project = Project(directory, measuring=False)
+    repository = project.require_repository()
+    with project.exclusive_journal() as journal:
+        runs = read_runs(journal)
+        branch = Branch(repository, journal, _ref(repository, runs, to or revision))
+        if not (tip := branch.tip):
+            raise HarnessoptError(f"{branch.name} has no commits, so there is nothing to revert")
+        edits, current = landed_edits(repository, tip), repository.harness(tip)
+        if to:
+            target = resolve(repository, journal, to)
+            paths = differing(repository.entries(target), repository.entries(tip))
+            if to == "baseline":  # that undoes the last run, and not the user's other files
+                touched = _paths_touched(repository, runs[-1])
+                paths = [path for path in paths if path in touched]
+            paths = [p for p in paths if component in (None, project.layout.component_of(p))]
+            result, trailers = _restore(repository, current, target, paths, edits)
+            subject = f"Restore {component or 'the harness'} to {to}"
+        else:
+            chosen = _choose(repository, edits, runs, revision, component)
+            result, trailers, names = _undo_all(
+                repository, current, chosen, component, bool(revision)
+            )
+            subject = f"Revert {', '.join(names)}" + (f" in {component}" if component else "")
+        changed, commit = result.changed_from(current), None
+        if changed:
+            text = message(subject, "", trailers)
+            commit = branch.advance(repository.store(result, tip), text, "", "reverted", {})
+        elif to and branch.checked_out and (dirty := _uncommitted(repository, tip, component)):
+            raise HarnessoptError(f"{dirty} has uncommitted changes, so nothing was changed")
+    return {
+        "commit": commit,
+        "subject": subject if commit else None,
+        "files": changed,
+        "branch": branch.name,
+    }
+
+
+def _uncommitted(repository: Repository, tip: str, component: str | None) -> str:
+    paths = differing(repository.entries(tip), repository.working_entries())
+    return ", ".join(p for p in paths if component in (None, repository.layout.component_of(p)))
+
+
+def _ref(repository: Repository, runs: list[Run], named: str | None) -> str:
+    """The current branch, unless the run in question was sent to another and is only there."""
+    owners = [run for run in runs if named in (run.id, *(one.id for one in run.candidates))]
+    run = next(reversed(owners or (runs if named in (None, "baseline", "verified") else [])), None)
+    if run and not run.settings["checked_out"] and repository.resolve(run.settings["ref"]):
+        here = landed_edits(repository, repository.resolve("HEAD"))
+        if all(edit.run != run.id for edit in here):
+            return str(run.settings["ref"])
+    return repository.current_ref()
+
+
+def _paths_touched(repository: Repository, run: Run) -> set[str]:
+    start = repository.entries(run.baseline)
+    landed = (repository.entries(one.commit) for one in run.candidates if one.landed)
+    return {path for entries in landed for path in differing(start, entries)}
+
+
+def _restore(
+    repository: Repository, current: Harness, target: str, paths: list[str], edits: list[Landed]
+) -> tuple[Harness, Trailers]:
+    wanted = repository.harness(target).files
+    files = {path: file for path, file in current.files.items() if path not in paths}
+    files |= {path: wanted[path] for path in paths if path in wanted}
+    then = {edit.commit: edit.in_force for edit in landed_edits(repository, target)}
+    trailers = [
+        ("Reverts" if name in edit.in_force else "Restores", f"{edit.commit} {name}")
+        for edit in edits
+        for name in current.layout.components_of(paths)
+        if (name in edit.in_force) != (name in then.get(edit.commit, ()))
+    ]
+    return Harness(files, current.layout), trailers
+
+
+def _choose(
+    repository: Repository,
+    edits: list[Landed],
+    runs: list[Run],
+    revision: str | None,
+    component: str | None,
+) -> list[Landed]:
+    """The edits that may be undone, newest first."""
+    if revision:
+        owners = [run for run in runs if revision in (one.id for one in run.candidates)]
+        by_name = [
+            e for e in edits if e.candidate == revision and (not owners or e.run == owners[0].id)
+        ]
+        if not (named := by_name[-1:] or [edit for edit in edits if edit.run == revision]):
+            if owners:
+                raise HarnessoptError(f"{revision} was never committed to this branch")
+            if any(run.id == revision for run in runs):
+                return []
+            if not (commit := repository.resolve(revision)):
+                raise InputError(f"'{revision}' is not a candidate, a run or a git revision")
+            parts = list(
+                repository.layout.paths
+            )  # any commit's change to the harness can be undone
+            named = [e for e in edits if e.commit == commit] or [
+                Landed(commit, "", commit[:10], parts, {*parts})
+            ]
+        edits = named
+    return [
+        edit
+        for edit in reversed(edits)
+        if component in edit.in_force or (edit.in_force and not component)
+    ]
+
+
+def _undo_all(
+    repository: Repository,
+    current: Harness,
+    edits: list[Landed],
+    component: str | None,
+    every: bool,
+) -> tuple[Harness, Trailers, list[str]]:
+    """Undo all of the edits, or only as far as the first that still makes a difference."""
+    result, trailers, names = current, [], []
+    for edit in edits:
+        parts = sorted({component} if component else edit.in_force)
+        before = repository.harness(repository.resolve(f"{edit.commit}^"))
+        after = repository.harness(edit.commit)
+        paths = [p for p in after.changed_from(before) if current.layout.component_of(p) in parts]
+        result = undo(result, before, after, paths, edit.candidate)
+        trailers += [("Reverts", f"{edit.commit} {part}") for part in parts if edit.run]
+        names.append(edit.candidate)
+        if not every and result.changed_from(current):
+            break
+    return result, trailers, names

@@ -1,0 +1,245 @@
+"""`run`: starting or resuming a search, and its summary."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.config import CONFIG_NAME, Caps, ProposerConfig
+from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.nouns import digest
+from harnessopt.core.registry import find
+from harnessopt.harness.branch import Branch
+from harnessopt.journal.runs import Run, read_runs
+from harnessopt.journal.store import Event, Journal
+from harnessopt.models.base import Model
+from harnessopt.operations import measuring
+from harnessopt.operations.history import run_summary
+from harnessopt.operations.project import Project, Watcher
+from harnessopt.propose.base import Proposer
+from harnessopt.propose.command import Command
+from harnessopt.propose.mined import Mined
+from harnessopt.propose.reflective import Reflective
+from harnessopt.sandbox.base import Grants
+from harnessopt.sandbox.choose import choose_sandbox
+from harnessopt.sandbox.process import Limits
+from harnessopt.search.context import Context
+from harnessopt.search.loop import optimize
+from harnessopt.search.plan import make_plan
+
+DEFAULT_ROUNDS = 8
+PROPOSERS: dict[str, Callable[[], Proposer]] = {"mined": Mined, "reflective": Reflective}
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """None leaves a setting as the resumed run had it, or else at its default."""
+
+    rounds: int | None = None
+    caps: Caps = field(default_factory=Caps)
+    concurrency: int | None = None
+    seed: int | None = None
+    resume: bool = False
+    review: bool | None = None
+    branch: str | None = None
+    sandbox: str = "auto"
+
+
+def proposer_settings(project: Project) -> list[ProposerConfig]:
+    config = project.config
+    if config.proposers == []:
+        raise InputError(f"{project.root / CONFIG_NAME}: proposers: the list is empty")
+    # The embedded default writes poor edits, so it reflects only when asked to.
+    small = config.model.embedded and not config.proposer_model
+    names = ["mined"] if small else ["mined", "reflective"]
+    return config.proposers or [ProposerConfig(type=name) for name in names]
+
+
+def proposer_roles(project: Project) -> list[str]:
+    kinds = {settings.type for settings in proposer_settings(project)}
+    return ["proposer"] if kinds - {"mined", "command"} else []
+
+
+def build_proposers(project: Project, sandbox: str) -> list[Proposer]:
+    listed, granted = proposer_settings(project), project.config.sandbox
+    confined = choose_sandbox(sandbox) if any(one.command for one in listed) else None
+    hidden = [*project.suites.files, project.root / CONFIG_NAME, project.root / ".git"]
+    hidden += [project.journal_path.parent]
+    hidden += [project.repository.common_dir] if project.repository else []
+    read = tuple(Path(os.path.abspath(project.root / os.path.expanduser(p))) for p in granted.read)
+    env = {name: os.environ[name] for name in granted.env if name in os.environ}
+    return [
+        Command(one.command, confined, Grants(read, tuple(hidden), env, Limits(one.timeout)))
+        if one.command and confined
+        else find("proposer", one.type, PROPOSERS)()
+        for one in listed
+    ]
+
+
+def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
+    project = Project(directory)
+    project.require_tasks()
+    models = measuring.models_for(project, proposer_roles(project))
+    caps, notes = measuring.with_default(project.config.budget.overridden_by(options.caps), models)
+    agent = project.runtime.load(project.working_harness())
+    rounds = DEFAULT_ROUNDS if options.rounds is None else options.rounds
+    plan = make_plan(project.config, project.suites, agent, models, caps, rounds)
+    return {"dry_run": True, **plan, "notes": notes}
+
+
+def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> dict[str, Any]:
+    project = Project(directory)
+    project.require_tasks()
+    project.runtime.load(project.working_harness())
+    proposers = build_proposers(project, options.sandbox)
+    models = measuring.models_for(project, proposer_roles(project))
+    with measuring.ready(models):
+        notes = [] if project.repository else [f"Created a git repository in {project.root}."]
+        repository = project.repository or project.create_repository()
+        with project.exclusive_journal(watch) as journal:
+            last = next(reversed(read_runs(journal)), None)
+            if not (options.resume and last):
+                notes += _unfinished(last, options.resume)
+                current = _start(project, journal, options, models, notes)
+            elif _resume(project, journal, current := last, options):
+                current = read_runs(journal)[-1]
+            else:
+                return run_summary(project, journal, current)
+
+            def follow(event: Event) -> None:
+                if event.run == current.id:
+                    current.apply(event)
+
+            journal.listeners.insert(0, follow)
+            caps = Caps(**current.settings["caps"])
+            evaluator = measuring.make_evaluator(
+                project,
+                models,
+                journal,
+                current.id,
+                caps,
+                options.concurrency,
+                identity=current.settings["cache"],
+            )
+            branch = Branch(repository, journal, current.settings["ref"])
+            _carry_out(Context(current, project.config, evaluator, branch), proposers)
+            return run_summary(project, journal, current)
+
+
+def _carry_out(context: Context, proposers: list[Proposer]) -> None:
+    run, evaluator, budget = context.run, context.evaluator, context.budget
+    try:
+        agent, caps = evaluator.runtime.load(context.incumbent), Caps(**run.settings["caps"])
+        plan = make_plan(
+            context.config, context.suites, agent, evaluator.models, caps, run.settings["rounds"]
+        )
+        context.record("plan", **plan, rounds=run.settings["rounds"], spent=vars(budget.spent))
+        stopped = optimize(context, proposers)
+    except KeyboardInterrupt:
+        budget.stopping.set()
+        context.branch.settle()
+        stopped = "interrupted"
+    except HarnessoptError as error:
+        context.record("stopped", stopped="interrupted", minutes=budget.spent.minutes)
+        error.args = (f"{error}\nNothing is lost: `harnessopt run --resume` continues.",)
+        raise
+    context.record("stopped", stopped=stopped, minutes=budget.spent.minutes)
+
+
+def _unfinished(last: Run | None, resume: bool) -> list[str]:
+    if resume:
+        return ["There is no run to resume, so a new one starts."]
+    if last and last.stopped in (None, "interrupted", "review"):
+        return [f"Run {last.id} was left unfinished. Its rollouts are reused where they apply."]
+    return []
+
+
+def _identity(project: Project) -> dict[str, str]:
+    """What must not change within a run, by the name that an error gives it."""
+    suites, config = project.suites, project.config
+    tasks = (digest(t.as_dict(), t.split, t.critical) for t in suites.tasks + suites.regression)
+    return {
+        "the model settings": measuring.model_identity(project, any_local_port=True),
+        "the tasks": digest(sorted(tasks)),
+        "the scorers": digest([suite.scoring for suite in suites.each]),
+        "the component paths": digest(project.layout.paths),
+        "trials or alpha": digest(config.trials, config.alpha),
+    }
+
+
+def _start(
+    project: Project,
+    journal: Journal,
+    options: RunOptions,
+    models: dict[str, Model],
+    notes: list[str],
+) -> Run:
+    repository, name = project.require_repository(), measuring.new_id("r")
+    ref = repository.current_ref() if options.branch is None else f"refs/heads/{options.branch}"
+    if options.branch is not None:
+        if (
+            options.branch.startswith("-")
+            or options.branch == "HEAD"
+            or not repository.succeeds("check-ref-format", ref)
+        ):
+            raise InputError(f"--branch: '{options.branch}' is not a valid branch name")
+        if ref == repository.current_ref():
+            raise InputError(f"--branch: {options.branch} is checked out; leave the flag out")
+        if repository.resolve(ref):
+            notes.append(f"{options.branch} exists, so the run starts from the harness there.")
+    branch = Branch(repository, journal, ref)
+    baseline, committed = branch.commit_baseline(name)
+    if committed:
+        listed = ", ".join(committed[:5]) + (" and more" if len(committed) > 5 else "")
+        notes.append(
+            f"Committed uncommitted harness files as the baseline {baseline[:10]}: {listed}"
+        )
+    caps, said = measuring.with_default(project.config.budget.overridden_by(options.caps), models)
+    settings = {
+        "baseline": baseline,
+        "ref": ref,
+        "checked_out": branch.checked_out,
+        "seed": options.seed or 0,
+        "rounds": DEFAULT_ROUNDS if options.rounds is None else options.rounds,
+        "review": bool(options.review),
+        "caps": caps.model_dump(),
+        "configured_caps": project.config.budget.model_dump(),
+        "identity": _identity(project),
+        "cache": measuring.cache_identity(project),
+        "notes": notes + said,
+    }
+    journal.append(name, "started", settings)
+    return read_runs(journal)[-1]
+
+
+def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) -> bool:
+    """Record the resumption. False if the run has nothing left to do."""
+    was, configured = last.settings, project.config.budget.model_dump()
+    changed = [name for name, now in _identity(project).items() if was["identity"][name] != now]
+    changed += ["--seed"] * (options.seed not in (None, was["seed"]))
+    changed += ["--branch"] * (options.branch not in (None, was["ref"].removeprefix("refs/heads/")))
+    if changed:
+        raise InputError(
+            f"cannot resume run {last.id}: {' and '.join(changed)} changed since it began. "
+            "Nothing was deleted. Put that back, or start a new run without --resume."
+        )
+    edited = {name: cap for name, cap in configured.items() if cap != was["configured_caps"][name]}
+    caps = (
+        Caps(**was["caps"]).overridden_by(Caps(**edited)).overridden_by(options.caps).model_dump()
+    )
+    rounds = was["rounds"] if options.rounds is None else options.rounds
+    finished = last.stopped == last.searched is not None
+    untested = last.incumbent != last.baseline and (last.test or {}).get("commit") != last.incumbent
+    if last.rolled_back or (
+        finished and not untested and (caps, rounds) == (was["caps"], was["rounds"])
+    ):
+        text = f"Run {last.id} is finished." + " To search on, raise --rounds or a cap." * (
+            not last.rolled_back
+        )
+        journal.append(last.id, "note", {"text": text})
+        return False
+    review = was["review"] if options.review is None else options.review
+    settings = {"caps": caps, "configured_caps": configured, "rounds": rounds, "review": review}
+    journal.append(last.id, "resumed", settings)
+    return True

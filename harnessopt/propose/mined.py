@@ -1,0 +1,188 @@
+"""Edits drawn from the failure traces by rule, with no model call."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+
+from harnessopt.core.nouns import Edit, Rollout, Task, input_text
+from harnessopt.core.text import find_json, words
+from harnessopt.harness import content
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Evidence, appended
+from harnessopt.suites.scorers import last_number
+
+_POOL_MIN = 24  # fewer examples than this have no useful neighbours
+_SCREEN_SHARE, _SCREEN_MAX = 0.2, 48  # train tasks left unquoted, so that edits can be screened
+_FEW_EXAMPLES, _FEW_BYTES = 8, 6000  # when every example goes into every call
+_MAX_K = 16
+_MAX_LISTED_LABELS = 30
+
+
+class Mined:
+    name = "mined"
+
+    def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
+        if not evidence.failures:
+            return None
+        miner = _Miner(evidence)
+        tried = {attempt.strategy for attempt in evidence.history if attempt.current}
+        for strategy in (
+            miner.format_rule,
+            miner.nearest_examples,
+            miner.failure_examples,
+            miner.more_neighbours,
+            miner.confusion_notes,
+        ):
+            if strategy.__name__ not in tried and (edit := strategy()):
+                return replace(edit, strategy=strategy.__name__)
+        return None
+
+
+class _Miner:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.harness = evidence, evidence.harness
+        self.answer = {task.id: answer for task, answer in evidence.answers}
+        self.failures = [one for one in evidence.failures if one.task.id in self.answer]
+        counts = Counter(self.answer.values())
+        # Answers that are short and recur are labels.
+        recur = len(counts) <= len(self.answer) / 2 and all(len(a) <= 60 for a in counts)
+        self.labels = sorted(counts) if recur else []
+        self.examples = content.read_examples(self.harness)
+        self.retrieval = content.read_retrieval(self.harness)
+        known = {input_text(example.input) for example in self.examples}
+        self.unquoted = [task for task, _ in evidence.answers if task.text not in known]
+
+    def format_rule(self) -> Edit | None:
+        wordy = [one for one in self.failures if self._holds_answer(one)]
+        if not wordy or len(wordy) < len(self.evidence.failures) / 2:
+            return None
+        answers = list(self.answer.values())
+        if 1 < len(self.labels) <= _MAX_LISTED_LABELS:
+            shape = f"exactly one of these, spelled the same way: {', '.join(self.labels)}"
+        elif all(answer[0] in "{[" for answer in answers):
+            shape = "the JSON alone, without a code fence"
+        elif all(not any(map(str.isalpha, a)) and last_number(a) is not None for a in answers):
+            shape = "the number alone, without units"
+        else:
+            shape = "the answer alone"
+        rule = f"Reply with {shape}. Add no explanation, quotes or full stop."
+        reason = f"State the reply's format. {len(wordy)} failures had the answer in another form."
+        return self._note("system_prompt", "format.md", rule, reason, wordy) or self._note(
+            "memory", "format.md", rule, reason, wordy
+        )
+
+    def nearest_examples(self) -> Edit | None:
+        policy = self._memory_file(content.RETRIEVAL)
+        spare = int(min(len(self.answer) * _SCREEN_SHARE, _SCREEN_MAX))
+        # The spared tasks are those observed first, so the screen reuses their rollouts.
+        pool = self.unquoted[spare:]
+        if not policy or len(pool) < _POOL_MIN or not self.failures:
+            return None
+        files, count = self._with_examples(pool, len(pool), int(self._room() * 0.8))
+        if count < _POOL_MIN:
+            return None
+        k = self.retrieval.k
+        if self.retrieval.policy != "nearest":
+            files[policy] = self.harness.encode(policy, f"policy: nearest\nk: {k}\n")
+        reason = (
+            f"Show the {k} nearest of {count} worked examples. {len(self.evidence.failures)} of "
+            f"{len(self.evidence.rollouts)} observed train tasks failed."
+        )
+        return _citing(files, reason, self.failures)
+
+    def failure_examples(self) -> Edit | None:
+        unquoted = {task.id for task in self.unquoted}
+        failed = [one for one in self.failures if one.task.id in unquoted]
+        # With retrieval an example helps only its neighbours, so add every failure.
+        nearest = self.retrieval.policy == "nearest"
+        limit = len(failed) if nearest else min(_FEW_EXAMPLES, max(len(failed) * 2 // 3, 1))
+        room = self._room() if nearest else min(self._room(), _FEW_BYTES)
+        files, count = self._with_examples([one.task for one in failed], limit, room)
+        reason = f"Add {count} failed train task(s) as worked examples."
+        return _citing(files, reason, failed) if count else None
+
+    def more_neighbours(self) -> Edit | None:
+        k, path = self.retrieval.k * 2, self._memory_file(content.RETRIEVAL)
+        if not path or self.retrieval.policy != "nearest" or k > min(_MAX_K, len(self.examples)):
+            return None
+        files = {path: self.harness.encode(path, f"policy: nearest\nk: {k}\n")}
+        reason = f"Show {k} nearest examples instead of {self.retrieval.k}."
+        return _citing(files, reason, self.evidence.failures)
+
+    def confusion_notes(self) -> Edit | None:
+        confused: dict[tuple[str, str], list[Rollout]] = defaultdict(list)
+        for one in self.failures:
+            if one.output in self.labels and one.output != self.answer[one.task.id]:
+                confused[self.answer[one.task.id], one.output].append(one)
+        commonest = sorted(confused, key=lambda pair: -len(confused[pair]))[:3]
+        notes = [
+            f"- Answer {right}, not {wrong}, when the input is about: {', '.join(cues)}."
+            for right, wrong in commonest
+            if (cues := self._cues(right))
+        ]
+        cited = [one for pair in commonest for one in confused[pair]]
+        reason = f"Tell apart {len(notes)} pair(s) of labels that were confused."
+        return self._note("memory", "confusions.md", "\n".join(notes), reason, cited)
+
+    def _cues(self, label: str) -> list[str]:
+        """Words that are common under this label and rare under the others."""
+        inside: Counter[str] = Counter()
+        outside: Counter[str] = Counter()
+        for task, answer in self.evidence.answers:
+            (inside if answer == label else outside).update(sorted(set(words(task.text))))
+        telling = (w for w, n in inside.most_common() if n > max(1, 2 * outside[w]) and len(w) > 2)
+        return list(telling)[:5]
+
+    def _holds_answer(self, rollout: Rollout) -> bool:
+        answer = self.answer[rollout.task.id]
+        if answer[0] in "{[":
+            return find_json(rollout.output) == find_json(answer) is not None
+        said = f" {' '.join(words(rollout.output))} "
+        named = [one for one in self.labels or [answer] if f" {' '.join(words(one))} " in said]
+        return named == [answer]
+
+    def _room(self) -> int:
+        return self.evidence.room.get("memory", 0)
+
+    def _memory_file(self, name: str) -> str | None:
+        existing = content.memory_files(self.harness, name)
+        path = existing[0] if existing else self.harness.layout.file_for("memory", name)
+        return path if "memory" in self.evidence.room else None
+
+    def _with_examples(
+        self, tasks: Sequence[Task], limit: int, room: int
+    ) -> tuple[dict[str, bytes], int]:
+        path, rows = self._memory_file(content.EXAMPLES), list[str]()
+        by_label: dict[str, list[Task]] = defaultdict(list)
+        for task in tasks:
+            by_label[self.answer[task.id] if self.labels else ""].append(task)
+        for task in filter(None, chain.from_iterable(zip_longest(*by_label.values()))):
+            example = {"input": task.input, "output": self.answer[task.id]}
+            row = json.dumps(example, ensure_ascii=False)
+            if len(rows) < limit and (size := len(row.encode("utf-8", "replace")) + 2) <= room:
+                rows.append(row)
+                room -= size
+        if not path or not rows:
+            return {}, 0
+        text = appended(self.harness.text(path), "\n".join(rows))
+        return {path: self.harness.encode(path, text)}, len(rows)
+
+    def _note(
+        self, component: str, name: str, text: str, reason: str, cited: Iterable[Rollout]
+    ) -> Edit | None:
+        path = self.harness.layout.file_for(component, name)
+        if not path or len(text) >= self.evidence.room.get(component, 0):
+            return None
+        current = self.harness.text(path)
+        if not (new := [line for line in text.splitlines() if line not in current]):
+            return None
+        return _citing(
+            {path: self.harness.encode(path, appended(current, "\n".join(new)))}, reason, cited
+        )
+
+
+def _citing(files: dict[str, bytes], reason: str, failures: Iterable[Rollout]) -> Edit:
+    cited = list(failures)
+    return Edit(files, reason, tuple(one.id for one in cited), tuple(one.task.id for one in cited))

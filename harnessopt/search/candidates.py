@@ -1,0 +1,65 @@
+"""A candidate's two commits: one under refs/harnessopt/, and one on the branch if it is kept."""
+
+from harnessopt.core.errors import Edited
+from harnessopt.core.nouns import Edit
+from harnessopt.core.text import one_line
+from harnessopt.harness.branch import Branch, message
+from harnessopt.harness.repository import differing
+from harnessopt.journal.runs import Candidate
+from harnessopt.search.checks import scope_fault
+from harnessopt.search.context import Context
+
+
+def _subject(rationale: str) -> str:
+    sentence = one_line(rationale, 600).split(". ")[0].rstrip(".")
+    return sentence if len(sentence) <= 72 else f"{sentence[:69]}..."
+
+
+def register(context: Context, edit: Edit, proposer: str, turn: int) -> None:
+    run, repository, parent = context.run, context.repository, context.incumbent
+    name = f"c{len(context.journal.events('proposed')) + 1}"
+    edited = parent.edited(edit)
+    changed = edited.changed_from(parent)
+    defect = scope_fault(edit, edited, repository.ignored(changed))
+    text = message(f"Candidate {name}: {_subject(edit.reason)}", edit.reason, [("Proposal", name)])
+    commit = repository.commit(run.incumbent, repository.store(edited, run.incumbent), text)
+    repository.git("update-ref", f"refs/harnessopt/{run.id}/{name}", commit)
+    context.record(
+        "proposed",
+        id=name,
+        round=run.rounds + 1,
+        turn=turn,
+        parent=run.incumbent_id,
+        parent_commit=run.incumbent,
+        commit=commit,
+        harness=edited.hash,
+        proposer=proposer,
+        strategy=edit.strategy,
+        rationale=edit.reason,
+        components=parent.layout.components_of(changed),
+        size_change=edited.size() - parent.size(),
+        evidence=list(edit.evidence),
+        predicted=list(edit.predicted),
+        defect=defect,
+    )
+
+
+def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = False) -> str:
+    repository = branch.repository
+    parent = repository.entries(candidate.parent_commit)
+    if moved := differing(parent, repository.entries(branch.tip)):
+        raise Edited(
+            f"{', '.join(moved[:5])} changed since {candidate.id} was measured, so its verdict "
+            "no longer holds. Nothing was changed."
+        )
+    trailers = [("Run", candidate.run), ("Candidate", candidate.id)]
+    trailers += [("Components", ", ".join(candidate.components))]
+    if effect := candidate.effect:
+        scores = f"{effect['before']:.3f} -> {effect['after']:.3f}"
+        trailers += [("Scores", f"{scores} on {effect['tasks']} validation tasks")]
+    trailers += [("Cost", f"${cost:.4f}")]
+    if approved:
+        trailers += [("Approved", "yes" if candidate.verdict == "accepted" else "unverified")]
+    text = message(_subject(candidate.rationale), candidate.rationale, trailers)
+    entries = repository.entries(candidate.commit)
+    return branch.advance(entries, text, candidate.run, "landed", {"id": candidate.id})

@@ -1,0 +1,104 @@
+"""Finding tasks' text in a harness, whatever its case, spacing, punctuation or JSON escapes."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from harnessopt.core.errors import InputError
+from harnessopt.core.nouns import Task, as_text
+from harnessopt.core.text import words
+from harnessopt.harness.snapshot import Harness
+from harnessopt.suites.scorers import targets
+
+_PASSAGE = 10  # this many words in a row quote a longer text
+
+
+class Haystack:
+    def __init__(self, texts: Iterable[str]) -> None:
+        pieces = [words(text) for text in texts]
+        self._wholes = set(map(tuple, pieces))
+        self._pairs = {pair for piece in pieces for pair in pairwise(piece)}
+        self._text = f" {' | '.join(' '.join(piece) for piece in pieces)} "
+
+    def holds(self, phrase: Sequence[str]) -> bool:
+        if not phrase or not self._pairs.issuperset(pairwise(phrase)):
+            return False
+        text = " ".join(phrase)
+        if text.isascii() or len(phrase) > 1:
+            return f" {text} " in self._text
+        return text in self._text  # a script without spaces
+
+    def quotes(self, phrase: Sequence[str]) -> bool:
+        """Holds it, and not by chance: any prompt might hold `yes` or `cancel`."""
+        text = "".join(phrase)
+        coded = len(text) >= 3 and any(map(str.isdigit, text)) and any(map(str.isalpha, text))
+        telling = (
+            len(phrase) >= 3
+            or len(text.encode()) >= 12
+            or coded
+            or (text.isdigit() and len(text) >= 5)
+        )
+        return self.holds(phrase) if telling else bool(phrase) and tuple(phrase) in self._wholes
+
+
+def _lines(harness: Harness, path: str) -> list[str]:
+    try:
+        return harness.text(path).split("\n")
+    except InputError:
+        return harness.files[path].data.decode("utf-8", "replace").split("\n")
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _strings(child)
+    else:
+        yield as_text(value)
+
+
+def added_text(harness: Harness, parent: Harness | None, paths: Iterable[str]) -> list[str]:
+    """What these files hold beyond the parent's lines, with JSON rows decoded."""
+    texts = []
+    for path in paths:
+        old, prose = set(_lines(parent, path) if parent else ()), []
+        for line in _lines(harness, path):
+            if line in old:
+                continue
+            try:
+                texts += list(_strings(json.loads(line if line[:1] in '{["' else "")))
+            except (ValueError, RecursionError):
+                prose.append(line)
+        texts += filter(str.strip, ["\n".join(prose)])
+    return texts
+
+
+def unquoted(tasks: Iterable[Task], harness: Harness) -> list[Task]:
+    """The tasks that the harness does not hold. Passing one that it holds shows nothing."""
+    held = Haystack(added_text(harness, None, harness.files))
+    return [task for task in tasks if not held.quotes(words(task.text))]
+
+
+class LeakCheck:
+    def __init__(self, train: Sequence[Task], held_out: Sequence[Task]) -> None:
+        self._train, self._held_out = train, held_out
+        self._in_train = Haystack(text for task in train for text in (task.text, *targets(task)))
+
+    def fault(self, parent: Harness, candidate: Harness) -> str | None:
+        """Names no task, since proposers are told the reason."""
+        known = Haystack(added_text(parent, None, parent.files))
+        for path in candidate.changed_from(parent):
+            added = Haystack(added_text(candidate, parent, [path]))
+            for task in self._held_out:
+                for text in (task.text, *targets(task)):
+                    tokens = words(text)
+                    for start in range(max(len(tokens) - _PASSAGE, 0) + 1):
+                        phrase = tokens[start : start + _PASSAGE]
+                        if added.quotes(phrase) and not (
+                            known.holds(phrase) or self._in_train.holds(phrase)
+                        ):
+                            return f"leak: {path} quotes a held-out task"
+            if candidate.layout.component_of(path) != "memory":
+                inputs = (words(task.text) for task in self._train)
+                if any(len(p) > 3 and added.holds(p) and not known.holds(p) for p in inputs):
+                    return f"leak: {path} quotes a train task, which only memory may do"
+        return None

@@ -1,0 +1,88 @@
+"""The loop: observe, propose, screen, gate, record."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from harnessopt.core.errors import CapReached, Edited
+from harnessopt.core.nouns import Verdict
+from harnessopt.journal.runs import Candidate
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import ProposalFailed, Proposer
+from harnessopt.search import sealed
+from harnessopt.search.candidates import land, register
+from harnessopt.search.context import Context
+from harnessopt.search.judge import judge
+from harnessopt.search.observe import gather_evidence
+
+
+def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
+    """Search, then open the sealed test. Returns why the run stopped."""
+    try:
+        stopped = context.run.searched or _search(context, proposers)
+        if stopped != "review":
+            context.record("searched", stopped=stopped)
+            sealed.verify(context)
+    except Edited as change:
+        context.record("note", text=f"The harness was edited, and your version stands: {change}")
+        return "edited"
+    return stopped
+
+
+def _search(context: Context, proposers: Sequence[Proposer]) -> str:
+    run = context.run
+    while True:
+        _require_untouched(context)
+        sealed.set_aside(context, context.incumbent)
+        latest = run.candidates[-1] if run.candidates else None
+        try:
+            if latest and latest.awaits_verdict and latest.parent == run.incumbent_id:
+                _decide(context, latest)
+            elif latest and latest.awaits_landing:
+                if run.settings["review"]:
+                    return "review"
+                land(context.branch, latest, context.budget.spent.cost)
+            elif run.rounds >= run.settings["rounds"]:
+                return "rounds"
+            elif not _propose(context, proposers):
+                return "exhausted"
+        except CapReached as cap:
+            context.record("note", text=f"The search has used its share of the cap on {cap}.")
+            return "cap"
+
+
+def _require_untouched(context: Context) -> None:
+    if context.run.settings["checked_out"] and not context.branch.checked_out:
+        raise Edited(f"{context.branch.name} is no longer checked out")
+    context.branch.require_unchanged(context.run.incumbent)
+
+
+def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
+    """The proposers take turns, and one with nothing to offer passes to the next."""
+    run = context.run
+    context.record("phase", phase="observe", round=run.rounds + 1)
+    evidence = gather_evidence(context)
+    sealed.set_aside(context, context.incumbent)
+    context.record("phase", phase="propose")
+    for step in range(1, len(proposers) + 1):
+        turn = (run.last_proposer + step) % len(proposers)
+        proposer = proposers[turn]
+        meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
+        try:
+            edit = proposer.propose(evidence, meter)
+        except ProposalFailed as failure:
+            context.record("skipped", turn=turn, proposer=proposer.name, reason=str(failure))
+            return True
+        if edit:
+            register(context, edit, proposer.name, turn)
+            return True
+    return False
+
+
+def _decide(context: Context, candidate: Candidate) -> None:
+    try:
+        verdict = judge(context, candidate)
+    except CapReached:
+        verdict = Verdict("inconclusive", "cap", "the cap was reached before a verdict")
+        context.record("judged", id=candidate.id, **asdict(verdict))
+        raise
+    context.record("judged", id=candidate.id, **asdict(verdict))

@@ -1,0 +1,107 @@
+"""What a run will cost and what its suites can show, worked out with no model call."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from harnessopt.core.config import Caps, Config
+from harnessopt.core.nouns import SPLITS, as_text
+from harnessopt.core.stats import smallest_visible_gain
+from harnessopt.models.base import Model, Reply, Request
+from harnessopt.models.budget import Spend, limit_of
+from harnessopt.runtimes.base import Agent
+from harnessopt.search import gate, sealed
+from harnessopt.search.judge import SCREEN_TASKS
+from harnessopt.search.observe import BATCH
+from harnessopt.suites.suite import Suites
+
+_BYTES_PER_TOKEN = 4
+_GATE_SHARE = 0.55  # of the validation tasks, on average
+_JUDGE_TOKENS, _PROPOSER_TOKENS = (250, 60), (3000, 400)
+
+
+class _Rehearsal:
+    """Prices the calls that an agent would make."""
+
+    def __init__(self, models: Mapping[str, Model], tokens_out: int) -> None:
+        self._models, self._tokens_out = models, tokens_out
+        self.cost = self.worst = 0.0
+
+    def ask(self, role: str, request: Request) -> Reply:
+        tokens_in = len(as_text(request.messages).encode("utf-8", "replace")) // _BYTES_PER_TOKEN
+        worst = self._models[role].worst_cost(request)
+        self.cost += min(self._models[role].cost(tokens_in, self._tokens_out), worst)
+        self.worst = max(self.worst, worst)
+        return Reply("", False, None, None, None)
+
+
+def make_plan(
+    config: Config,
+    suites: Suites,
+    agent: Agent,
+    models: Mapping[str, Model],
+    caps: Caps,
+    rounds: int,
+) -> dict[str, Any]:
+    sizes: dict[str, int] = {split: len(suites.split(split)) for split in SPLITS}
+    sample = suites.tasks[:: max(len(suites.tasks) // 50, 1)]
+    answer_tokens = sum(len(as_text(t.target)) for t in sample) // len(sample) // _BYTES_PER_TOKEN
+    rehearsal = _Rehearsal(models, 30 + 2 * answer_tokens)
+    for task in sample:
+        agent(task.input, rehearsal)
+    rollout = Spend(rehearsal.cost / len(sample), 1, 1)
+    if suites.judged:
+        rollout += Spend(models["judge"].cost(*_JUDGE_TOKENS), 1)
+
+    gated = min(sizes["validation"], gate.MAX_TASKS)
+    paired = (gated * _GATE_SHARE + len(suites.regression) / 2) * config.trials
+    each = rollout * (min(BATCH + SCREEN_TASKS, 2 * sizes["train"]) + 1.5 * paired)
+    if "proposer" in models:
+        each += Spend(models["proposer"].cost(*_PROPOSER_TOKENS), 1)
+    limit, full_test = limit_of(caps), rollout * (2 * sizes["test"] * config.trials)
+    test = full_test.within(limit * sealed.LARGEST_SHARE)
+    affordable = _times(limit - test, each)
+    whole = (each * min(rounds, affordable) + test).within(limit)
+
+    shown = {
+        "validation": smallest_visible_gain(gated, config.alpha, config.trials),
+        "test": smallest_visible_gain(sizes["test"], sealed.THRESHOLD, config.trials),
+    }
+    regression = smallest_visible_gain(len(suites.regression), config.alpha, config.trials)
+    warnings = list(suites.warnings)
+    if not sizes["train"]:
+        warnings.append("there are no train tasks, so proposers have no failures to read")
+    if shown["validation"] is None:
+        warnings.append(
+            f"{gated} validation task(s) are too few to show any gain: no edit can be kept, "
+            "and the best will be offered through `harnessopt approve`, unverified"
+        )
+    if shown["test"] is None:
+        warnings.append(f"{sizes['test']} test task(s) are too few to verify any gain")
+    if suites.regression and regression is None:
+        warnings.append("the regression tasks are too few to veto an edit, unless marked critical")
+    if affordable < min(rounds, 3):
+        warnings.append(f"the cap is small: it buys about {int(affordable)} candidate(s)")
+    if (share := _times(test, full_test)) < 1:
+        warnings.append(f"half of the cap pays for only about {share:.0%} of the sealed test")
+    if rehearsal.worst > limit.cost - test.cost:
+        warnings.append(f"one call reserves up to ${rehearsal.worst:.4f}; lower model.max_tokens")
+    return {
+        "tasks": {**sizes, "regression": len(suites.regression)},
+        "caps": caps.model_dump(),
+        "smallest_gain": shown,
+        "smallest_regression": regression,
+        "estimate": {
+            "candidates": int(min(rounds, affordable)),
+            "cost": whole.cost,
+            "calls": round(whole.calls),
+            "rollouts": round(whole.rollouts),
+        },
+        "warnings": warnings,
+    }
+
+
+def _times(available: Spend, each: Spend) -> float:
+    have = asdict(available)
+    return min((have[k] / need for k, need in asdict(each).items() if need), default=math.inf)

@@ -1,0 +1,116 @@
+"""The sealed test: its share of the cap, its one opening, and the rollback."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from harnessopt.core import stats
+from harnessopt.core.errors import CapReached
+from harnessopt.core.nouns import Task, digest
+from harnessopt.core.text import canonical
+from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.harness.branch import message
+from harnessopt.harness.snapshot import Harness
+from harnessopt.journal.store import Journal
+from harnessopt.models.budget import Spend
+from harnessopt.search.context import Context
+
+THRESHOLD = 0.05
+LARGEST_SHARE = 0.5
+_MARGIN = 1.3  # dollars and minutes are estimates
+_BATCH = 64
+
+
+def set_aside(context: Context, final: Harness) -> None:
+    """Hold back what testing `final` against the start will take, up to half of the cap."""
+    budget, evaluator, run = context.budget, context.evaluator, context.run
+    rollouts = len(context.suites.split("test")) * evaluator.trials
+    if not rollouts:
+        return
+    most = (budget.limit - Spend(**run.test["spent"] if run.test else {})) * LARGEST_SHARE
+    start = evaluator.typical_spend(context.harness(run.baseline))
+    end = evaluator.typical_spend(final) or start
+    if end is None:  # nothing is measured yet
+        calls = 2 * rollouts * (1 + context.suites.judged)
+        need = Spend(most.cost if most.cost < float("inf") else 0, calls, 2 * rollouts)
+    else:
+        both = ((start or end)[0] + end[0]) * rollouts
+        need = Spend(
+            both.cost * _MARGIN + end[1], both.calls, both.rollouts, both.minutes * _MARGIN
+        )
+    budget.set_aside = need.within(most)
+
+
+def pairs_within_cap(
+    evaluator: Evaluator, before: Arm, after: Arm, tasks: Sequence[Task]
+) -> list[stats.Pair]:
+    """Pairs for as many of the tasks as the cap pays for."""
+    pairs: list[stats.Pair] = []
+    for start in range(0, len(tasks), _BATCH):
+        batch = tasks[start : start + _BATCH]
+        try:
+            pairs += evaluator.pairs(before, after, batch)
+        except CapReached:
+            done = ((evaluator.recall(before, t), evaluator.recall(after, t)) for t in batch)
+            return pairs + [(mean_score(a), mean_score(b)) for a, b in done if a and b]
+    return pairs
+
+
+def fingerprints(tasks: Sequence[Task]) -> list[str]:
+    return sorted({digest(canonical(task.text))[:12] for task in tasks})
+
+
+def earlier_looks(journal: Journal, tasks: Sequence[Task]) -> int:
+    """How many journalled comparisons have used any of these test tasks."""
+    now = set(fingerprints(tasks))
+    return sum(
+        not now.isdisjoint(e.data["fingerprints"]) for e in journal.events("tested", "looked")
+    )
+
+
+def verify(context: Context) -> None:
+    run, tasks = context.run, context.shuffled("test")
+    if run.incumbent == run.baseline or run.rolled_back or not tasks:
+        return
+    if not run.test or run.test["commit"] != run.incumbent:
+        context.branch.require_unchanged(run.incumbent)
+        _open(context, tasks)
+    if run.test and run.test["commit"] == run.incumbent and run.test["gain"] < -stats.TIE:
+        _roll_back(context, run.test["before"], run.test["after"])
+
+
+def _open(context: Context, tasks: list[Task]) -> None:
+    run = context.run
+    context.record("phase", phase="test")
+    context.budget.set_aside = Spend()
+    before, after = (context.arm(context.harness(c), "test") for c in (run.baseline, run.incumbent))
+    pairs = pairs_within_cap(context.evaluator, before, after, tasks)
+    if not (effect := stats.effect_of(pairs)):
+        context.record("note", text="No test task could be scored, so the result is unverified.")
+        return
+    looks = earlier_looks(context.journal, tasks)
+    threshold = THRESHOLD / 2**looks
+    p = stats.p_value(stats.differences(pairs) + stats.dropped_out(pairs))
+    context.record(
+        "tested",
+        **asdict(effect),
+        verified=p <= threshold and not stats.too_many_unscored(pairs),
+        p=p,
+        threshold=threshold,
+        reused=looks > 0,
+        available=len(tasks),
+        commit=run.incumbent,
+        fingerprints=fingerprints(tasks),
+        spent=asdict(context.budget.spent),
+    )
+
+
+def _roll_back(context: Context, before: float, after: float) -> None:
+    run = context.run
+    context.branch.require_unchanged(run.incumbent)
+    landed = [candidate for candidate in run.candidates if candidate.landed]
+    undone = [("Reverts", f"{one.commit} {part}") for one in landed for part in one.components]
+    why = f"The sealed test scored {after:.1%}, against {before:.1%} at the start."
+    text = message(f"Roll back run {run.id}", why, [("Run", run.id), *undone])
+    context.branch.advance(
+        context.repository.entries(run.baseline), text, run.id, "rolled_back", {}
+    )
