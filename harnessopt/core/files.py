@@ -65,7 +65,7 @@ def nests_too_deep(value: object, depth: int = 0) -> bool:
 
 def json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each value with its line, from JSON Lines, indented objects, or one array."""
-    decoder = json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # NaN: an empty cell
     between = re.compile(r"(?:[\s,\ufeff]|(?:#|//)[^\n]*)*+")
     array = text.lstrip().startswith("[")
     position = text.index("[") + 1 if array else 0

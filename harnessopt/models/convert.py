@@ -1,9 +1,11 @@
 """Fetch a Llama-architecture model and convert it to CTranslate2 int8, without torch."""
 
 import json
+import platform
 import shutil
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ def converted_model(name: str) -> Path:
     label = name.strip("/").replace("/", "--")
     if folder.is_dir():  # weights in a folder may be trained again under the same name
         label += f"-{max((f.stat().st_mtime_ns for f in folder.iterdir()), default=0)}"
-    target = cache_folder() / f"models-v{FORMAT_VERSION}" / label
+    target = cache_folder() / f"models-v{FORMAT_VERSION}" / f"{label}-{_largest_weight()}"
     if target.is_dir():
         return target
     source = folder if folder.is_dir() else _download(name)
@@ -38,6 +40,18 @@ def converted_model(name: str) -> Path:
         if not target.is_dir():
             staged.rename(target)
     return target
+
+
+@cache
+def _largest_weight() -> int:
+    """x86 without VNNI sums pairs of products in 16 bits, which full-range weights overflow.
+
+    That turns SmolLM2-1.7B's output into noise, so there the weights give up one bit.
+    """
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return 127
+    features = Path("/proc/cpuinfo")
+    return 127 if features.exists() and b"_vnni" in features.read_bytes() else 63
 
 
 def _download(name: str) -> Path:
@@ -83,7 +97,7 @@ def _quantize(spec: Any, *matrices: NDArray[np.float32]) -> None:
     """Quantize each matrix as it is read, so that the float model is never in memory."""
     matrix = np.concatenate(matrices)
     peak = np.abs(matrix).max(axis=1)
-    spec.weight_scale = 127 / np.where(peak > 1e-30, peak, np.float32(127))
+    spec.weight_scale = _largest_weight() / np.where(peak > 1e-30, peak, np.float32(1))
     matrix *= spec.weight_scale[:, None]
     spec.weight = np.rint(matrix, out=matrix).astype(np.int8)
 

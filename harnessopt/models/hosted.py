@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import re
+import warnings
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,7 @@ def _litellm() -> Any:
     # Otherwise importing it fetches a price list and loads any .env file that it finds.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")  # about its types
     import litellm
 
     litellm.suppress_debug_info = True

@@ -122,6 +122,7 @@ def diff(
         else:
             commit = resolve(repository, journal, revision)
             shown = [one for each in runs for one in each.candidates if one.commit == commit]
+            shown = [one for one in shown if one.id == revision or one.commit.startswith(revision)]
             before, after = (
                 (shown[0].parent_commit, commit) if shown else (commit, _working(repository))
             )

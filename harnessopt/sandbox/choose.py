@@ -25,7 +25,7 @@ import socket, sys
 open("written", "w").close()
 for name, attempt in (
     ("files", lambda: open(sys.argv[1]).read()),
-    ("files", lambda: open(sys.argv[1], "a").close()),
+    ("files", lambda: open(sys.argv[1], "r+").close()),
     ("network", lambda: socket.create_connection(("127.0.0.1", int(sys.argv[2])), 2)),
 ):
     try:

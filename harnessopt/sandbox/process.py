@@ -59,7 +59,13 @@ def run_process(
         given.seek(0)
         pipe = subprocess.PIPE
         process = subprocess.Popen(
-            argv, cwd=folder, env=env, stdin=given, stdout=pipe, stderr=pipe, start_new_session=True
+            list(map(_encoded, argv)),
+            cwd=folder,
+            env=env,
+            stdin=given,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
         )
     assert process.stdout and process.stderr
     output = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
@@ -96,6 +102,11 @@ def run_process(
             pass
     stdout, stderr = (data[: limits.output].decode("utf-8", "replace") for data in output.values())
     return Finished(process.returncode, stdout, stderr, exceeded)
+
+
+def _encoded(argument: str) -> bytes:
+    """UTF-8, whatever our own locale can spell."""
+    return argument.encode("utf-8", "surrogateescape")
 
 
 def _watch(pid: int, tree: set[psutil.Process], limits: Limits) -> str | None:

@@ -60,6 +60,7 @@ def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = Fal
     trailers += [("Cost", f"${cost:.4f}")]
     if approved:
         trailers += [("Approved", "yes" if candidate.verdict == "accepted" else "unverified")]
-    text = message(_subject(candidate.rationale), candidate.rationale, trailers)
+    subject = _subject(candidate.rationale)
+    text = message(subject, candidate.rationale.removeprefix(subject).lstrip(". "), trailers)
     entries = repository.entries(candidate.commit)
     return branch.advance(entries, text, candidate.run, "landed", {"id": candidate.id})

@@ -1,0 +1,151 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from scripted import PRICE, TOPICS, Server
+from typer.testing import CliRunner
+
+from harnessopt.cli.app import app
+from harnessopt.journal.store import Journal
+from harnessopt.models import meter
+from harnessopt.operations.project import Project
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+def make_tasks(train=16, validation=20, test=12):
+    sizes = {"train": train, "validation": validation, "test": test}
+    return [
+        {
+            "id": f"{split}-{n}",
+            "input": f"Question {n} of the {split} set is about {TOPICS[n % 4]}",
+            "target": TOPICS[n % 4].upper(),
+            "split": split,
+        }
+        for split, size in sizes.items()
+        for n in range(size)
+    ]
+
+
+def editor(*commands):
+    """A proposer that runs the first command in round 1, the second in round 2, and so on."""
+    cases = "".join(f"{n}) {command}\n;; " for n, command in enumerate(commands))
+    tried = "$(grep -o '\"verdict\"' $HARNESSOPT_EVIDENCE/history.json | wc -l)"
+    return [{"command": f"case $(({tried})) in {cases}esac"}]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+class Workspace:
+    """A committed harness on the scripted server, driven through the command line."""
+
+    def __init__(self, root, server):
+        self.root, self.server = root, server
+        root.mkdir(parents=True)
+        self.model = {"name": "openai/m", "api_base": server.url, "price": PRICE, "max_tokens": 16}
+        self.settings = {
+            "suites": ["tasks.jsonl"],
+            "proposers": editor("echo know-all >> system.md"),
+        }
+        self.configure()
+        self.write("system.md", "Name the topic.\n")
+        self.tasks(make_tasks())
+
+    def write(self, path, content):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def read(self, path):
+        return (self.root / path).read_bytes().decode()
+
+    def tasks(self, rows, path="tasks.jsonl"):
+        self.write(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def configure(self, model=None, **settings):
+        self.model |= model or {}
+        self.settings |= settings
+        self.write("harness.yaml", json.dumps({"model": self.model, **self.settings}, indent=1))
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode().rstrip("\n")
+
+    def commit(self, text="Save"):
+        self.git("add", "-A")
+        self.git("commit", "-qm", text)
+        return self.git("rev-parse", "HEAD")
+
+    def files(self):
+        paths = (p for p in self.root.rglob("*") if p.is_file() and ".git" not in p.parts)
+        return {str(p.relative_to(self.root)): (p.read_bytes(), p.stat().st_mode) for p in paths}
+
+    def _line(self, name, arguments):
+        place = [] if name in ("run", "eval", "check", "init") else ["-C"]
+        return [name, *place, str(self.root), *map(str, arguments)]
+
+    def text(self, name, *arguments, status=0):
+        result = CliRunner().invoke(app, self._line(name, arguments), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        self.stdout, self.stderr = result.stdout, result.stderr
+        return result.output
+
+    def __call__(self, name, *arguments, status=0):
+        self.text(name, *arguments, "--json", status=status)
+        return json.loads(self.stdout)
+
+    def start(self, name, *arguments, **env):
+        line = [sys.executable, "-m", "harnessopt", *self._line(name, arguments)]
+        pipe = subprocess.PIPE
+        return subprocess.Popen(line, stdout=pipe, stderr=pipe, env=os.environ | env)
+
+    def events(self, *kinds):
+        with closing(Journal(Project(self.root, measuring=False).journal_path)) as journal:
+            return journal.events(*kinds)
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    """No test sees the user's git settings or keys, and none waits out a real back-off."""
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setattr(meter, "FIRST_BACKOFF", 0.002)
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def server():
+    server = Server()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def bare(tmp_path, server, monkeypatch):
+    """A harness that is not in git."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return Workspace(tmp_path / "project" / "my harness é", server)
+
+
+@pytest.fixture
+def ws(bare):
+    """A harness in a folder of a larger repository."""
+    bare.git("init", "-q", "-b", "main", "..")
+    bare.write("../app.py", "print('app')\n")
+    bare.commit("Start")
+    return bare

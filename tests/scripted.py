@@ -1,0 +1,98 @@
+"""A scripted OpenAI-compatible server on loopback. It tests mechanics, and shows no real gain."""
+
+import contextlib
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PRICE = {"input": 1.0, "output": 2.0}
+TOPICS = ("apples", "boats", "clocks", "drums")
+
+
+@dataclass
+class Response:
+    content: object = ""
+    status: int = 200
+    finish: str = "stop"
+    usage: bool = True
+    extra: dict = field(default_factory=dict)
+    headers: dict = field(default_factory=dict)
+
+
+def system_of(request):
+    first = request["messages"][0]
+    return first["content"] if first["role"] == "system" else ""
+
+
+def question_of(request):
+    return request["messages"][-1]["content"]
+
+
+def topic_of(request):
+    return question_of(request).split()[-1]
+
+
+def by_rules(request):
+    """Right about a topic once the system message says `know-TOPIC` or `know-all`."""
+    topic, system = topic_of(request), system_of(request)
+    return topic.upper() if f"know-{topic}" in system or "know-all" in system else "unsure"
+
+
+class Server(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.script, self.delay = by_rules, 0
+        self.requests, self.spent, self.in_flight, self.peak = [], 0.0, 0, 0
+        self.lock = threading.Lock()
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, request):
+        with self.lock:
+            self.requests.append(request)
+            self.in_flight += 1
+            self.peak = max(self.peak, self.in_flight)
+        time.sleep(self.delay)
+        response = self.script(request)
+        response = response if isinstance(response, Response) else Response(response)
+        # The dearest that an honest provider could bill: a token a byte, and a full reply.
+        tokens_in = sum(len(message["content"].encode()) for message in request["messages"])
+        tokens_out = request.get("max_tokens") or request["max_completion_tokens"]
+        with self.lock:
+            self.in_flight -= 1
+            if response.status != 200:
+                return response, {"error": {"message": response.content or "scripted failure"}}
+            self.spent += (tokens_in * PRICE["input"] + tokens_out * PRICE["output"]) / 1e6
+        message = {"role": "assistant", "content": response.content, **response.extra}
+        body = {"id": "1", "object": "chat.completion", "created": 0, "model": request["model"]}
+        body["choices"] = [{"index": 0, "message": message, "finish_reason": response.finish}]
+        if response.usage:
+            body["usage"] = {"prompt_tokens": tokens_in, "completion_tokens": tokens_out}
+            body["usage"]["total_tokens"] = tokens_in + tokens_out
+        return response, body
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        response, body = self.server.answer({**request, "key": self.headers["Authorization"]})
+        data = json.dumps(body).encode()
+        with contextlib.suppress(ConnectionError):
+            self.send_response(response.status)
+            for name, value in {"Content-Type": "application/json", **response.headers}.items():
+                self.send_header(name, value)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,162 @@
+"""Git: baselines, branches, diff, revert and compare."""
+
+import pytest
+from conftest import editor, make_tasks
+
+TWO_EDITS = editor(
+    "echo know-apples know-boats >> system.md; mkdir memory; echo A note. > memory/notes.md",
+    "echo know-all >> system.md",
+)
+
+
+@pytest.fixture
+def optimized(ws):
+    ws.write("system.md", b"\xef\xbb\xbfName the topic.\r\nNo final line end \xc3\xa9 \n")
+    (ws.root / "system.md").chmod(0o640)
+    ws.tasks(make_tasks(validation=30))
+    ws.configure(proposers=TWO_EDITS)
+    ws.commit()
+    ws.original = ws.files()
+    ws.result = ws("run")
+    assert [one["verdict"] for one in ws.result["candidates"]] == ["accepted"] * 2
+    return ws
+
+
+def test_revert_undoes_one_edit_at_a_time_byte_for_byte(optimized):
+    ws, head = optimized, optimized.git("rev-parse", "HEAD")
+    assert ws("revert")["subject"] == "Revert c2"
+    assert ws.read("system.md").endswith("know-boats\n")
+    assert ws("revert")["subject"] == "Revert c1"
+    assert ws.files() == ws.original and not (ws.root / "memory").exists()
+    assert ws("revert")["commit"] is None
+    assert ws.git("rev-parse", "HEAD~2") == head
+    assert ws.git("status", "--porcelain") == ""
+
+
+def test_revert_by_run_by_component_and_back_to_verified(optimized):
+    ws, verified = optimized, optimized.files()
+    assert ws("revert", "--component", "memory")["files"] == ["memory/notes.md"]
+    assert "know-all" in ws.read("system.md")
+    ws("revert", ws.result["run"])
+    assert ws.files() == ws.original
+    ws("revert", "--to", "verified")
+    assert ws.files() == verified
+    assert [one["in_force"] for one in ws("log")["candidates"]] == [True, True]
+    ws.write("guardrails.md", "Mine.\n")
+    ws.commit()
+    ws("revert", "--to", "baseline")
+    assert ws.read("guardrails.md") == "Mine.\n"
+    assert {p: f for p, f in ws.files().items() if p != "guardrails.md"} == ws.original
+
+
+def test_an_earlier_edit_comes_out_from_under_a_later_one(optimized):
+    optimized("revert", "c1")
+    assert optimized.read("system.md").endswith("é \nknow-all\n")
+
+
+def test_a_conflict_is_explained_and_changes_nothing(optimized):
+    ws = optimized
+    ws.write("system.md", ws.read("system.md").replace("know-boats", "know-ships"))
+    dirty = ws.files()
+    assert "uncommitted" in ws("revert", status=1)["error"]
+    assert ws.files() == dirty
+    head = ws.commit()
+    error = ws("revert", "c1", status=1)["error"]
+    assert "conflict" in error and "system.md" in error
+    assert (ws.files(), ws.git("rev-parse", "HEAD")) == (dirty, head)
+
+
+def test_a_clone_can_revert_without_the_journal(optimized, tmp_path):
+    optimized.git("clone", "-q", "..", str(tmp_path / "clone"))
+    optimized.root = tmp_path / "clone" / optimized.root.name
+    assert optimized("revert")["subject"] == "Revert c2"
+
+
+def test_diff_shows_each_change_by_component_with_reason_evidence_and_effect(optimized):
+    result = optimized("diff")
+    assert [change["component"] for change in result["changes"]] == ["system_prompt", "memory"]
+    first = result["candidates"][0]
+    assert first["rationale"] and first["effect"]["gain"] > 0
+    assert first["evidence"][0]["task"].startswith("train")
+    text = optimized.text("diff", "--component", "memory")
+    assert "+A note." in text and "+know-all" not in text
+    assert "did you mean 'memory'" in optimized("diff", "--component", "memroy", status=2)["error"]
+    assert "c9" in optimized("diff", "c9", status=2)["error"]
+    assert len(optimized("diff", "HEAD~1")["changes"]) == 1
+    assert "    c2" in optimized.text("log")
+
+
+def test_unrelated_staged_and_unstaged_work_survives_every_command(ws):
+    ws.write("../app.py", "staged\n")
+    ws.write("../new.py", "staged and new\n")
+    ws.git("add", "..")
+    ws.write("../app.py", "unstaged\n")
+    ws.write("scratch.txt", "untracked\n")
+    ws.write(".gitignore", "*.log\n")
+    ws.write("memory/debug.log", "ignored\n")
+
+    def state():
+        return [
+            ws.git(*line)
+            for line in (["status", "-s", "--ignored"], ["diff"], ["diff", "--cached"])
+        ]
+
+    before = state()
+    script = """check; eval; run --review; approve; run --resume; diff; log; compare HEAD~1; revert;
+        revert --to verified; revert --to baseline; run; revert; run --branch side"""
+    for line in script.split(";"):
+        ws(*line.split())
+        assert state() == before, line
+    assert ws.git("log", "--format=", "--name-only", "HEAD~6..").count("system.md") == 6
+
+
+def test_uncommitted_harness_files_become_a_baseline_and_a_staged_version_is_kept(ws):
+    ws.write("system.md", "Staged.\n")
+    ws.git("add", "system.md")
+    ws.write("system.md", "Working.\n")
+    result = ws("run")
+    assert "as the baseline" in ws.stderr
+    assert ws.git("show", f"{result['baseline']}:./system.md") == "Working."
+    assert ws.git("show", f"refs/harnessopt/{result['run']}/staged:./system.md") == "Staged."
+
+
+def test_branch_leaves_head_and_the_work_tree_alone(ws):
+    ws.write("system.md", "Uncommitted.\n")
+    before = ws.files(), ws.git("rev-parse", "HEAD"), ws.git("status", "-s")
+    assert ws("run", "--branch", "tuned")["test"]["verified"]
+    assert ws.git("show", "tuned:./system.md") == "Uncommitted.\nknow-all"
+    assert ws("revert")["branch"] == "tuned"
+    assert ws.git("show", "tuned:./system.md") == "Uncommitted."
+    assert (ws.files(), ws.git("rev-parse", "HEAD"), ws.git("status", "-s")) == before
+    assert "checked out" in ws("run", "--branch", "main", status=2)["error"]
+    assert "not a valid" in ws("run", "--branch", "a..b", status=2)["error"]
+
+
+def test_a_run_creates_a_repository_where_there_is_none(bare):
+    assert bare("log")["candidates"] == []
+    assert bare("run")["test"]["verified"]
+    assert bare.git("ls-files") == "system.md"
+
+
+def test_a_detached_head_with_line_end_conversion(ws):
+    ws.git("config", "core.autocrlf", "true")
+    ws.git("checkout", "-q", "--detach")
+    ws.write("system.md", "Name the topic.\r\n")
+    before = ws.files()
+    assert ws("run")["test"]["verified"]
+    ws("revert")
+    assert ws.files() == before
+
+
+def test_compare_exits_3_on_a_regression(ws):
+    start = ws.git("rev-parse", "HEAD")
+    assert ws("compare", start)["gain"] == 0
+    ws.write("system.md", "know-all\n")
+    result = ws("compare", start)
+    assert (result["verdict"], result["gain"]) == ("accepted", 1)
+    ws.commit()
+    result = ws("compare", "HEAD", start, status=3)
+    assert (result["verdict"], result["gain"]) == ("rejected", -1)
+    assert not any("test set" in str(request) for request in ws.server.requests)
+    assert not ws("compare", start, "--split", "test")["reused_test"]
+    assert ws("compare", start, "--split", "test")["reused_test"]

@@ -1,0 +1,125 @@
+"""Stopping at a bad moment, and carrying on."""
+
+import json
+import signal
+import sqlite3
+import threading
+from collections import Counter
+
+import pytest
+from conftest import editor, make_tasks, wait_for
+from scripted import Response, Server, by_rules, question_of
+
+from harnessopt.harness.repository import Repository
+from harnessopt.operations.project import Project
+
+
+def repeats(requests):
+    asked = Counter(json.dumps(r["messages"]) for r in requests if "train" not in question_of(r))
+    return sum(count - 1 for count in asked.values())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_loses_nothing_and_resume_repeats_no_settled_call(ws, number):
+    reached, release = threading.Event(), threading.Event()
+
+    def script(request):
+        if sum("validation" in question_of(r) for r in ws.server.requests) == 6:
+            reached.set()
+            release.wait(30)
+        return by_rules(request)
+
+    ws.server.script = script
+    before = ws.files()
+    process = ws.start("run", "--json", "--concurrency", 1)
+    wait_for(reached.is_set)
+    assert "another harnessopt" in ws("revert", status=1)["error"]
+    process.send_signal(number)
+    threading.Timer(1, release.set).start()
+    stdout, stderr = process.communicate(timeout=60)
+    assert ws.files() == before
+    if number == signal.SIGINT:
+        assert process.returncode == 130 and json.loads(stdout)["stopped"] == "interrupted"
+        assert b"--resume" in stderr and b"Traceback" not in stderr
+    release.set()
+    result = ws("run", "--resume")
+    assert result["test"]["verified"] and len(result["candidates"]) == 1
+    assert result["calls"] == len(ws.server.requests)
+    assert repeats(ws.server.requests) == (number == signal.SIGKILL)  # the one that never settled
+    assert result["cost"] >= ws.server.spent - 1e-12
+
+
+def test_a_revoked_key_stops_the_run_and_a_new_port_does_not_matter(ws):
+    ws.server.script = lambda r: (
+        Response(status=401) if "test set" in question_of(r) else by_rules(r)
+    )
+    assert "--resume" in ws("run", status=1)["error"]
+    other = Server()
+    ws.configure(model={"api_base": other.url})
+    result = ws("run", "--resume")
+    other.stop()
+    assert result["test"]["verified"]
+    assert all("test set" in question_of(request) for request in other.requests)
+    assert result["cost"] == pytest.approx(ws.server.spent + other.spent)
+
+
+def test_a_settled_agent_call_is_replayed_when_only_its_judge_was_cut_off(ws):
+    ws.configure(
+        suites=[{"path": "tasks.jsonl", "scorer": {"judge": "Right?"}}],
+        judge_model={**ws.model, "name": "openai/judge"},
+    )
+    ws.server.script = lambda r: Response("x", 401 if r["model"] == "judge" else 200)
+    ws("run", "--rounds", 1, status=1)
+    ws.server.script = lambda r: '{"score": 0}'
+    ws("run", "--resume")
+    asked = [json.dumps(r["messages"]) for r in ws.server.requests if r["model"] == "m"]
+    assert len(asked) == len(set(asked))
+
+
+def test_the_cap_spans_resumes_and_can_be_raised(ws):
+    first = ws("run", "--max-calls", 50)
+    assert (first["stopped"], first["candidates"][0]["stage"]) == ("cap", "cap")
+    assert ws("run", "--resume")["calls"] == first["calls"] == len(ws.server.requests)
+    result = ws("run", "--resume", "--max-calls", 200)
+    assert result["run"] == first["run"] and result["test"]["verified"]
+    assert repeats(ws.server.requests) == 0
+
+
+def test_a_real_mismatch_is_explained_and_deletes_nothing(ws):
+    first = ws("run", "--max-calls", 50)
+    ws.tasks(make_tasks(10, 10, 10))
+    assert "the tasks changed" in ws("run", "--resume", status=2)["error"]
+    ws.tasks(make_tasks()[::-1])
+    assert ws("run", "--resume", "--max-calls", 200)["run"] == first["run"]
+
+
+def test_a_crash_between_the_commit_and_the_files_is_completed_once(ws, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Repository, "check_out", lambda *_: 1 / 0)
+        ws("run")
+    assert "know-all" not in ws.read("system.md")
+    assert ws("run", "--resume")["test"]["verified"]
+    assert ws.read("system.md").count("know-all") == 1
+    assert (ws.git("rev-list", "--count", "HEAD"), ws.git("status", "-s")) == ("2", "")
+
+
+def test_text_outside_ascii_survives_a_locale_that_cannot_show_it(ws):
+    ws.write("system.md", "Répondez 日本語\n")
+    ws.configure(proposers=editor("echo 'know-all ✓' >> system.md; echo 'Añade 規則'"))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    for name in ("run", "diff"):
+        process = ws.start(name, **ascii_only)
+        stderr = process.communicate(timeout=120)[1]
+        assert process.returncode == 0, stderr
+    assert ws.read("system.md") == "Répondez 日本語\nknow-all ✓\n"
+    assert "Répondez 日本語" in ws.server.requests[0]["messages"][0]["content"]
+    assert "Añade 規則" in ws.git("log", "-1")
+
+
+def test_a_journal_from_a_newer_version_is_refused_untouched(ws):
+    ws("eval", "--split", "train")
+    database = sqlite3.connect(Project(ws.root).journal_path)
+    assert database.execute("PRAGMA user_version").fetchone() == (1,)
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+    assert "newer harnessopt" in ws("log", status=1)["error"]
