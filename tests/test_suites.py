@@ -32,6 +32,7 @@ def load(folder, name, content, **settings):
         ("t.jsonl", JSONL.encode("utf-16")),
         ("t.json", json.dumps([json.loads(row) for row in JSONL.splitlines()], indent=2)),
         ("t.csv", CSV),
+        ("t.csv", f"```csv\n{CSV}```\n"),
         ("t.CSV", CSV.replace("\n", "\r\n").encode("cp1252")),
         ("t.csv", 'My cases\n\n Input ;TARGET;\nCafé, please;007;\n;;\n"Two\nlines";no;\n'),
         ("t.tsv", 'input\ttarget\nCafé, please\t007\n"Two\nlines"\tno'.encode("utf-16")),

@@ -39,7 +39,8 @@ def decode(data: bytes, name: str) -> str:
             raise InputError(f"{name}:{line}: damaged or mixed text; save it as UTF-8") from None
         text = data.decode("cp1252", "replace")
     if "\0" in text:
-        raise InputError(f"{name}:1: not a text file; save it as UTF-8")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{name}:{line}: a NUL byte, so not a text file; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -53,7 +54,9 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}: larger than the limit of {limit // MEGABYTE} MB")
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{path}:1: this is a Git LFS pointer; run `git lfs pull`")
-    return decode(data, str(path))
+    text = decode(data, str(path))
+    fenced = re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", text, re.DOTALL)  # pasted from a chat
+    return fenced[1] if fenced else text
 
 
 def nests_too_deep(value: object, depth: int = 0) -> bool:

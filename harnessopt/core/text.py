@@ -7,6 +7,7 @@ from typing import Any
 
 from harnessopt.core.files import nests_too_deep
 
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _FENCED = re.compile(r"(`{3,}|~{3,})[^\n`]*\n(.*?)\n?\1", re.DOTALL)
 
 
@@ -16,7 +17,8 @@ def words(text: str) -> list[str]:
 
 def canonical(text: str) -> str:
     """The form in which two inputs count as duplicates."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
+    folded = unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHT_QUOTES)
+    return " ".join(folded.split()).rstrip(".?! ")
 
 
 def clip(text: str, limit: int) -> str:

@@ -12,6 +12,7 @@ from harnessopt.core.nouns import Score, Task, as_text
 from harnessopt.core.text import find_json, one_line, unfence, words
 from harnessopt.models.meter import Meter
 
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NUMBER = re.compile(
     r"(?<![\w.])[-\u2212]?[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?"
 )
@@ -99,8 +100,12 @@ class Regex(TargetScorer):
 
 
 def last_number(text: str) -> float | None:
-    found = _NUMBER.findall(text)
+    found = _numbers(text)
     return float(re.sub("[,$€£]", "", found[-1]).replace("\u2212", "-")) if found else None
+
+
+def _numbers(text: str) -> list[str]:
+    return _NUMBER.findall(text.translate(_FULL_WIDTH))
 
 
 class Numeric(TargetScorer):
@@ -110,7 +115,7 @@ class Numeric(TargetScorer):
         wanted, got = last_number(target), last_number(output)
         if wanted is None:
             raise ValueError(f"the target '{one_line(target, 60)}' holds no number")
-        if not re.search(r"[^\W\d_eE]", target) and len(_NUMBER.findall(target)) > 1:
+        if not re.search(r"[^\W\d_eE]", target) and len(_numbers(target)) > 1:
             raise ValueError(f"the target '{target}' is ambiguous; write it like 1234.5")
         return got is not None and math.isclose(got, wanted, abs_tol=self.config.tolerance)
 
