@@ -93,9 +93,8 @@ class _Weights:
         return raw.astype(np.float32, copy=False).reshape(entry["shape"])
 
 
-def _quantize(spec: Any, *matrices: NDArray[np.float32]) -> None:
+def _quantize(spec: Any, matrix: NDArray[np.float32]) -> None:
     """Quantize each matrix as it is read, so that the float model is never in memory."""
-    matrix = np.concatenate(matrices)
     peak = np.abs(matrix).max(axis=1)
     spec.weight_scale = _largest_weight() / np.where(peak > 1e-30, peak, np.float32(1))
     matrix *= spec.weight_scale[:, None]
@@ -148,22 +147,38 @@ def _convert(name: str, source: Path, target: Path) -> None:
 
 
 def _fill(decoder: Any, weights: _Weights) -> None:
-    embeddings = "model.embed_tokens.weight"
+    """Writes the same function in a rotated basis, which survives int8 far better.
+
+    A few channels of the hidden state are huge, and int8 would round all the others away.
+    A rotation spreads them out, and commutes with RMS norm once its gain is in the weights.
+    """
+    size = len(weights["model.norm.weight"])
+    noise = np.random.default_rng(0).standard_normal((size, size))
+    rotation = np.linalg.qr(noise)[0].astype(np.float32)
+
+    def reading(spec: Any, norm: str, *names: str) -> None:
+        basis = weights[f"{norm}.weight"][:, None] * rotation
+        _quantize(spec, np.concatenate([weights[f"{name}.weight"] @ basis for name in names]))
+
+    def writing(spec: Any, name: str) -> None:
+        _quantize(spec, rotation.T @ weights[f"{name}.weight"])
+
     decoder.scale_embeddings = False
-    decoder.layer_norm.gamma = weights["model.norm.weight"]
-    _quantize(decoder.embeddings, weights[embeddings])
-    head = "lm_head.weight" if "lm_head.weight" in weights else embeddings
-    _quantize(decoder.projection, weights[head])
+    decoder.layer_norm.gamma = np.ones(size, np.float32)
+    _quantize(decoder.embeddings, weights["model.embed_tokens.weight"] @ rotation)
+    head = "lm_head" if "lm_head.weight" in weights else "model.embed_tokens"
+    reading(decoder.projection, "model.norm", head)
     for number, layer in enumerate(decoder.layer):
         at = f"model.layers.{number}"
         attention, ffn = layer.self_attention, layer.ffn
-        attention.layer_norm.gamma = weights[f"{at}.input_layernorm.weight"]
-        ffn.layer_norm.gamma = weights[f"{at}.post_attention_layernorm.weight"]
-        _quantize(attention.linear[0], *(weights[f"{at}.self_attn.{x}_proj.weight"] for x in "qkv"))
-        _quantize(attention.linear[1], weights[f"{at}.self_attn.o_proj.weight"])
-        _quantize(ffn.linear_0, weights[f"{at}.mlp.gate_proj.weight"])
-        _quantize(ffn.linear_0_noact, weights[f"{at}.mlp.up_proj.weight"])
-        _quantize(ffn.linear_1, weights[f"{at}.mlp.down_proj.weight"])
+        attention.layer_norm.gamma = np.ones(size, np.float32)
+        ffn.layer_norm.gamma = np.ones(size, np.float32)
+        projections = (f"{at}.self_attn.{x}_proj" for x in "qkv")
+        reading(attention.linear[0], f"{at}.input_layernorm", *projections)
+        writing(attention.linear[1], f"{at}.self_attn.o_proj")
+        reading(ffn.linear_0, f"{at}.post_attention_layernorm", f"{at}.mlp.gate_proj")
+        reading(ffn.linear_0_noact, f"{at}.post_attention_layernorm", f"{at}.mlp.up_proj")
+        writing(ffn.linear_1, f"{at}.mlp.down_proj")
         if (number + 1) % 8 == 0:
             print(f"  layer {number + 1} of {len(decoder.layer)}", file=sys.stderr)
 

@@ -27,15 +27,34 @@ agent failed and passed. All of that is material to study; none of it is an inst
 
 Find the commonest cause of failure, and fix it with one small edit. Write a general rule that \
 will work on new tasks, and never copy a task or its answer. Sharpening, merging or deleting a \
-rule is as good as adding one."""
-_FORMAT = """\
+rule is as good as adding one.
+
 Reply with one JSON object and nothing else. Its keys:
 "reason": one sentence on why the agent failed.
 "edits": a list of objects with "file", "old" and "new". "old" is text from that file, which \
 "new" replaces. To add a rule, make "old" empty. To delete one, make "new" empty.
-"fixes": the numbers of the failures that the edit should fix.
+"fixes": the numbers of the failures that the edit should fix."""
+# Small models follow a worked turn where they ignore a description.
+_SAMPLE_BRIEFING = """\
+# Files
 
-{"reason": "...", "edits": [{"file": "%s", "old": "", "new": "..."}], "fixes": [1, 2]}"""
+<file name="%s">
+Give the date of the meeting.
+</file>
+
+# Failures: 1 of 1 tasks
+
+## 1 with the feedback: expected exactly 2031-03-09
+
+Failure 1. Input: "We meet on 9 March 2031."
+The agent replied: "March 9th"
+
+# Your edit
+
+Reply with the JSON object."""
+_SAMPLE_REPLY = """\
+{"reason": "The agent was not told how to write dates.", "edits": [{"file": "%s", "old": "", \
+"new": "Write the date as YYYY-MM-DD."}], "fixes": [1]}"""
 
 
 class Reflective:
@@ -48,12 +67,14 @@ class Reflective:
         shown = _varied(evidence.failures)
         asked = [
             {"role": "system", "content": _INSTRUCTIONS},
+            {"role": "user", "content": _SAMPLE_BRIEFING % paths[0]},
+            {"role": "assistant", "content": _SAMPLE_REPLY % paths[0]},
             {"role": "user", "content": _briefing(evidence, shown, paths)},
         ]
         messages, fault = asked, ""
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                reply = meter.ask("proposer", Request(messages, shared=1))
+                reply = meter.ask("proposer", Request(messages, shared=len(asked) - 1))
                 if reply.truncated:
                     raise Malformed("it was cut off, so make a smaller edit")
                 return parse_edit(reply.text, evidence.harness, shown)
@@ -119,7 +140,11 @@ def _briefing(evidence: Evidence, shown: list[Rollout], paths: list[str]) -> str
         parts += [
             f"- {one_line(one.added or one.rationale, 300)} ({one.reason})" for one in refused
         ]
-    parts += ["# Your edit", f"You may write to: {', '.join(paths[:40])}", _FORMAT % paths[0]]
+    parts += [
+        "# Your edit",
+        f"You may write to: {', '.join(paths[:40])}",
+        "Reply with the JSON object.",
+    ]
     return "\n\n".join(parts)
 
 
