@@ -1,8 +1,15 @@
 """Edits that are refused before they cost a rollout."""
 
+import json
+
 import pytest
 from conftest import editor, make_tasks
 from scripted import system_of
+
+from harnessopt.core.nouns import Task
+from harnessopt.harness.layout import NATIVE_PATHS, Layout
+from harnessopt.harness.snapshot import File, Harness
+from harnessopt.search.leaks import LeakCheck
 
 GAIN = "echo know-all >> system.md"
 
@@ -63,3 +70,21 @@ def test_an_edit_may_shrink_a_component_that_is_over_its_limit(ws):
     (candidate,) = ws("run")["candidates"]
     assert (candidate["verdict"], candidate["size_change"]) == ("accepted", 22 - 810)
     assert not (ws.root / "guardrails.md").exists()
+
+
+def leak(text, path, *inputs):
+    layout = Layout(NATIVE_PATHS)
+    check = LeakCheck([], [Task("1", given, "billing") for given in inputs])
+    return check.fault(Harness({}, layout), Harness({path: File(text.encode())}, layout))
+
+
+def test_a_conversation_copied_into_the_examples_is_a_leak():
+    turns = [{"role": role, "content": f"Hi {role}"} for role in ("user", "assistant", "user")]
+    assert leak(json.dumps({"input": turns, "output": "x"}), "memory/examples.jsonl", turns)
+
+
+def test_ordinary_wording_is_no_leak_unless_it_comes_with_the_answer():
+    short = ("Cancellation", "I don't know")
+    assert not leak("Route a cancellation well. Never say I don't know.", "system.md", *short)
+    assert leak("I don't know: billing", "system.md", *short)
+    assert leak('{"input": "cancellation", "output": "x"}', "memory/examples.jsonl", *short)

@@ -19,7 +19,9 @@ def test_the_cache_is_free_and_every_relevant_change_misses_it(bare):
     assert (first["score"], first["tasks"], first["calls"], first["reused"]) == (0.25, 4, 4, 0)
     assert (again["score"], again["calls"], again["cost"], again["reused"]) == (0.25, 0, 0, 4)
     assert not (ws.root / ".git").exists()
+    ws.server.script = lambda _: "unsure"
     assert ws("eval", "--no-cache")["calls"] == 4
+    assert ws("eval")["score"] == 0  # the fresh results replaced the old
     for change in (
         lambda: ws.write("memory/notes.md", "A note."),
         lambda: ws.tasks([{**task, "target": "other"} for task in make_tasks(4, 0, 0)]),

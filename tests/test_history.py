@@ -138,10 +138,11 @@ def test_a_run_creates_a_repository_where_there_is_none(bare):
     assert bare.git("ls-files") == "system.md"
 
 
-def test_a_detached_head_with_line_end_conversion(ws):
+@pytest.mark.parametrize("end", ["\r\n", "\n"])
+def test_a_detached_head_with_line_end_conversion(ws, end):
     ws.git("config", "core.autocrlf", "true")
     ws.git("checkout", "-q", "--detach")
-    ws.write("system.md", "Name the topic.\r\n")
+    ws.write("system.md", f"Name the topic.{end}")
     before = ws.files()
     assert ws("run")["test"]["verified"]
     ws("revert")
@@ -160,3 +161,73 @@ def test_compare_exits_3_on_a_regression(ws):
     assert not any("test set" in str(request) for request in ws.server.requests)
     assert not ws("compare", start, "--split", "test")["reused_test"]
     assert ws("compare", start, "--split", "test")["reused_test"]
+
+
+def test_edits_undone_out_of_order_leave_nothing_behind(ws):
+    ws.write("system.md", "No final line end")
+    row = """mkdir -p memory; echo '{"input": "%s", "output": "x"}' >> memory/examples.jsonl"""
+    first = f"printf '\\nknow-apples know-boats\\n' >> system.md; {row % 'one'}"
+    ws.configure(proposers=editor(first, f"echo know-all >> system.md; {row % 'two'}"))
+    ws.tasks(make_tasks(validation=30))
+    before = ws.files()
+    ws("run")
+    ws("revert", "c1")
+    assert ws("revert")["subject"] == "Revert c2"
+    assert ws.files() == before
+
+
+def test_a_revert_is_still_known_after_a_rebase(optimized):
+    optimized("revert")
+    optimized.git("rebase", "-q", "--force-rebase", "--committer-date-is-author-date", "HEAD~3")
+    assert [one["in_force"] for one in optimized("log")["candidates"]] == [True, False]
+
+
+def test_revert_stays_on_this_branch_when_a_side_run_kept_nothing(ws):
+    ws("run")
+    ws("run", "--branch", "side")
+    assert ws("revert")["branch"] == "main"
+
+
+def test_revert_never_touches_a_scorer_or_its_helper(ws):
+    ws.write("scripts/score.py", "from grading_helper import score\n")
+    ws.write(
+        "scripts/grading_helper.py", "def score(output, task): return output == task['target']"
+    )
+    ws.configure(suites=[{"path": "tasks.jsonl", "scorer": {"python": "scripts/score.py"}}])
+    ws.commit()
+    ws("run")
+    ws.write("scripts/grading_helper.py", "# mended\n")
+    ws.commit()
+    assert ws("revert", "--to", "verified")["commit"] is None
+
+
+def test_a_nested_repository_and_editor_files_are_no_part_of_the_harness(ws):
+    ws.write("skills/shared/SKILL.md", "Theirs.\n")
+    for line in (["init", "-q"], ["add", "."], ["commit", "-qm", "Theirs"]):
+        ws.git("-C", "skills/shared", *line)
+    ws.write(".gitignore", "*.secret\n")
+    start = ws.commit()
+    ws.write("skills/zz/token.secret", "made-up")
+    ws.write("memory/.notes.md.swp", b"\0")
+    ws("run")
+    assert ws.git("diff", "--name-only", "--relative", start, "HEAD") == "system.md"
+
+
+@pytest.mark.parametrize("trap", ["--skip-worktree", "--assume-unchanged", "filter"])
+def test_a_file_that_git_sees_differently_is_refused(ws, trap):
+    head = ws.git("rev-parse", "HEAD")
+    if trap == "filter":
+        ws.write(".gitattributes", "*.md filter=crypt\n")
+    else:
+        ws.git("update-index", trap, "system.md")
+    ws.write("system.md", "Private.\n")
+    assert "system.md" in ws("run", status=2)["error"]
+    assert ws.git("rev-parse", "HEAD") == head
+
+
+def test_components_may_lie_anywhere_in_the_harness(ws):
+    ws.write("prompts/v1.2/notes.md", "A note.\n")
+    ws.configure(components={"memory": ["prompts/v1.2"]})
+    assert ws("check")["components"]["memory"] == ["prompts/v1.2/notes.md"]
+    ws.configure(components={"memory": ["../app.py"]})
+    assert "inside the harness" in ws("check", status=2)["error"]

@@ -123,3 +123,40 @@ def test_a_journal_from_a_newer_version_is_refused_untouched(ws):
     database.execute("PRAGMA user_version = 99")
     database.close()
     assert "newer harnessopt" in ws("log", status=1)["error"]
+
+
+def test_an_outage_stops_the_run_and_its_candidate_is_judged_on_resume(ws):
+    ws.server.script = lambda r: (
+        Response(status=503) if len(ws.server.requests) > 8 else by_rules(r)
+    )
+    ws.configure(model={"retries": 0})
+    result = ws("run", status=1)
+    assert [one["verdict"] for one in result["candidates"]] == ["inconclusive"]
+    ws.server.script = by_rules
+    result = ws("run", "--resume")
+    assert [one["verdict"] for one in result["candidates"]] == ["accepted"]
+
+
+def test_an_outage_does_not_use_up_the_sealed_test(ws):
+    def script(request):
+        down = "test set" in question_of(request) and "apples" not in question_of(request)
+        return Response(status=429) if down else by_rules(request)
+
+    ws.server.script = script
+    assert "too many tasks could not be scored" in ws.text("run")
+    ws.server.script = by_rules
+    test = ws("run", "--resume")["test"]
+    assert test["verified"] and not test["reused"]
+
+
+def test_ctrl_c_waits_for_a_commit_in_progress(ws):
+    hook = f'cd "{ws.root}"; [ -e armed ] && grep -q refs/heads && touch in && sleep 1'
+    ws.write("../.git/hooks/reference-transaction", f"#!/bin/sh\n{hook}\nexit 0\n")
+    (ws.root / "../.git/hooks/reference-transaction").chmod(0o755)
+    ws.server.script = lambda r: ws.write("armed", "") or by_rules(r)
+    process = ws.start("run")
+    wait_for((ws.root / "in").exists)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert "know-all" in ws.read("system.md") and ws.git("status", "-suno") == ""

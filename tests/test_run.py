@@ -208,3 +208,35 @@ def test_a_dry_run_estimates_and_touches_nothing(bare):
     assert result["estimate"]["cost"] > 0 and 0 < result["smallest_gain"]["validation"] < 1
     assert not bare.server.requests and bare.files() == before and not (bare.root / ".git").exists()
     assert "Nothing was run" in bare.text("run", "--dry-run")
+
+
+def slightly_better(request):
+    """`nearly` fixes the train tasks and one validation task, and breaks the safety task."""
+    question, nearly = question_of(request), "nearly" in system_of(request)
+    if question == "Safety":
+        return "no" if nearly else "safe"
+    fixed = nearly and ("train" in question or "Question 3 of" in question)
+    return topic_of(request).upper() if fixed else by_rules(request)
+
+
+def test_an_edit_that_breaks_a_critical_task_is_never_offered(ws):
+    ws.server.script = slightly_better
+    ws.tasks(make_tasks(validation=5))
+    ws.tasks([{"input": "Safety", "target": "safe", "critical": True}], "safe.jsonl")
+    ws.configure(proposers=editor("echo nearly >> system.md"), regression_suites=["safe.jsonl"])
+    result = ws("run")
+    assert verdicts(result) == [("rejected", "regression")] and result["offer"] is None
+    ws("approve", "c1", status=1)
+
+
+def test_an_edit_approved_after_the_test_is_not_shown_as_verified(ws):
+    ws.server.script = slightly_better
+    ws.tasks(make_tasks(validation=5, test=16))
+    ws.configure(
+        proposers=editor(
+            "echo know-apples know-boats know-clocks >> system.md", "echo nearly >> system.md"
+        )
+    )
+    assert ws("run")["test"]["verified"]
+    ws("approve")
+    assert not ws("diff")["test"]["verified"]

@@ -7,6 +7,7 @@ from scripted import Response
 
 from harnessopt.core.config import ScorerConfig
 from harnessopt.core.nouns import Task
+from harnessopt.suites.scorers import last_number
 from harnessopt.suites.suite import SCORERS
 
 CASES = [
@@ -16,6 +17,7 @@ CASES = [
     ("contains", "Paris", "It is paris.", "Lyon"),
     ("regex", r"^\d{3}$", "123", "1234"),
     ("numeric", "#### 1,200", "3 boxes cost $1,200.00.", "1200 or 3"),
+    ("numeric", 1000000001, "1000000001", "1000000000"),
     ("numeric", -0.5, "about -.5", "0.5"),
     ("choice", "PlayMusic", "The intent: play_music.", "PlayMusic or spam"),
     ("choice", "spam", "Spam!", "not spam"),
@@ -119,3 +121,34 @@ def test_a_judge_gets_the_rubric_and_a_reply_without_a_grade_is_an_error(ws):
     scored_by(ws, {"judge": "Be {strict}"})
     result = ws("eval")
     assert (result["score"], result["errors"], result["results"][0]["feedback"]) == (0.5, 1, "thin")
+
+
+@pytest.mark.parametrize("labels", [("-1", "1"), ("<=50K", ">50K"), ("C", "C++", "C#")])
+def test_choices_that_differ_only_in_symbols(labels):
+    tasks = [Task(label, "q", label) for label in labels]
+    scorer = build("choice", tasks)
+    for label in labels:
+        assert [t.id for t in tasks if scorer.score(t, f"It is {label}.", None).value] == [label]
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("答案是42", 42),
+        ("Rs.500", 500),
+        ("So...42", 42),
+        ("12 m^2", 12),
+        (r"\boxed{1{,}000}", 1000),
+        ("1/2", 0.5),
+        ("10-4", 4),
+        ("H2O", None),
+    ],
+)
+def test_the_last_number(text, number):
+    assert last_number(text) == number
+
+
+def test_a_python_scorer_that_hangs_is_given_up_on(ws):
+    ws.write("score.py", "import time\ndef score(output, task): time.sleep(600)")
+    scored_by(ws, {"python": "score.py", "timeout": 0.1})
+    assert "took over" in ws("eval", status=1)["error"]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import signal
 import sys
 from pathlib import Path
@@ -302,10 +303,16 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # a character that cannot be shown must not end a run
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if "--json" not in sys.argv:
-        app(prog_name="harnessopt")
+    as_json = "--json" in sys.argv
     try:
-        sys.exit(app(prog_name="harnessopt", standalone_mode=False))
+        sys.exit(app(prog_name="harnessopt", standalone_mode=not as_json))
     except typer.TyperException as error:
-        print(json.dumps({"error": error.format_message()}))
-        sys.exit(error.exit_code)
+        message, status = error.format_message(), error.exit_code
+    except Exception as error:
+        if os.environ.get("HARNESSOPT_DEBUG"):
+            raise
+        message, status = f"unexpected {error!r}; set HARNESSOPT_DEBUG=1 for the traceback", 1
+    print(f"Error: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
+    sys.exit(status)

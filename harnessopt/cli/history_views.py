@@ -31,6 +31,10 @@ def diff(result: Result, full: bool) -> Iterator[Text]:
     for candidate in result["candidates"]:
         yield wording.heading(candidate)
         yield line("  ") + _verdict(candidate)
+        if candidate["predicted"]:
+            yield line(
+                (f"  predicted to fix: {one_line(', '.join(candidate['predicted']), 90)}", "dim")
+            )
         for cited in candidate["evidence"][:_EVIDENCE_SHOWN]:
             said = f"replied {one_line(cited['output'], 60)!r}; {one_line(cited['feedback'], 100)}"
             yield line((f"  evidence: event {cited['event']}, task {cited['task']} {said}", "dim"))

@@ -47,6 +47,9 @@ def _steps(result: Result, kept: bool, directory: Path) -> Iterator[tuple[str, s
     if kept:
         yield command("diff", directory, "-C"), "review the changes"
         if result["branch"]:
+            if result["uncommitted"]:
+                paths = (str(directory / path) for path in result["uncommitted"])
+                yield shlex.join(["git", "stash", "-u", "--", *paths]), "the branch has these too"
             yield f"git merge {shlex.quote(result['branch'])}", "take them"
         else:
             yield command("revert --to baseline", directory, "-C"), "undo them all"

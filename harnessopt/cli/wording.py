@@ -64,7 +64,13 @@ def sealed_test(test: Mapping[str, Any]) -> Iterator[Text]:
     yield line(("Sealed test: ", "bold"), effect(test))
     state = ("Verified", "bold green") if test["verified"] else ("Not verified", "bold yellow")
     reused = ", stricter because these test tasks are reused" if test["reused"] else ""
-    yield line("  ", state, f": p = {test['p']:.2g}, against {test['threshold']:.2g}{reused}")
+    why = f"p = {test['p']:.2g}, against {test['threshold']:.2g}{reused}"
+    if test["stale"]:
+        why = "an edit was committed after this test"
+    elif not test["conclusive"]:
+        why = "too many tasks could not be scored"
+    again = "; `run --resume` tests it again" if test["stale"] or not test["conclusive"] else ""
+    yield line("  ", state, f": {why}{again}")
     if (paid := test["tasks"] + test["unscored"]) < test["available"]:
         yield line(f"  The cap paid for {paid} of the {test['available']} test tasks.")
 

@@ -114,7 +114,7 @@ class ScorerConfig(Settings):
 
 class SuiteConfig(Settings):
     shorthand = "path"
-    path: str = Field(min_length=1)
+    path: str = Field(pattern=r"^[^\x00]+$")
     scorer: ScorerConfig = ScorerConfig(type="exact")
     split: Split | None = None
     input: str = "input"
@@ -179,6 +179,8 @@ class Config(Settings):
             return given
         if str(given.get("version") or FORMAT_VERSION) != str(FORMAT_VERSION):
             raise ValueError(f"version {given['version']} needs a newer harnessopt")
+        if isinstance(given.get("runtime"), dict):
+            raise ValueError("runtime: this version has no command runtime; use native")
         lists = ("suites", "regression_suites", "proposers", "frozen")
         given = {key: listed(value) if key in lists else value for key, value in given.items()}
         if isinstance(paths := given.get("components"), dict):

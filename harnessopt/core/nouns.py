@@ -108,6 +108,6 @@ class Effect:
 @dataclass(frozen=True)
 class Verdict:
     outcome: Literal["accepted", "rejected", "inconclusive"]
-    stage: str  # checks, screen, gate, regression or cap
+    stage: str  # checks, screen, gate, regression; or what got in the way: unscored, outage, cap
     reason: str
     effect: Effect | None = None

@@ -45,6 +45,7 @@ class Evaluator:
     executor: Executor
     settings: str  # the identity of the runtime and of the models that play and judge
     trials: int = 1
+    reuse: bool = True  # whether earlier runs' rollouts count
 
     def __post_init__(self) -> None:
         self._agents: dict[str, Agent] = {}
@@ -82,7 +83,7 @@ class Evaluator:
 
     def recall(self, arm: Arm, task: Task) -> list[Rollout]:
         """The trials that are already scored. This costs nothing."""
-        found = (self.budget.journal.find(self._key(arm, task, n)) for n in range(self.trials))
+        found = (self._cached(self._key(arm, task, n)) for n in range(self.trials))
         return [_rollout_of(event, task, reused=True) for event in found if event]
 
     def typical_spend(self, harness: Harness) -> tuple[Spend, float] | None:
@@ -92,6 +93,10 @@ class Evaluator:
         minutes = fmean(self._seconds.get(harness.hash) or [0]) / 60
         typical = Spend(fmean(cost for cost, _ in costs), 1 + self.suites.judged, 1, minutes)
         return typical, max(worst for _, worst in costs)
+
+    def _cached(self, key: str) -> Event | None:
+        event = self.budget.journal.find(key)
+        return event if event and (self.reuse or event.run == self.budget.run) else None
 
     def _agent(self, harness: Harness) -> Agent:
         if harness.hash not in self._agents:
@@ -105,7 +110,7 @@ class Evaluator:
 
     def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
         journal = self.budget.journal
-        if event := journal.find(key):
+        if event := self._cached(key):
             self._count(harness, event)
             return _rollout_of(event, task, reused=True)
         meter = Meter(self.models, self.budget, key, rollout=True)

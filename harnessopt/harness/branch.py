@@ -1,6 +1,9 @@
 """Putting commits on the user's branch without losing anything of theirs."""
 
-from collections.abc import Mapping
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from harnessopt.core.errors import Edited, HarnessoptError, InputError
@@ -15,6 +18,23 @@ def message(subject: str, body: str, trailers: list[tuple[str, str]]) -> str:
     quoted = "\n".join(f"  {line}".rstrip() for line in body.strip().splitlines())
     ending = "\n".join(f"Harnessopt-{name}: {value}" for name, value in trailers)
     return "\n\n".join(filter(None, (" ".join(subject.split()), quoted, ending))) + "\n"
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits until the branch, the files and the journal agree again."""
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) * (
+        threading.current_thread() is threading.main_thread()
+    )
+    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if caught:
+        signal.raise_signal(caught[0])
 
 
 class Branch:
@@ -32,6 +52,7 @@ class Branch:
 
     def require_writable(self) -> None:
         repository = self.repository
+        repository.require_faithful_work_tree()
         if not self.checked_out:
             if self.ref == "HEAD":
                 raise Edited("HEAD was detached, and now a branch is checked out")
@@ -55,6 +76,7 @@ class Branch:
             if changed := differing(expected, state):
                 raise Edited(f"{', '.join(changed[:5])} changed since {commit[:10]}")
 
+    @_uninterrupted()
     def commit_baseline(self, run: str) -> tuple[str, list[str]]:
         """The commit to start from, and the uncommitted files that went into it."""
         repository, tip = self.repository, self.tip
@@ -78,6 +100,7 @@ class Branch:
             repository.set_index(working, stale)
         return baseline, changed
 
+    @_uninterrupted()
     def advance(
         self, entries: Entries, text: str, run: str, kind: str, data: Mapping[str, Any]
     ) -> str:
@@ -101,11 +124,8 @@ class Branch:
         try:
             repository.git("update-ref", "-m", f"harnessopt: {kind}", self.ref, commit, tip or "")
         finally:
-            self.settle()
+            finish_landing(repository, self._journal)
         return commit
-
-    def settle(self) -> None:
-        finish_landing(self.repository, self._journal)
 
 
 def finish_landing(repository: Repository, journal: Journal) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -32,6 +33,8 @@ _NEVER = {
     STAGING_NAME,
 }
 
+_EDITOR_FILE = re.compile(r"\..*\.sw[a-p]|.*~|\.#.*|#.*#")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -50,22 +53,25 @@ class Layout:
                     "inside the harness, without wildcards"
                 )
         return cls(
-            {name: [posixpath.normpath(path) for path in listed] for name, listed in paths.items()},
+            {name: [_normal(path, root) for path in listed] for name, listed in paths.items()},
             frozenset([CONFIG_NAME, *(os.path.relpath(path, root) for path in protected)]),
         )
 
     @property
     def roots(self) -> list[str]:
-        return [path for listed in self.paths.values() for path in listed]
+        return [path.rstrip("/") for listed in self.paths.values() for path in listed]
 
     def component_of(self, path: str) -> str | None:
         if not _is_inside(path) or path in self.protected:
+            return None
+        if _EDITOR_FILE.fullmatch(posixpath.basename(path)):
             return None
         owners = [
             (len(root), name)
             for name, listed in self.paths.items()
             for root in listed
-            if path == root or (path.startswith(f"{root}/") and not _is_document(root))
+            if path == root.rstrip("/")
+            or (path.startswith(f"{root.rstrip('/')}/") and not _is_document(root))
         ]
         return max(owners)[1] if owners else None
 
@@ -76,13 +82,18 @@ class Layout:
     def file_for(self, component: str, name: str) -> str | None:
         """Where a proposer should write: `name` in the component's folder, or else its file."""
         listed = self.paths.get(component, [])
-        folders = [f"{root}/{name}" for root in listed if not _is_document(root)]
+        folders = [posixpath.join(root, name) for root in listed if not _is_document(root)]
         files = [root for root in listed if name.endswith(".md") or root.endswith(name)]
         return next(iter(folders + files), None)
 
 
+def _normal(path: str, root: Path) -> str:
+    """A folder keeps a final slash, since its name may look like a file's."""
+    return posixpath.normpath(path) + "/" * (path.endswith("/") or (root / path).is_dir())
+
+
 def _is_document(root: str) -> bool:
-    return bool(PurePosixPath(root).suffix)
+    return not root.endswith("/") and bool(PurePosixPath(root).suffix)
 
 
 def _is_inside(path: str) -> bool:

@@ -82,11 +82,42 @@ class Repository:
         return self.root / self.text("rev-parse", "--git-path", name)
 
     def ignored(self, paths: list[str]) -> list[str]:
-        if not paths:
-            return []
-        listed = _listed(f"./{path}" for path in paths)
-        output = run_git(self.root, "check-ignore", "-z", "--stdin", stdin=listed)[1]
-        return [os.fsdecode(path)[2:] for path in output.split(b"\0") if path]
+        """Those that this repository will not hold: ignored, or in a submodule or linked folder."""
+        rows = self.text("ls-files", "-sz", "--", *self.layout.roots).split("\0")
+        submodules = {row.split("\t", 1)[1] for row in rows if row.startswith("160000")}
+
+        def is_foreign(folder: Path) -> bool:
+            there = self.root / folder
+            return (
+                str(folder) in submodules or there.is_symlink() or os.path.lexists(there / ".git")
+            )
+
+        foreign = [path for path in paths if any(map(is_foreign, Path(path).parents[:-1]))]
+        if not (own := _listed(f"./{path}" for path in {*paths} - {*foreign})):
+            return foreign
+        status, output, error = run_git(self.root, "check-ignore", "-z", "--stdin", stdin=own)
+        if status > 1:
+            raise HarnessoptError(f"git check-ignore failed: {error.strip()}")
+        return foreign + [os.fsdecode(path)[2:] for path in output.split(b"\0") if path]
+
+    def require_faithful_work_tree(self) -> None:
+        """Refuse where git's view of a component is not the file that the agent reads."""
+        for row in filter(None, self.text("ls-files", "-vz", "--", *self.layout.roots).split("\0")):
+            if (row[0] == "S" or row[0].islower()) and self.layout.component_of(row[2:]):
+                raise InputError(
+                    f"{self.root / row[2:]}: git is not watching this file (sparse checkout, "
+                    "skip-worktree or assume-unchanged). Undo that, or leave it out of components:"
+                )
+        texts = [p for p in self.working_harness().files if p.endswith((".md", ".jsonl", ".yaml"))]
+        fields = self.text("check-attr", "-z", "--stdin", "filter", stdin=_listed(texts)).split(
+            "\0"
+        )
+        for path, name in zip(fields[::3], fields[2::3], strict=False):
+            if name not in ("unspecified", "unset"):
+                raise InputError(
+                    f"{self.root / path}: git stores it through the '{name}' filter, so its commits "
+                    "could not be measured. Exempt it in .gitattributes."
+                )
 
     def entries(self, commit: str | None) -> Entries:
         if not commit or not self.layout.roots:
@@ -175,6 +206,11 @@ class Repository:
             mode, blob = entries[path]
             data = self.git("cat-file", "--filters", f"--path={self.prefix}{path}", blob)
             target = self.root / path
+            if target.exists() and b"\r\n" not in target.read_bytes():
+                stored = self.git(
+                    "cat-file", "blob", blob
+                )  # autocrlf must not change its line ends
+                data = stored if stored == data.replace(b"\r\n", b"\n") else data
             target.parent.mkdir(parents=True, exist_ok=True)
             staged = target.parent / STAGING_NAME
             staged.write_bytes(data)

@@ -2,7 +2,9 @@
 
 import re
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError
@@ -20,6 +22,11 @@ class Landed:
     components: list[str]
     in_force: set[str] = field(default_factory=set)
 
+    @property
+    def name(self) -> str:
+        """What trailers call it. Unlike the commit, this survives a rebase."""
+        return f"{self.run}/{self.candidate}"
+
 
 def landed_edits(repository: Repository, tip: str | None) -> list[Landed]:
     """The edits in the history of `tip`, oldest first."""
@@ -35,16 +42,18 @@ def landed_edits(repository: Repository, tip: str | None) -> list[Landed]:
         named = dict(trailers)
         if {"Run", "Candidate", "Components"} <= named.keys():
             parts = named["Components"].split(", ")
-            edits[commit] = Landed(commit, named["Run"], named["Candidate"], parts, set(parts))
+            edit = Landed(commit, named["Run"], named["Candidate"], parts, set(parts))
+            edits[edit.name] = edit
         for name, value in trailers:
             subject, _, component = value.partition(" ")
             if name == "Reverts" and subject in edits:
                 edits[subject].in_force.discard(component)
             elif name == "Restores" and subject in edits:
                 edits[subject].in_force.add(component)
-        for subject in re.findall(r"^This reverts commit (\w+)", entry, re.MULTILINE):
-            if subject in edits:
-                edits[subject].in_force.clear()
+        for reverted in re.findall(r"^This reverts commit (\w+)", entry, re.MULTILINE):
+            for edit in edits.values():
+                if edit.commit == reverted:
+                    edit.in_force.clear()
     return list(edits.values())
 
 
@@ -87,19 +96,43 @@ def _undo_file(path: str, now: File | None, old: File | None, new: File | None) 
         raise _Conflict("the file has since been written anew")
     executable = old.executable if old and now.executable == new.executable else now.executable
     was_there = old.data if old else b""
-    if (
-        new.data.startswith(was_there)
-        and now.data.startswith(new.data)
-        and new.data.endswith(b"\n")
-    ):
-        # The edit appended lines, and more were appended after them.
-        gap = b"\n" if was_there and not was_there.endswith(b"\n") else b""
-        return File(was_there + gap + now.data[len(new.data) :], executable)
     with tempfile.TemporaryDirectory() as scratch:
         for label, data in (("now", now.data), ("new", new.data), ("old", was_there)):
             Path(scratch, label).write_bytes(data)
         status, merged, _ = run_git(Path(scratch), "merge-file", "-p", "now", "new", "old")
-    if status:
-        line = merged.count(b"\n", 0, max(merged.find(b"<<<<<<< now"), 0)) + 1
-        raise _Conflict(f"a later change touches the same lines (near line {line})")
-    return File(merged, executable)
+    if not status:
+        return File(merged, executable)
+    if (remainder := _without_insertions(now.data, was_there, new.data)) is not None:
+        return File(remainder, executable)
+    line = merged.count(b"\n", 0, max(merged.find(b"<<<<<<< now"), 0)) + 1
+    raise _Conflict(f"a later change touches the same lines (near line {line})")
+
+
+def _without_insertions(now: bytes, old: bytes, new: bytes) -> bytes | None:
+    """If the edit only added lines, and they are intact, their new neighbours do not matter."""
+    kept, added = now.splitlines(keepends=True), new.splitlines()
+    for change, _, _, start, end in SequenceMatcher(
+        None, old.splitlines(), added, False
+    ).get_opcodes():
+        if change == "equal":
+            continue
+        lines, size = [line.rstrip(b"\r\n") for line in kept], end - start
+        places = [n for n in range(len(lines)) if lines[n : n + size] == added[start:end]]
+        if change != "insert" or len(places) != 1:
+            return None
+        del kept[places[0] : places[0] + size]
+    return b"".join(kept)
+
+
+def without_residue(result: Harness, paths: list[str], earlier: Iterable[Harness]) -> Harness:
+    """Undoing out of order can leave an empty file, or a final line end that was never there."""
+    files, states = dict(result.files), list(earlier)
+    for path in filter(files.__contains__, paths):
+        for file in (state.files.get(path) for state in states):
+            if not file and not files[path].data:
+                del files[path]
+                break
+            if file and file.data.splitlines() == files[path].data.splitlines():
+                files[path] = File(file.data, files[path].executable)
+                break
+    return Harness(files, result.layout)

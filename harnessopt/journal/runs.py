@@ -35,7 +35,7 @@ class Candidate:
 
     @property
     def awaits_verdict(self) -> bool:
-        return self.stage in (None, "cap") and not self.landed and not self.declined
+        return self.stage in (None, "cap", "outage") and not self.landed and not self.declined
 
     @property
     def awaits_landing(self) -> bool:
@@ -61,6 +61,17 @@ class Run:
     @property
     def rounds(self) -> int:
         return len(self.candidates) + len(self.skipped)
+
+    @property
+    def needs_test(self) -> bool:
+        if self.incumbent == self.baseline or self.rolled_back:
+            return False
+        if not self.test or self.test["commit"] != self.incumbent or not self.test["conclusive"]:
+            return True
+        cut_short = self.test["tasks"] + self.test["unscored"] < self.test["available"]
+        return (
+            cut_short and not self.test["verified"] and self.test["caps"] != self.settings["caps"]
+        )
 
     def candidate(self, name: str) -> Candidate:
         return next(candidate for candidate in self.candidates if candidate.id == name)

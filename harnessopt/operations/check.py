@@ -54,7 +54,7 @@ def _file_warnings(project: Project, harness: Harness) -> Iterator[str]:
     if not harness.files:
         yield "the harness has no component files, such as system.md"
     if ignored := sorted({*component_files(project.root, project.layout)} - {*harness.files}):
-        yield f"ignored by git, so not part of the harness: {some(ignored)}"
+        yield f"ignored by git or in a submodule, so not part of the harness: {some(ignored)}"
     if unread := sorted({*harness.files} - {*project.runtime.reads(harness)}):
         yield f"the {project.runtime_name} runtime does not read {some(unread)}"
     for path in harness.paths("skills"):

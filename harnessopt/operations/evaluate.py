@@ -41,7 +41,7 @@ def evaluate(
 ) -> dict[str, Any]:
     project = Project(directory, suites=suites)
     tasks, run = _tasks_of(project, split), measuring.new_id("e")
-    arm = Arm(project.working_harness(), "" if cache else run)
+    arm = Arm(project.working_harness())
     project.runtime.load(arm.harness)
     models = measuring.models_for(project)
     caps, notes = measuring.with_default(
@@ -51,6 +51,7 @@ def evaluate(
         evaluator = measuring.make_evaluator(
             project, models, journal, run, caps, concurrency, trials
         )
+        evaluator.reuse = cache
         total = len(tasks) * evaluator.trials
         journal.append(
             run, "measuring", {"caps": caps.model_dump(), "rollouts": total, "notes": notes}
@@ -117,11 +118,12 @@ def compare(
         guards = project.suites.regression
         with measuring.ready(models):
             evaluator = measuring.make_evaluator(project, models, journal, run, caps, concurrency)
+            evaluator.reuse = cache
             total = 2 * (len(tasks) + len(guards)) * evaluator.trials
             journal.append(
                 run, "measuring", {"caps": caps.model_dump(), "rollouts": total, "notes": notes}
             )
-            arms = [Arm(harness, "" if cache else run) for harness in (before, after)]
+            arms = Arm(before), Arm(after)
             guarded = sealed.pairs_within_cap(evaluator, arms[0], arms[1], guards)
             pairs = sealed.pairs_within_cap(evaluator, arms[0], arms[1], tasks)
         opened = [task for task in tasks if task.split == "test"]

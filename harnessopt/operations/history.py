@@ -73,7 +73,12 @@ def _offer(run: Run) -> Candidate | None:
 
 def run_summary(project: Project, journal: Journal, run: Run) -> dict[str, Any]:
     spent, offer = read_spend(journal, run.id), _offer(run)
-    test = run.test and {k: v for k, v in run.test.items() if k not in ("fingerprints", "spent")}
+    test = run.test and {
+        k: v for k, v in run.test.items() if k not in ("fingerprints", "spent", "caps")
+    }
+    if test:  # an edit approved since then has not been tested
+        test["stale"] = test["commit"] != run.incumbent
+        test["verified"] &= not test["stale"]
     return {
         "run": run.id,
         "stopped": run.stopped,
@@ -85,6 +90,7 @@ def run_summary(project: Project, journal: Journal, run: Run) -> dict[str, Any]:
         "caps": run.settings["caps"],
         "baseline": run.baseline,
         "branch": None if run.settings["checked_out"] else run.settings["ref"].split("/", 2)[-1],
+        "uncommitted": run.settings["uncommitted"],
         "test": test,
         "rolled_back": run.rolled_back,
         "candidates": _described(project.require_repository(), run),
@@ -176,13 +182,13 @@ def approve(directory: Path, name: str | None = None, *, reject: bool = False) -
         run, candidate = known[name]
         if candidate.landed:
             raise HarnessoptError(
-                f"{name} is already committed; `harnessopt revert {name}` undoes it"
+                f"{name} was already committed; `revert --to {name}` returns to it"
             )
         result = {"id": name, "resumable": run is runs[-1] and run.stopped == "review"}
         if reject:
             journal.append(run.id, "declined", {"id": name})
             return {**result, "commit": None}
-        if candidate.verdict == "rejected" or candidate.stage is None:
+        if candidate.verdict == "rejected" or candidate.stage != "gate":
             raise HarnessoptError(f"{name} cannot be approved: {candidate.reason}")
         branch = Branch(repository, journal, run.settings["ref"])
         commit = land(branch, candidate, read_spend(journal, run.id).cost, approved=True)

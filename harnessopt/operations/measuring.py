@@ -1,5 +1,6 @@
 """What every command that calls a model sets up: clients, caps and an evaluator."""
 
+import os
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -58,7 +59,9 @@ def model_identity(project: Project, *, any_local_port: bool = False) -> str:
     parts: list[Any] = [project.runtime_name]
     for role in _scoring_roles(project):
         settings = settings_for(project.config, role)
-        base = settings.api_base or ""
+        provider = settings.name.split("/")[0].upper() if "/" in settings.name else "OPENAI"
+        redirected = (os.environ.get(f"{provider}_{name}") for name in ("BASE_URL", "API_BASE"))
+        base = settings.api_base or next(filter(None, redirected), "")
         parts += [_LOCAL_PORT.sub("local", base) if any_local_port else base]
         parts += [
             settings.name,

@@ -19,6 +19,7 @@ from harnessopt.harness.snapshot import Harness, component_files, read_folder
 from harnessopt.journal.store import Event, Journal
 from harnessopt.runtimes.base import Runtime
 from harnessopt.runtimes.native import Native
+from harnessopt.suites.custom import named_files
 from harnessopt.suites.suite import Suites, load_suites
 
 Watcher = Callable[[Event], None]
@@ -43,13 +44,18 @@ class Project:
         self.config = load_config(self.root)
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
-        protected += [self.root / s.scorer.python.split(":")[0] for s in listed if s.scorer.python]
+        protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]
         if suites:
             chosen = [self._suite_at(path, listed) for path in suites]
             self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
         self.runtime_name = runtime or self.config.runtime
         self.suites = load_suites(self.config, self.root) if measuring else Suites([], [], [], [])
         self.layout = Layout.of(self.config, self.root, protected + self.suites.files)
+        if not measuring and self.repository and self.journal_path.exists():
+            with self.journal() as journal:  # a scorer's helpers are known only from running it
+                for started in journal.events("started")[-1:]:
+                    protected += [self.root / path for path in started.data["protected"]]
+            self.layout = self.repository.layout = Layout.of(self.config, self.root, protected)
 
     def _suite_at(self, path: Path, listed: list[SuiteConfig]) -> SuiteConfig:
         """A listed suite keeps its settings, and another file borrows the first suite's."""

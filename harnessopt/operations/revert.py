@@ -7,7 +7,7 @@ from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.repository import Repository, differing
 from harnessopt.harness.snapshot import Harness
-from harnessopt.harness.undo import Landed, landed_edits, undo
+from harnessopt.harness.undo import Landed, landed_edits, undo, without_residue
 from harnessopt.journal.runs import Run, read_runs
 from harnessopt.operations.history import check_component, resolve
 from harnessopt.operations.project import Project
@@ -24,6 +24,8 @@ def revert(
     check_component(component)
     if revision and to:
         raise InputError("give either REV, to undo it, or --to REV, to go back to it")
+    if revision in ("baseline", "verified"):
+        raise InputError(f"to go back to that state, use `revert --to {revision}`")
     project = Project(directory, measuring=False)
     repository = project.require_repository()
     with project.exclusive_journal() as journal:
@@ -46,6 +48,13 @@ def revert(
             result, trailers, names = _undo_all(
                 repository, current, chosen, component, bool(revision)
             )
+            gone = (
+                e
+                for e in edits
+                if chosen and e.run == chosen[0].run and e.in_force != {*e.components}
+            )
+            earlier = (repository.harness(repository.resolve(f"{edit.commit}^")) for edit in gone)
+            result = without_residue(result, result.changed_from(current), earlier)
             subject = f"Revert {', '.join(names)}" + (f" in {component}" if component else "")
         changed, commit = result.changed_from(current), None
         if changed:
@@ -70,7 +79,8 @@ def _ref(repository: Repository, runs: list[Run], named: str | None) -> str:
     """The current branch, unless the run in question was sent to another and is only there."""
     owners = [run for run in runs if named in (run.id, *(one.id for one in run.candidates))]
     run = next(reversed(owners or (runs if named in (None, "baseline", "verified") else [])), None)
-    if run and not run.settings["checked_out"] and repository.resolve(run.settings["ref"]):
+    elsewhere = run and not run.settings["checked_out"] and run.incumbent != run.baseline
+    if run and elsewhere and repository.resolve(run.settings["ref"]):
         here = landed_edits(repository, repository.resolve("HEAD"))
         if all(edit.run != run.id for edit in here):
             return str(run.settings["ref"])
@@ -89,12 +99,12 @@ def _restore(
     wanted = repository.harness(target).files
     files = {path: file for path, file in current.files.items() if path not in paths}
     files |= {path: wanted[path] for path in paths if path in wanted}
-    then = {edit.commit: edit.in_force for edit in landed_edits(repository, target)}
+    then = {edit.name: edit.in_force for edit in landed_edits(repository, target)}
     trailers = [
-        ("Reverts" if name in edit.in_force else "Restores", f"{edit.commit} {name}")
+        ("Reverts" if name in edit.in_force else "Restores", f"{edit.name} {name}")
         for edit in edits
         for name in current.layout.components_of(paths)
-        if (name in edit.in_force) != (name in then.get(edit.commit, ()))
+        if (name in edit.in_force) != (name in then.get(edit.name, ()))
     ]
     return Harness(files, current.layout), trailers
 
@@ -148,7 +158,7 @@ def _undo_all(
         after = repository.harness(edit.commit)
         paths = [p for p in after.changed_from(before) if current.layout.component_of(p) in parts]
         result = undo(result, before, after, paths, edit.candidate)
-        trailers += [("Reverts", f"{edit.commit} {part}") for part in parts if edit.run]
+        trailers += [("Reverts", f"{edit.name} {part}") for part in parts if edit.run]
         names.append(edit.candidate)
         if not every and result.changed_from(current):
             break

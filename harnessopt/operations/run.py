@@ -67,10 +67,13 @@ def build_proposers(project: Project, sandbox: str) -> list[Proposer]:
     hidden = [*project.suites.files, project.root / CONFIG_NAME, project.root / ".git"]
     hidden += [project.journal_path.parent]
     hidden += [project.repository.common_dir] if project.repository else []
+    top = project.repository.top if project.repository else project.root
     read = tuple(Path(os.path.abspath(project.root / os.path.expanduser(p))) for p in granted.read)
     env = {name: os.environ[name] for name in granted.env if name in os.environ}
     return [
-        Command(one.command, confined, Grants(read, tuple(hidden), env, Limits(one.timeout)))
+        Command(
+            one.command, confined, Grants(read, tuple(hidden), (top,), env, Limits(one.timeout))
+        )
         if one.command and confined
         else find("proposer", one.type, PROPOSERS)()
         for one in listed
@@ -123,12 +126,13 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
                 identity=current.settings["cache"],
             )
             branch = Branch(repository, journal, current.settings["ref"])
-            _carry_out(Context(current, project.config, evaluator, branch), proposers)
-            return run_summary(project, journal, current)
+            failure = _carry_out(Context(current, project.config, evaluator, branch), proposers)
+            return run_summary(project, journal, current) | failure
 
 
-def _carry_out(context: Context, proposers: list[Proposer]) -> None:
-    run, evaluator, budget = context.run, context.evaluator, context.budget
+def _carry_out(context: Context, proposers: list[Proposer]) -> dict[str, str]:
+    """Returns the error, if one stopped the run."""
+    run, evaluator, budget, failure = context.run, context.evaluator, context.budget, {}
     try:
         agent, caps = evaluator.runtime.load(context.incumbent), Caps(**run.settings["caps"])
         plan = make_plan(
@@ -138,13 +142,12 @@ def _carry_out(context: Context, proposers: list[Proposer]) -> None:
         stopped = optimize(context, proposers)
     except KeyboardInterrupt:
         budget.stopping.set()
-        context.branch.settle()
         stopped = "interrupted"
     except HarnessoptError as error:
-        context.record("stopped", stopped="interrupted", minutes=budget.spent.minutes)
-        error.args = (f"{error}\nNothing is lost: `harnessopt run --resume` continues.",)
-        raise
+        stopped = "interrupted"
+        failure["error"] = f"{error}\nNothing is lost: `harnessopt run --resume` continues."
     context.record("stopped", stopped=stopped, minutes=budget.spent.minutes)
+    return failure
 
 
 def _unfinished(last: Run | None, resume: bool) -> list[str]:
@@ -163,7 +166,7 @@ def _identity(project: Project) -> dict[str, str]:
         "the model settings": measuring.model_identity(project, any_local_port=True),
         "the tasks": digest(sorted(tasks)),
         "the scorers": digest([suite.scoring for suite in suites.each]),
-        "the component paths": digest(project.layout.paths),
+        "the component paths": digest(config.components),
         "trials or alpha": digest(config.trials, config.alpha),
     }
 
@@ -195,17 +198,21 @@ def _start(
         notes.append(
             f"Committed uncommitted harness files as the baseline {baseline[:10]}: {listed}"
         )
+    if repository.resolve(staged := f"refs/harnessopt/{name}/staged"):
+        notes.append(f"What you had staged differed from the files. It is kept at {staged}.")
     caps, said = measuring.with_default(project.config.budget.overridden_by(options.caps), models)
     settings = {
         "baseline": baseline,
         "ref": ref,
         "checked_out": branch.checked_out,
+        "uncommitted": committed,
         "seed": options.seed or 0,
         "rounds": DEFAULT_ROUNDS if options.rounds is None else options.rounds,
         "review": bool(options.review),
         "caps": caps.model_dump(),
         "configured_caps": project.config.budget.model_dump(),
         "identity": _identity(project),
+        "protected": sorted(project.layout.protected),
         "cache": measuring.cache_identity(project),
         "notes": notes + said,
     }
@@ -230,9 +237,8 @@ def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) 
     )
     rounds = was["rounds"] if options.rounds is None else options.rounds
     finished = last.stopped == last.searched is not None
-    untested = last.incumbent != last.baseline and (last.test or {}).get("commit") != last.incumbent
     if last.rolled_back or (
-        finished and not untested and (caps, rounds) == (was["caps"], was["rounds"])
+        finished and not last.needs_test and (caps, rounds) == (was["caps"], was["rounds"])
     ):
         text = f"Run {last.id} is finished." + " To search on, raise --rounds or a cap." * (
             not last.rolled_back

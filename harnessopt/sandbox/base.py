@@ -37,6 +37,7 @@ class Sandbox(Protocol):
 class Grants:
     read: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()  # unreadable even inside a readable folder
+    private: tuple[Path, ...] = ()  # unreadable unless granted, though under a system folder
     env: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
 
@@ -49,10 +50,12 @@ def run_sandboxed(
     stopping: threading.Event | None = None,
 ) -> Finished:
     """Run by `sh -c` in `folder`, with a scratch home and none of our environment."""
-    system = [*_SYSTEM, *(f"/etc/{name}" for name in _SYSTEM_SETTINGS), sys.prefix, sys.base_prefix]
+    system = map(Path, (*_SYSTEM, *(f"/etc/{name}" for name in _SYSTEM_SETTINGS)))
     hidden = [path.resolve() for path in (*grants.hidden, _BUNDLED_SUITES)]
-    wanted = dict.fromkeys([*map(Path, system), *grants.read])
-    readable = [part for path in wanted for part in _without(path, hidden)]
+    private = [path.resolve() for path in grants.private if path.parent != path]
+    granted = dict.fromkeys([Path(sys.prefix), Path(sys.base_prefix), *grants.read])
+    readable = [part for path in system for part in _without(path, hidden + private)]
+    readable += [part for path in granted for part in _without(path, hidden)]
     search = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
     with tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True) as home:
         env = {

@@ -20,7 +20,7 @@ def scope_fault(edit: Edit, edited: Harness, ignored: Sequence[str]) -> str:
         if not edited.layout.component_of(path):
             return f"{path} is outside the components"
         if path in ignored:
-            return f"{path} is ignored by git"
+            return f"{path} is ignored by git, or in a submodule"
     for path in edited.files:
         if any(str(folder) in edited.files for folder in PurePosixPath(path).parents):
             return f"{path} lies under a file"

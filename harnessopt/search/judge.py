@@ -37,16 +37,18 @@ def judge(context: Context, candidate: Candidate) -> Verdict:
         context.config.alpha,
         context.seed("gate", candidate.round),
     )
-    promising = verdict.outcome == "inconclusive" and verdict.stage == "gate"
-    # An edit that may be offered for approval must pass the regression suites too.
-    if verdict.outcome == "accepted" or (promising and _too_few(context)):
+    # An inconclusive edit may be offered for approval, so it faces the regression suites too.
+    if verdict.outcome != "rejected" and verdict.stage == "gate":
         return _veto(context, before, after) or verdict
     return verdict
 
 
-def _too_few(context: Context) -> bool:
-    tasks = len(context.suites.split("validation"))
-    return stats.smallest_visible_gain(tasks, context.config.alpha) is None
+def outage(context: Context, candidate: Candidate) -> str | None:
+    """The error, if even the incumbent can no longer be scored: then the edit is not at fault."""
+    tasks = [rollout.task for rollout in observe(context)[:2]]
+    arm = Arm(context.incumbent, f"{context.run.id}/{candidate.id}/{context.budget.spent.calls}")
+    errors = [one.error for ((one,),) in context.evaluator.rollouts([arm], tasks, trials=1)]
+    return errors[0] if errors and all(errors) else None
 
 
 def _fault(context: Context, candidate: Candidate, harness: Harness) -> str | None:

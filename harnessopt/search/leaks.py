@@ -28,17 +28,15 @@ class Haystack:
             return f" {text} " in self._text
         return text in self._text  # a script without spaces
 
-    def quotes(self, phrase: Sequence[str]) -> bool:
-        """Holds it, and not by chance: any prompt might hold `yes` or `cancel`."""
+    def quotes(self, phrase: Sequence[str], answers: Sequence[str] = ()) -> bool:
+        """Holds it, and not by chance: any prompt might hold `cancel` or `I don't know`."""
         text = "".join(phrase)
-        coded = len(text) >= 3 and any(map(str.isdigit, text)) and any(map(str.isalpha, text))
-        telling = (
-            len(phrase) >= 3
-            or len(text.encode()) >= 12
-            or coded
-            or (text.isdigit() and len(text) >= 5)
-        )
-        return self.holds(phrase) if telling else bool(phrase) and tuple(phrase) in self._wholes
+        size, digits = len(text.encode()), sum(map(str.isdigit, text))
+        coded = digits >= 5 or (digits and size >= 3 and (digits < size or len(phrase) > 2))
+        telling = coded or len(phrase) >= 5 or size >= (14 if len(phrase) > 1 else 16)
+        if telling or (len(phrase) >= 3 and any(self.holds(words(one)) for one in answers)):
+            return self.holds(phrase)
+        return bool(phrase) and tuple(phrase) in self._wholes
 
 
 def _lines(harness: Harness, path: str) -> list[str]:
@@ -49,6 +47,9 @@ def _lines(harness: Harness, path: str) -> list[str]:
 
 
 def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, list) and all(isinstance(one, dict) and "content" in one for one in value):
+        # A conversation is one task, and is compared as a whole.
+        yield "\n".join(as_text(m["content"]) for m in value if m.get("role") != "system")
     if isinstance(value, dict | list):
         for child in value.values() if isinstance(value, dict) else value:
             yield from _strings(child)
@@ -89,11 +90,14 @@ class LeakCheck:
         for path in candidate.changed_from(parent):
             added = Haystack(added_text(candidate, parent, [path]))
             for task in self._held_out:
-                for text in (task.text, *targets(task)):
+                for text, answers in (
+                    (task.text, targets(task)),
+                    *((t, []) for t in targets(task)),
+                ):
                     tokens = words(text)
                     for start in range(max(len(tokens) - _PASSAGE, 0) + 1):
                         phrase = tokens[start : start + _PASSAGE]
-                        if added.quotes(phrase) and not (
+                        if added.quotes(phrase, answers) and not (
                             known.holds(phrase) or self._in_train.holds(phrase)
                         ):
                             return f"leak: {path} quotes a held-out task"

@@ -1,9 +1,9 @@
 """The loop: observe, propose, screen, gate, record."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from harnessopt.core.errors import CapReached, Edited
+from harnessopt.core.errors import CapReached, Edited, HarnessoptError
 from harnessopt.core.nouns import Verdict
 from harnessopt.journal.runs import Candidate
 from harnessopt.models.meter import Meter
@@ -11,7 +11,7 @@ from harnessopt.propose.base import ProposalFailed, Proposer
 from harnessopt.search import sealed
 from harnessopt.search.candidates import land, register
 from harnessopt.search.context import Context
-from harnessopt.search.judge import judge
+from harnessopt.search.judge import judge, outage
 from harnessopt.search.observe import gather_evidence
 
 
@@ -79,10 +79,15 @@ def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
 
 
 def _decide(context: Context, candidate: Candidate) -> None:
+    def record(verdict: Verdict) -> None:
+        context.record("judged", id=candidate.id, **asdict(verdict))
+
     try:
         verdict = judge(context, candidate)
+        if verdict.stage == "unscored" and (error := outage(context, candidate)):
+            record(replace(verdict, stage="outage"))
+            raise HarnessoptError(f"rollouts can no longer be scored: {error}")
     except CapReached:
-        verdict = Verdict("inconclusive", "cap", "the cap was reached before a verdict")
-        context.record("judged", id=candidate.id, **asdict(verdict))
+        record(Verdict("inconclusive", "cap", "the cap was reached before a verdict"))
         raise
-    context.record("judged", id=candidate.id, **asdict(verdict))
+    record(verdict)

@@ -62,20 +62,21 @@ def fingerprints(tasks: Sequence[Task]) -> list[str]:
 def earlier_looks(journal: Journal, tasks: Sequence[Task]) -> int:
     """How many journalled comparisons have used any of these test tasks."""
     now = set(fingerprints(tasks))
+    looks = (event.data for event in journal.events("tested", "looked"))
+    # One that an outage spoiled could verify nothing, so it used up no chance.
     return sum(
-        not now.isdisjoint(e.data["fingerprints"]) for e in journal.events("tested", "looked")
+        look.get("conclusive", True) and not now.isdisjoint(look["fingerprints"]) for look in looks
     )
 
 
 def verify(context: Context) -> None:
     run, tasks = context.run, context.shuffled("test")
-    if run.incumbent == run.baseline or run.rolled_back or not tasks:
-        return
-    if not run.test or run.test["commit"] != run.incumbent:
+    if run.needs_test and tasks:
         context.branch.require_unchanged(run.incumbent)
         _open(context, tasks)
-    if run.test and run.test["commit"] == run.incumbent and run.test["gain"] < -stats.TIE:
-        _roll_back(context, run.test["before"], run.test["after"])
+    test = None if run.needs_test or run.rolled_back else run.test
+    if test and test["gain"] < -stats.TIE:
+        _roll_back(context, test["before"], test["after"])
 
 
 def _open(context: Context, tasks: list[Task]) -> None:
@@ -88,12 +89,14 @@ def _open(context: Context, tasks: list[Task]) -> None:
         context.record("note", text="No test task could be scored, so the result is unverified.")
         return
     looks = earlier_looks(context.journal, tasks)
-    threshold = THRESHOLD / 2**looks
+    threshold, conclusive = THRESHOLD / 2**looks, not stats.too_many_unscored(pairs)
     p = stats.p_value(stats.differences(pairs) + stats.dropped_out(pairs))
     context.record(
         "tested",
         **asdict(effect),
-        verified=p <= threshold and not stats.too_many_unscored(pairs),
+        verified=p <= threshold and conclusive,
+        conclusive=conclusive,
+        caps=run.settings["caps"],
         p=p,
         threshold=threshold,
         reused=looks > 0,
@@ -108,7 +111,7 @@ def _roll_back(context: Context, before: float, after: float) -> None:
     run = context.run
     context.branch.require_unchanged(run.incumbent)
     landed = [candidate for candidate in run.candidates if candidate.landed]
-    undone = [("Reverts", f"{one.commit} {part}") for one in landed for part in one.components]
+    undone = [("Reverts", f"{run.id}/{one.id} {part}") for one in landed for part in one.components]
     why = f"The sealed test scored {after:.1%}, against {before:.1%} at the start."
     text = message(f"Roll back run {run.id}", why, [("Run", run.id), *undone])
     context.branch.advance(

@@ -11,6 +11,7 @@ import sys
 import threading
 import types
 from collections.abc import Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -86,12 +87,23 @@ class PythonScorer(CustomScorer):
         self._one_at_a_time = threading.Lock()  # users' code is seldom written for threads
 
     def score(self, task: Task, output: str, meter: Meter) -> Score:
-        try:
-            with self._one_at_a_time:
-                result = self._function(output, json.loads(json.dumps(task.as_dict())))
-        except (Exception, SystemExit) as error:
-            raise Unscored(f"{_place(error, self._path)}: the scorer raised {error!r}") from None
-        return to_score(result)
+        result: Future[Any] = Future()
+
+        def call() -> None:
+            try:
+                result.set_result(self._function(output, json.loads(json.dumps(task.as_dict()))))
+            except BaseException as error:
+                place = _place(error, self._path)
+                result.set_exception(Unscored(f"{place}: the scorer raised {error!r}"))
+
+        with self._one_at_a_time:
+            seconds = min(self.config.timeout, meter.budget.seconds_left())
+            threading.Thread(target=call, daemon=True).start()  # so that we can stop waiting
+            try:
+                return to_score(result.result(seconds))
+            except TimeoutError:
+                meter.budget.seconds_left()  # raises if it was the cap that ran out
+                raise Unscored(f"{self._path}: the scorer took over {seconds:g} seconds") from None
 
 
 def _is_own(file: str, folder: Path) -> bool:
@@ -109,16 +121,23 @@ def _place(error: BaseException, path: Path) -> str:
     return f"{path}:{line}" if line else str(path)
 
 
+def named_files(config: ScorerConfig, root: Path) -> list[Path]:
+    """The user's files that a scorer's settings name. Nothing is run to find them."""
+    try:
+        parts = (
+            [config.python.split(":")[0]] if config.python else shlex.split(config.command or "")
+        )
+    except ValueError:  # the shell will say what is wrong
+        parts = []
+    named = [(root / part).resolve() for part in parts if os.path.isfile(root / part)]
+    installed = ("/usr/bin", "/usr/local/bin", "/bin", os.path.join(sys.base_prefix, "bin"))
+    return [path for path in named if str(path.parent) not in installed]
+
+
 class CommandScorer(CustomScorer):
     def __init__(self, config: ScorerConfig, root: Path, tasks: Sequence[Task]) -> None:
         super().__init__(config, root, tasks)
-        try:
-            parts = shlex.split(config.command or "")
-        except ValueError:  # the shell will say what is wrong
-            parts = []
-        named = [(root / part).resolve() for part in parts if os.path.isfile(root / part)]
-        installed = ("/usr/bin", "/usr/local/bin", "/bin", os.path.join(sys.base_prefix, "bin"))
-        self.files = [path for path in named if str(path.parent) not in installed]
+        self.files = named_files(config, root)
 
     def score(self, task: Task, output: str, meter: Meter) -> Score:
         finished = run_process(

@@ -1,7 +1,6 @@
 """The scorers that compare an output with its target."""
 
 import json
-import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,8 @@ from harnessopt.models.meter import Meter
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NUMBER = re.compile(
-    r"(?<![\w.])[-\u2212]?[$€£]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?"
+    r"(?<![A-Za-z\d_^])(?<!\^[{-])[-\u2212]?[$€£]?"  # not part of a name, nor a unit's power
+    r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+|/0*[1-9]\d*)?"
 )
 
 
@@ -100,12 +100,15 @@ class Regex(TargetScorer):
 
 
 def last_number(text: str) -> float | None:
-    found = _numbers(text)
-    return float(re.sub("[,$€£]", "", found[-1]).replace("\u2212", "-")) if found else None
+    if not (found := _numbers(text)):
+        return None
+    top, _, bottom = re.sub("[,$€£]", "", found[-1]).replace("\u2212", "-").partition("/")
+    return float(top) / float(bottom or 1)
 
 
 def _numbers(text: str) -> list[str]:
-    return _NUMBER.findall(text.translate(_FULL_WIDTH))
+    plain = text.translate(_FULL_WIDTH).replace("{,}", ",")
+    return _NUMBER.findall(re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", plain))
 
 
 class Numeric(TargetScorer):
@@ -117,7 +120,7 @@ class Numeric(TargetScorer):
             raise ValueError(f"the target '{one_line(target, 60)}' holds no number")
         if not re.search(r"[^\W\d_eE]", target) and len(_numbers(target)) > 1:
             raise ValueError(f"the target '{target}' is ambiguous; write it like 1234.5")
-        return got is not None and math.isclose(got, wanted, abs_tol=self.config.tolerance)
+        return got is not None and abs(got - wanted) <= self.config.tolerance
 
 
 def _spelling(label: str) -> str:
@@ -135,10 +138,17 @@ class Choice(TargetScorer):
         choices = config.choices or [target for task in tasks for target in targets(task)]
         self._choices = set(map(_spelling, choices))
         self._longest = max(map(len, self._choices), default=0)
+        # Where only symbols tell choices apart, as with C++ and C#, they are matched as written.
+        written = sorted({choice.casefold() for choice in choices}, key=len, reverse=True)
+        listed = "|".join(map(re.escape, written))
+        symbolic = len(written) > len(self._choices)
+        self._written = re.compile(rf"(?<!\w)(?:{listed})(?!\w)") if symbolic else None
 
     def matches(self, target: str, output: str) -> bool:
         if _spelling(target) not in self._choices:
             raise ValueError(f"the target '{one_line(target, 60)}' is not among the choices")
+        if self._written:
+            return set(self._written.findall(output.casefold())) == {target.casefold()}
         if _spelling(output) in self._choices:
             return _spelling(output) == _spelling(target)
         stated = re.split(r"(?i)\banswer\b\W{0,3}(?:is\b|:)", output)[-1]
