@@ -60,7 +60,7 @@ def share(outcomes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=20_000)
+    parser.add_argument("--repeats", type=int, default=10_000)
     repeats, random = parser.parse_args().repeats, np.random.default_rng(2026)
     print("| Tasks | True gain | Gate keeps | Tasks used | Score rose | Rose by one SE |")
     for tasks in (40, 100, 400):

@@ -21,6 +21,11 @@ class Response:
     headers: dict = field(default_factory=dict)
 
 
+def text_of(message):
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 def system_of(request):
     first = request["messages"][0]
     return first["content"] if first["role"] == "system" else ""
@@ -65,7 +70,7 @@ class Server(ThreadingHTTPServer):
         response = self.script(request)
         response = response if isinstance(response, Response) else Response(response)
         # The dearest that an honest provider could bill: a token a byte, and a full reply.
-        tokens_in = sum(len(message["content"].encode()) for message in request["messages"])
+        tokens_in = sum(len(text_of(message).encode()) for message in request["messages"])
         tokens_out = request.get("max_tokens") or request["max_completion_tokens"]
         with self.lock:
             self.in_flight -= 1
@@ -85,6 +90,17 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         response, body = self.server.answer({**request, "key": self.headers["Authorization"]})
+        if self.path.endswith("/messages") and "choices" in body:  # Anthropic's protocol
+            used = body["usage"]
+            body = {
+                "content": [{"type": "text", "text": response.content}],
+                "stop_reason": "end_turn",
+                "model": request["model"],
+                "usage": {
+                    "input_tokens": used["prompt_tokens"],
+                    "output_tokens": used["completion_tokens"],
+                },
+            }
         data = json.dumps(body).encode()
         with contextlib.suppress(ConnectionError):
             self.send_response(response.status)

@@ -109,3 +109,18 @@ def test_an_output_limit_is_always_sent(ws):
     ws.configure(model={"max_tokens": None})
     ws("eval", "--split", "train")
     assert {request["max_tokens"] for request in ws.server.requests} == {2048}
+
+
+def test_another_providers_protocol_is_retried_priced_and_bounded(ws, monkeypatch):
+    monkeypatch.setenv("MADE_UP", "made-up")
+    statuses = itertools.cycle([429, 529, 200])
+    ws.server.script = lambda r: Response("APPLES", next(statuses))
+    base = ws.server.url.removesuffix("/v1")
+    ws.configure(
+        model={"name": "anthropic/claude-sonnet-4-6", "api_base": base, "api_key_env": "MADE_UP"}
+    )
+    result = ws("eval", "--split", "train", "--concurrency", 1)
+    assert (result["score"], result["errors"], result["calls"]) == (0.25, 0, 48)
+    assert result["calls"] == len(ws.server.requests)
+    assert result["cost"] == pytest.approx(ws.server.spent)
+    assert {request["max_tokens"] for request in ws.server.requests} == {16}

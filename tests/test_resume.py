@@ -1,13 +1,15 @@
 """Stopping at a bad moment, and carrying on."""
 
+import contextlib
 import json
 import signal
 import sqlite3
 import threading
 from collections import Counter
 
+import psutil
 import pytest
-from conftest import editor, make_tasks, wait_for
+from conftest import editor, ended, make_tasks, wait_for
 from scripted import Response, Server, by_rules, question_of
 
 from harnessopt.harness.repository import Repository
@@ -160,3 +162,20 @@ def test_ctrl_c_waits_for_a_commit_in_progress(ws):
     process.communicate(timeout=60)
     assert process.returncode == 130
     assert "know-all" in ws.read("system.md") and ws.git("status", "-suno") == ""
+
+
+def test_ctrl_c_stops_a_proposers_children(ws):
+    ws.configure(proposers=[{"command": "sleep 600 & wait"}])
+    process = ws.start("run")
+    owner, sleepers = psutil.Process(process.pid), []
+
+    def found():
+        with contextlib.suppress(psutil.Error):
+            sleepers.extend(one for one in owner.children(recursive=True) if one.name() == "sleep")
+        return sleepers
+
+    wait_for(found)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert process.returncode == 130
+    wait_for(lambda: ended(sleepers[0].pid), 10)

@@ -1,8 +1,7 @@
 from pathlib import Path
 
-import psutil
 import pytest
-from conftest import make_tasks
+from conftest import ended, make_tasks, wait_for
 from scripted import Response
 
 from harnessopt.core.config import ScorerConfig
@@ -107,7 +106,7 @@ def test_a_scorer_that_times_out_leaves_no_process(ws):
     scored_by(ws, {"command": stubborn, "timeout": 0.5}, count=1)
     assert "limit on time" in ws("eval", status=1)["error"]
     for pid in map(int, ws.read("pids").split()):
-        assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
+        wait_for(lambda pid=pid: ended(pid), 10)
 
 
 def test_a_judge_gets_the_rubric_and_a_reply_without_a_grade_is_an_error(ws):

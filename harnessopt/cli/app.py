@@ -33,27 +33,33 @@ def _finite(value: float | None) -> float | None:
     return value
 
 
-Dir = Annotated[Path, Argument(metavar="[DIR]", help="The harness directory.", show_default=False)]
+Dir = Annotated[Path, Argument(metavar="DIR", help="The harness directory.", show_default=False)]
 InDir = Annotated[
     Path, Option("-C", metavar="DIR", help="The harness directory.", show_default=False)
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Rev = Annotated[str | None, Argument(metavar="[REV]", help="A candidate, a run or a git revision.")]
+Rev = Annotated[str | None, Argument(metavar="REV", help="A candidate, a run or a git revision.")]
 Component = Annotated[str | None, Option(metavar="NAME", help="Only this component.")]
 Suites = Annotated[list[Path] | None, Option("--suite", help="Use this suite instead. Repeatable.")]
-Concurrency = Annotated[int | None, Option(min=1, max=1024, help="Rollouts in flight (default 8).")]
+Concurrency = Annotated[
+    int | None, Option(min=1, metavar="N", max=1024, help="Rollouts in flight (default 8).")
+]
 NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier rollout.")]
 MaxCost = Annotated[
-    float | None, Option(min=0, callback=_finite, help="US dollars.", rich_help_panel=CAPS)
+    float | None,
+    Option(min=0, metavar="USD", callback=_finite, help="US dollars.", rich_help_panel=CAPS),
 ]
 MaxCalls = Annotated[
-    int | None, Option(min=0, help="Model calls, retries included.", rich_help_panel=CAPS)
+    int | None,
+    Option(min=0, metavar="N", help="Model calls, retries included.", rich_help_panel=CAPS),
 ]
 MaxRollouts = Annotated[
-    int | None, Option(min=0, help="Rollouts, the test's included.", rich_help_panel=CAPS)
+    int | None,
+    Option(min=0, metavar="N", help="Rollouts, the test's included.", rich_help_panel=CAPS),
 ]
 MaxMinutes = Annotated[
-    float | None, Option(min=0, callback=_finite, help="Wall-clock time.", rich_help_panel=CAPS)
+    float | None,
+    Option(min=0, metavar="N", callback=_finite, help="Wall-clock time.", rich_help_panel=CAPS),
 ]
 
 
@@ -83,13 +89,17 @@ def _options(
 @app.command(rich_help_panel=DAILY)
 def run(
     directory: Dir = HERE,
-    rounds: Annotated[int | None, Option(min=0, help="Edits to try (default 8).")] = None,
+    rounds: Annotated[
+        int | None, Option(min=0, metavar="N", help="Edits to try (default 8).")
+    ] = None,
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     max_rollouts: MaxRollouts = None,
     max_minutes: MaxMinutes = None,
     concurrency: Concurrency = None,
-    seed: Annotated[int | None, Option(help="Sets the order of tasks (default 0).")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Sets the order of tasks (default 0).")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the last run.")] = False,
     review: Annotated[
         bool | None, Option("--review/--no-review", help="Stop at each accepted edit, for approve.")
@@ -166,7 +176,9 @@ def evaluate(
     directory: Dir = HERE,
     suites: Suites = None,
     split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "all",
-    trials: Annotated[int | None, Option(min=1, max=1000, help="Rollouts per task.")] = None,
+    trials: Annotated[
+        int | None, Option(min=1, metavar="N", max=1000, help="Rollouts per task.")
+    ] = None,
     concurrency: Concurrency = None,
     no_cache: NoCache = False,
     max_cost: MaxCost = None,
@@ -243,7 +255,7 @@ def log(directory: InDir = HERE, as_json: Json = False) -> None:
 @app.command(rich_help_panel=REVIEW)
 def approve(
     candidate: Annotated[
-        str | None, Argument(metavar="[ID]", help="Default: the one on offer.")
+        str | None, Argument(metavar="ID", help="Default: the one on offer.")
     ] = None,
     directory: InDir = HERE,
     reject: Annotated[bool, Option("--reject", help="Turn it down instead.")] = False,
@@ -264,7 +276,7 @@ def approve(
 @app.command(rich_help_panel=REVIEW)
 def compare(
     a: Annotated[str, Argument(metavar="A", help="A candidate or a git revision.")],
-    b: Annotated[str | None, Argument(metavar="[B]", help="Default: the work tree.")] = None,
+    b: Annotated[str | None, Argument(metavar="B", help="Default: the work tree.")] = None,
     directory: InDir = HERE,
     split: Annotated[
         str | None, Option(metavar="NAME", help="Default: train and validation.")

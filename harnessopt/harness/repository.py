@@ -106,7 +106,7 @@ class Repository:
             if (row[0] == "S" or row[0].islower()) and self.layout.component_of(row[2:]):
                 raise InputError(
                     f"{self.root / row[2:]}: git is not watching this file (sparse checkout, "
-                    "skip-worktree or assume-unchanged). Undo that, or leave it out of components:"
+                    "skip-worktree or assume-unchanged). Undo that, or unlist it in harness.yaml."
                 )
         texts = [p for p in self.working_harness().files if p.endswith((".md", ".jsonl", ".yaml"))]
         fields = self.text("check-attr", "-z", "--stdin", "filter", stdin=_listed(texts)).split(
@@ -115,8 +115,8 @@ class Repository:
         for path, name in zip(fields[::3], fields[2::3], strict=False):
             if name not in ("unspecified", "unset"):
                 raise InputError(
-                    f"{self.root / path}: git stores it through the '{name}' filter, so its commits "
-                    "could not be measured. Exempt it in .gitattributes."
+                    f"{self.root / path}: git stores it through the filter {name}, so its "
+                    "commits could not be measured. Exempt it in .gitattributes."
                 )
 
     def entries(self, commit: str | None) -> Entries:
