@@ -21,10 +21,9 @@ T = TypeVar("T")
 MAX_TASKS = 400
 _TWINS = 2000
 _LOOK_EVERY = 10
-# By a share t of the tasks, alpha * t**_SPENDING is used up. A sum is hopeless below a z-score
-# that rises in a line between the two given. benchmarks/gate.py shows what these achieve.
-_SPENDING = 1.1
-_HOPELESS_AT_START, _HOPELESS_AT_END = -1.4, 1.3
+# A sum is hopeless below a z-score that rises in a line between these two. They trade power
+# for rollouts, and cannot affect the error rate. benchmarks/gate.py measures all three.
+_HOPELESS_AT_START, _HOPELESS_AT_END = -1.4, 1.5
 
 
 def gate(
@@ -44,7 +43,7 @@ def gate(
         sums += signs @ gains
         squares += float(gains @ gains)
 
-        allowed = int(alpha * share**_SPENDING * _TWINS) - accepted
+        allowed = int(alpha * share * _TWINS) - accepted
         ranked = np.sort(sums[running])[::-1]
         bar = max(ranked[allowed] if allowed < len(ranked) else 0, 0) + TIE
         # It must lead even if every task that it left unscored had been a failure.
