@@ -23,8 +23,12 @@ def dropped_out(pairs: Sequence[Pair]) -> list[float]:
     return [-before for before, after in pairs if before is not None and after is None]
 
 
+def unscored(pairs: Sequence[Pair]) -> int:
+    return sum(None in pair for pair in pairs)
+
+
 def too_many_unscored(pairs: Sequence[Pair]) -> bool:
-    return len(pairs) - len(differences(pairs)) > MAX_UNSCORED * len(pairs)
+    return unscored(pairs) > MAX_UNSCORED * len(pairs)
 
 
 def effect_of(pairs: Sequence[Pair]) -> Effect | None:
@@ -64,6 +68,11 @@ def p_value(gains: Sequence[float]) -> float:
     for gain in changed:
         sums += gain * random.choice((-1, 1), _FLIPS)
     return float((np.sum(sums >= sum(changed) - TIE) + 1) / (_FLIPS + 1))
+
+
+def p_of_gain(pairs: Sequence[Pair]) -> float:
+    """The p-value that the candidate is better. It cannot win by leaving hard tasks unscored."""
+    return p_value(differences(pairs) + dropped_out(pairs))
 
 
 def smallest_visible_gain(tasks: int, alpha: float, trials: int = 1) -> float | None:

@@ -50,7 +50,7 @@ class Evaluator:
     def __post_init__(self) -> None:
         self._agents: dict[str, Agent] = {}
         self._lock = threading.Lock()
-        self._scored = self._failed = 0
+        self._failed = 0
         self._costs: dict[str, list[tuple[float, float]]] = defaultdict(list)
         self._seconds: dict[str, list[float]] = defaultdict(list)
 
@@ -134,11 +134,10 @@ class Evaluator:
     def _count(self, harness: Harness, event: Event) -> None:
         with self._lock:
             if event.data["score"] is not None:
-                self._scored += 1
                 self._costs[harness.hash].append((event.data["cost"], event.data["worst_cost"]))
                 return
             self._failed += 1
-            if not self._scored and self._failed >= _GIVE_UP_AFTER:
+            if not self._costs and self._failed >= _GIVE_UP_AFTER:
                 raise HarnessoptError(
                     f"none of the first {self._failed} rollouts could be scored: "
                     f"{event.data['error']}"

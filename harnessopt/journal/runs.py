@@ -5,8 +5,20 @@ from typing import Any
 
 from harnessopt.journal.store import Event, Journal
 
-_KINDS = ("started", "resumed", "noise", "proposed", "skipped", "judged", "landed", "tested")
-_ENDINGS = ("searched", "rolled_back", "declined", "stopped")
+_KINDS = (
+    "started",
+    "resumed",
+    "noise",
+    "proposed",
+    "skipped",
+    "judged",
+    "landed",
+    "declined",
+    "searched",
+    "tested",
+    "rolled_back",
+    "stopped",
+)
 
 
 @dataclass
@@ -114,7 +126,7 @@ class Run:
 def read_runs(journal: Journal) -> list[Run]:
     """Every run, oldest first."""
     runs: dict[str, Run] = {}
-    for event in journal.events(*_KINDS, *_ENDINGS):
+    for event in journal.events(*_KINDS):
         if event.kind == "started":
             baseline = event.data["baseline"]
             runs[event.run] = Run(event.run, event.data, baseline, baseline, baseline)

@@ -83,7 +83,7 @@ def _run_warnings(project: Project, harness: Harness) -> Iterator[str]:
         yield str(error)
     try:
         models = measuring.models_for(project, proposer_roles(project))
-        caps = measuring.with_default(config.budget, models)[0]
+        caps = measuring.caps_for(project, None, models)[0]
         agent = project.runtime.load(harness)
         yield from make_plan(config, suites, agent, models, caps, DEFAULT_ROUNDS)["warnings"]
         for model in models.values():

@@ -1,5 +1,7 @@
 """`eval` and `compare`: measuring without changing anything."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +11,7 @@ from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
 from harnessopt.core.nouns import SPLITS, Task, Verdict
-from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
 from harnessopt.operations import measuring
 from harnessopt.operations.history import resolve
 from harnessopt.operations.project import Project, Watcher
@@ -28,6 +30,29 @@ def _tasks_of(project: Project, split: str) -> list[Task]:
     raise InputError(f"the {split} split has no tasks")
 
 
+@contextmanager
+def _measurement(
+    project: Project,
+    watch: Watcher | None,
+    flags: Caps | None,
+    concurrency: int | None,
+    cache: bool,
+    scores: int,
+    trials: int | None = None,
+) -> Iterator[Evaluator]:
+    """An evaluator with a budget of its own. `scores` is how many it is expected to give."""
+    models, run = measuring.models_for(project), measuring.new_id("e")
+    caps, notes = measuring.caps_for(project, flags, models)
+    with measuring.ready(models), project.journal(watch) as journal:
+        evaluator = measuring.make_evaluator(
+            project, models, journal, run, caps, concurrency, trials
+        )
+        evaluator.reuse = cache
+        plan = {"caps": caps.model_dump(), "rollouts": scores * evaluator.trials, "notes": notes}
+        journal.append(run, "measuring", plan)
+        yield evaluator
+
+
 def evaluate(
     directory: Path,
     *,
@@ -40,31 +65,16 @@ def evaluate(
     watch: Watcher | None = None,
 ) -> dict[str, Any]:
     project = Project(directory, suites=suites)
-    tasks, run = _tasks_of(project, split), measuring.new_id("e")
-    arm = Arm(project.working_harness())
+    tasks, arm = _tasks_of(project, split), Arm(project.working_harness())
     project.runtime.load(arm.harness)
-    models = measuring.models_for(project)
-    caps, notes = measuring.with_default(
-        project.config.budget.overridden_by(caps or Caps()), models
-    )
-    with measuring.ready(models), project.journal(watch) as journal:
-        evaluator = measuring.make_evaluator(
-            project, models, journal, run, caps, concurrency, trials
-        )
-        evaluator.reuse = cache
-        total = len(tasks) * evaluator.trials
-        journal.append(
-            run, "measuring", {"caps": caps.model_dump(), "rollouts": total, "notes": notes}
-        )
+    with _measurement(project, watch, caps, concurrency, cache, len(tasks), trials) as evaluator:
         try:
             results, stopped = [one for (one,) in evaluator.rollouts([arm], tasks)], None
         except CapReached:
             results, stopped = [evaluator.recall(arm, task) for task in tasks], "cap"
-        events = journal.events("rollout", run=run)
-    fresh, errors = (
-        {event.id for event in events},
-        [e.data["error"] for e in events if e.data["error"]],
-    )
+        events = evaluator.budget.journal.events("rollout", run=evaluator.budget.run)
+    fresh = {event.id for event in events}
+    errors = [event.data["error"] for event in events if event.data["error"]]
     scores = [score for score in map(mean_score, results) if score is not None]
     rollouts = [rollout for trials_ in results for rollout in trials_]
     summary = {
@@ -101,33 +111,23 @@ def compare(
 ) -> dict[str, Any]:
     """By default the test split stays sealed, and tasks that either side quotes are left out."""
     project = Project(directory)
-    repository, run = project.require_repository(), measuring.new_id("e")
+    repository = project.require_repository()
     tasks = distinct(_tasks_of(project, split or "all"))
     if not split:
         tasks = [task for task in tasks if task.split != "test"] or tasks
-    with project.journal(watch) as journal:
+    with project.journal() as journal:
         before = repository.harness(resolve(repository, journal, a))
         after = (
             repository.harness(resolve(repository, journal, b)) if b else project.working_harness()
         )
-        tasks = unquoted(unquoted(tasks, before), after) or tasks
-        models = measuring.models_for(project)
-        caps, notes = measuring.with_default(
-            project.config.budget.overridden_by(caps or Caps()), models
-        )
-        guards = project.suites.regression
-        with measuring.ready(models):
-            evaluator = measuring.make_evaluator(project, models, journal, run, caps, concurrency)
-            evaluator.reuse = cache
-            total = 2 * (len(tasks) + len(guards)) * evaluator.trials
-            journal.append(
-                run, "measuring", {"caps": caps.model_dump(), "rollouts": total, "notes": notes}
-            )
-            arms = Arm(before), Arm(after)
-            guarded = sealed.pairs_within_cap(evaluator, arms[0], arms[1], guards)
-            pairs = sealed.pairs_within_cap(evaluator, arms[0], arms[1], tasks)
+    tasks, guards = unquoted(unquoted(tasks, before), after) or tasks, project.suites.regression
+    scores = 2 * (len(tasks) + len(guards))
+    with _measurement(project, watch, caps, concurrency, cache, scores) as evaluator:
+        guarded = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), guards)
+        pairs = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), tasks)
+        journal, run = evaluator.budget.journal, evaluator.budget.run
         opened = [task for task in tasks if task.split == "test"]
-        threshold = sealed.THRESHOLD / 2 ** sealed.earlier_looks(journal, opened)
+        threshold = sealed.threshold_for(journal, opened)
         if opened:
             journal.append(run, "looked", {"fingerprints": sealed.fingerprints(opened)})
     guarded += [(None, None)] * (len(guards) - len(guarded))
@@ -138,7 +138,7 @@ def compare(
     ]
     verdict = max(filter(None, vetoes), key=lambda one: one.outcome == "rejected", default=None)
     if not verdict:
-        better = stats.p_value(stats.differences(pairs) + stats.dropped_out(pairs)) <= threshold
+        better = stats.p_of_gain(pairs) <= threshold
         reason = "B is better than A" if better else "no difference beyond chance"
         verdict = Verdict("accepted" if better else "inconclusive", "gate", reason)
     effect = stats.effect_of(pairs)

@@ -142,10 +142,11 @@ def diff(
             keys = ("task", "output", "score", "feedback")
             candidate["evidence"] = [{"event": e.id, **{k: e.data[k] for k in keys}} for e in cited]
         summary = run and run_summary(project, journal, run)
+    changed = differing(repository.entries(before), repository.entries(after))
     changes = [
         {"component": name, "path": path, "patch": _patch(repository, before, after, path)}
         for name in COMPONENTS
-        for path in differing(repository.entries(before), repository.entries(after))
+        for path in changed
         if project.layout.component_of(path) == name and component in (None, name)
     ]
     return {

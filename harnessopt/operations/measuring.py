@@ -46,8 +46,11 @@ def ready(models: Mapping[str, Model]) -> Iterator[None]:
             model.close()
 
 
-def with_default(caps: Caps, models: Mapping[str, Model]) -> tuple[Caps, list[str]]:
-    """The caps to keep, and what to tell the user about them."""
+def caps_for(
+    project: Project, flags: Caps | None, models: Mapping[str, Model]
+) -> tuple[Caps, list[str]]:
+    """The caps to keep (flags, then settings, then the default), and what to say about them."""
+    caps = project.config.budget.overridden_by(flags or Caps())
     if caps != Caps() or not any(model.paid for model in models.values()):
         return caps, []
     note = f"No cap was given, so the default of ${DEFAULT_MAX_COST:.2f} applies (--max-cost)."

@@ -84,7 +84,7 @@ def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
     project = Project(directory)
     project.require_tasks()
     models = measuring.models_for(project, proposer_roles(project))
-    caps, notes = measuring.with_default(project.config.budget.overridden_by(options.caps), models)
+    caps, notes = measuring.caps_for(project, options.caps, models)
     agent = project.runtime.load(project.working_harness())
     rounds = DEFAULT_ROUNDS if options.rounds is None else options.rounds
     plan = make_plan(project.config, project.suites, agent, models, caps, rounds)
@@ -200,7 +200,7 @@ def _start(
         )
     if repository.resolve(staged := f"refs/harnessopt/{name}/staged"):
         notes.append(f"What you had staged differed from the files. It is kept at {staged}.")
-    caps, said = measuring.with_default(project.config.budget.overridden_by(options.caps), models)
+    caps, said = measuring.caps_for(project, options.caps, models)
     settings = {
         "baseline": baseline,
         "ref": ref,

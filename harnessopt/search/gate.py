@@ -54,9 +54,7 @@ def gate(
         accepted += int(leaders.sum())
         hopeless = _HOPELESS_AT_START + (_HOPELESS_AT_END - _HOPELESS_AT_START) * share
         running &= ~leaders & (sums >= hopeless * math.sqrt(squares or 1))
-        if not running[0] or len(pairs) - len(stats.differences(pairs)) > max(
-            step, len(order) * stats.MAX_UNSCORED
-        ):
+        if not running[0] or stats.unscored(pairs) > max(step, len(order) * stats.MAX_UNSCORED):
             break
     return _not_kept(pairs, len(order), alpha)
 
@@ -64,8 +62,7 @@ def gate(
 def _not_kept(pairs: list[Pair], available: int, alpha: float) -> Verdict:
     effect = stats.effect_of(pairs)
     if stats.too_many_unscored(pairs):
-        unscored = len(pairs) - len(stats.differences(pairs))
-        reason = f"{unscored} of {len(pairs)} validation tasks could not be scored"
+        reason = f"{stats.unscored(pairs)} of {len(pairs)} validation tasks could not be scored"
         return Verdict("inconclusive", "unscored", reason, effect)
     if effect and effect.gain < -TIE:
         return Verdict("rejected", "gate", "worse on validation", effect)

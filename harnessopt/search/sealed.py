@@ -59,14 +59,15 @@ def fingerprints(tasks: Sequence[Task]) -> list[str]:
     return sorted({digest(canonical(task.text))[:12] for task in tasks})
 
 
-def earlier_looks(journal: Journal, tasks: Sequence[Task]) -> int:
-    """How many journalled comparisons have used any of these test tasks."""
+def threshold_for(journal: Journal, tasks: Sequence[Task]) -> float:
+    """Halved for each journalled comparison that has used any of these test tasks."""
     now = set(fingerprints(tasks))
     looks = (event.data for event in journal.events("tested", "looked"))
     # One that an outage spoiled could verify nothing, so it used up no chance.
-    return sum(
+    used = sum(
         look.get("conclusive", True) and not now.isdisjoint(look["fingerprints"]) for look in looks
     )
+    return THRESHOLD * 0.5**used
 
 
 def verify(context: Context) -> None:
@@ -88,9 +89,8 @@ def _open(context: Context, tasks: list[Task]) -> None:
     if not (effect := stats.effect_of(pairs)):
         context.record("note", text="No test task could be scored, so the result is unverified.")
         return
-    looks = earlier_looks(context.journal, tasks)
-    threshold, conclusive = THRESHOLD / 2**looks, not stats.too_many_unscored(pairs)
-    p = stats.p_value(stats.differences(pairs) + stats.dropped_out(pairs))
+    p, threshold = stats.p_of_gain(pairs), threshold_for(context.journal, tasks)
+    conclusive = not stats.too_many_unscored(pairs)
     context.record(
         "tested",
         **asdict(effect),
@@ -99,7 +99,7 @@ def _open(context: Context, tasks: list[Task]) -> None:
         caps=run.settings["caps"],
         p=p,
         threshold=threshold,
-        reused=looks > 0,
+        reused=threshold < THRESHOLD,
         available=len(tasks),
         commit=run.incumbent,
         fingerprints=fingerprints(tasks),

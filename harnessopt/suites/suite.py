@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from harnessopt.core.config import Config, ScorerConfig, SuiteConfig
@@ -45,7 +46,12 @@ class Suites:
     warnings: list[str]
 
     def split(self, name: Split) -> list[Task]:
-        return distinct(task for task in self.tasks if task.split == name)
+        return [task for task in self._distinct if task.split == name]
+
+    @cached_property
+    def _distinct(self) -> list[Task]:
+        """Found once: it hashes every task, and the loop asks for a split at each step."""
+        return distinct(self.tasks)
 
     @property
     def files(self) -> list[Path]:
