@@ -1,3 +1,3 @@
 """harnessopt: optimize an agent's harness against eval suites, under a hard cost cap."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

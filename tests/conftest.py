@@ -132,8 +132,9 @@ def isolated(monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setattr(meter, "FIRST_BACKOFF", 0.002)
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE"):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "CLAUDE", "CODEX_", "OPENCODE_")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
@@ -61,6 +62,7 @@ Amount = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Auth = Literal["key", "subscription"]
 
 
 class Price(Settings):
@@ -79,6 +81,7 @@ class ModelConfig(Settings):
     max_tokens: Positive | None = None
     temperature: Amount | None = None
     reasoning_effort: str | None = None
+    tool_calls: Literal["auto", "functions", "text"] = "auto"
     timeout: Seconds = 120
     retries: Count = 4
 
@@ -112,6 +115,27 @@ class ScorerConfig(Settings):
         return self.type or ("python" if self.python else "command" if self.command else "judge")
 
 
+class EnvironmentConfig(Settings):
+    shorthand = "type"
+    type: str | None = None
+    python: str | None = None
+    gymnasium: str | None = None
+    options: dict[str, Any] = {}  # each kind of environment has its own
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.type, self.python, self.gymnasium))) != 1:
+            raise ValueError("give exactly one of type, python and gymnasium")
+        if self.type in ("python", "gymnasium"):
+            value = {"python": "file.py:Class", "gymnasium": "MyWorld-v0"}
+            raise ValueError(f'write it as {{{self.type}: "{value[self.type]}"}}')
+        return self
+
+    @property
+    def kind(self) -> str:
+        return self.type or ("python" if self.python else "gymnasium")
+
+
 class SuiteConfig(Settings):
     shorthand = "path"
     path: str = Field(pattern=r"^[^\x00]+$")
@@ -119,19 +143,40 @@ class SuiteConfig(Settings):
     split: Split | None = None
     input: str = "input"
     target: str = "target"
+    environment: EnvironmentConfig | None = None
+
+    @property
+    def verified(self) -> bool:
+        """Whether the environment's verifier gives the score, and not a scorer of the answer."""
+        return self.environment is not None and "scorer" not in self.model_fields_set
 
 
-class ProposerConfig(Settings):
+class ProgramConfig(Settings):
+    """Something of ours by its name, a coding agent, or any command."""
+
     shorthand = "type"
+    noun: ClassVar[str] = "program"
     type: str = "command"
     command: str | None = None
-    timeout: Seconds = 300
+    program: str | None = None  # a coding agent's executable, where it is not on PATH
+    args: list[str] = []  # added to a coding agent's command line
+    auth: Auth | None = None
 
     @model_validator(mode="after")
     def _has_command(self) -> Self:
         if (self.type == "command") != bool(self.command):
-            raise ValueError('give a proposer\'s name, or {command: "my-editor"}')
+            raise ValueError(f'give a {self.noun}\'s name, or {{command: "my-program"}}')
         return self
+
+
+class RuntimeConfig(ProgramConfig):
+    noun = "runtime"
+    skills: Literal["auto", "on-demand", "inline"] = "auto"
+
+
+class ProposerConfig(ProgramConfig):
+    noun = "proposer"
+    timeout: Seconds = 300
 
 
 class Caps(Settings):
@@ -147,14 +192,24 @@ class Caps(Settings):
 class SandboxConfig(Settings):
     read: list[str] = []
     env: list[str] = []
+    hosts: list[str] = []
+    memory: Positive = 4096  # megabytes
+    processes: Positive = 256
+
+
+class RolloutLimits(Settings):
+    steps: Positive = 30
+    seconds: Seconds = 600
 
 
 class Config(Settings):
     version: Literal["1", 1] = 1
-    runtime: str = "native"
+    runtime: str | RuntimeConfig = "native"
+    auth: Auth = "key"
     model: ModelConfig = ModelConfig(name=EMBEDDED_MODEL)
     proposer_model: ModelConfig | None = None
     judge_model: ModelConfig | None = None
+    embedding_model: ModelConfig | None = None
     suites: list[SuiteConfig] = []
     regression_suites: list[SuiteConfig] = []
     proposers: list[ProposerConfig] | None = None
@@ -163,8 +218,23 @@ class Config(Settings):
     size_limits: dict[Component, Count] = {}
     budget: Caps = Caps()
     sandbox: SandboxConfig = SandboxConfig()
+    setup: str | None = None
+    teardown: str | None = None
+    limits: RolloutLimits = RolloutLimits()
     trials: Annotated[int, Field(ge=1, le=1000)] = 1
     alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
+
+    @property
+    def runtime_settings(self) -> RuntimeConfig:
+        given = self.runtime
+        settings = RuntimeConfig(type=given) if isinstance(given, str) else given
+        return settings.model_copy(update={"auth": settings.auth or self.auth})
+
+    @field_validator("runtime", mode="plain")
+    @classmethod
+    def _runtime(cls, given: Any) -> str | RuntimeConfig:
+        settings = RuntimeConfig.model_validate(given)  # a union would report its first arm's error
+        return given if isinstance(given, str) else settings
 
     def size_limit(self, component: str) -> int:
         return self.size_limits.get(component, SIZE_LIMITS[component])
@@ -179,8 +249,9 @@ class Config(Settings):
             return given
         if str(given.get("version") or FORMAT_VERSION) != str(FORMAT_VERSION):
             raise ValueError(f"version {given['version']} needs a newer harnessopt")
-        if isinstance(given.get("runtime"), dict):
-            raise ValueError("runtime: this version has no command runtime; use native")
+        if isinstance(sandbox := given.get("sandbox"), dict):  # they may be written there too
+            hooks = {key: sandbox[key] for key in ("setup", "teardown") if key in sandbox}
+            given = {**hooks, **given, "sandbox": {k: sandbox[k] for k in sandbox.keys() - hooks}}
         lists = ("suites", "regression_suites", "proposers", "frozen")
         given = {key: listed(value) if key in lists else value for key, value in given.items()}
         if isinstance(paths := given.get("components"), dict):

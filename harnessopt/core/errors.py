@@ -28,6 +28,10 @@ class Interrupted(Exception):
     """The user asked to stop, so a worker starts nothing new."""
 
 
+class AgentFailed(Exception):
+    """The agent crashed or ran out of time. The rollout scores zero, and the run goes on."""
+
+
 class Edited(HarnessoptError):
     """The harness or its branch changed under us. The user's change wins."""
 

@@ -4,7 +4,9 @@ import codecs
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,12 @@ _MARKS = (
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "harnessopt"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True) as name:
+        yield Path(name).resolve()
 
 
 def decode(data: bytes, name: str) -> str:

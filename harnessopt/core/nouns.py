@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Message = dict[str, str]
+Message = dict[str, Any]  # in OpenAI's chat format
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 COMPONENTS = (
@@ -62,6 +62,17 @@ class Task:
 class Score:
     value: float
     feedback: str = ""
+
+
+def count_trace(trace: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """A step is one reply of the model, a subagent's included."""
+    tools = [event for event in trace if event.get("kind") == "tool"]
+    return {
+        "steps": sum(event.get("kind") == "reply" for event in trace),
+        "tool_calls": len(tools),
+        "invalid_actions": sum(bool(event.get("invalid")) for event in tools),
+        "verifier_failures": sum(e.get("kind") == "verify" and e["score"] < 1 for e in trace),
+    }
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,16 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 
-from harnessopt.core.errors import HarnessoptError, Unscored
+from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.core.stats import Pair
+from harnessopt.envs.box import Confinement
 from harnessopt.evaluate.executor import Executor
+from harnessopt.evaluate.play import play
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.store import Event
 from harnessopt.models.base import Model
@@ -46,12 +48,13 @@ class Evaluator:
     settings: str  # the identity of the runtime and of the models that play and judge
     trials: int = 1
     reuse: bool = True  # whether earlier runs' rollouts count
+    confinement: Confinement = field(default_factory=Confinement)
 
     def __post_init__(self) -> None:
         self._agents: dict[str, Agent] = {}
         self._lock = threading.Lock()
         self._failed = 0
-        self._costs: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self._costs: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
         self._seconds: dict[str, list[float]] = defaultdict(list)
 
     def rollouts(
@@ -91,8 +94,8 @@ class Evaluator:
         if not (costs := self._costs.get(harness.hash)):
             return None
         minutes = fmean(self._seconds.get(harness.hash) or [0]) / 60
-        typical = Spend(fmean(cost for cost, _ in costs), 1 + self.suites.judged, 1, minutes)
-        return typical, max(worst for _, worst in costs)
+        cost, worst, calls = zip(*costs, strict=True)
+        return Spend(fmean(cost), fmean(calls), 1, minutes), max(worst)
 
     def _cached(self, key: str) -> Event | None:
         event = self.budget.journal.find(key)
@@ -115,16 +118,8 @@ class Evaluator:
             return _rollout_of(event, task, reused=True)
         meter = Meter(self.models, self.budget, key, rollout=True)
         data = {"harness": harness.hash, "task": task.id, "split": task.split, "trial": trial}
-        result: dict[str, object] = {"output": "", "trace": [], "score": None, "feedback": ""}
-        try:
-            outcome = agent(task.input, meter)
-            result |= {"output": outcome.output, "trace": outcome.trace}
-            score = self.suites.each[task.suite].scorer.score(task, outcome.output, meter)
-            cut = " (the reply was cut off at max_tokens)" * (outcome.truncated and score.value < 1)
-            result |= {"score": score.value, "feedback": score.feedback + cut, "error": None}
-        except Unscored as error:
-            result["error"] = str(error)
-        result |= {"cost": meter.cost, "worst_cost": meter.worst_cost}
+        result = play(agent, task, self.suites.each[task.suite], meter, self.confinement)
+        result |= {"cost": meter.cost, "worst_cost": meter.worst_cost, "calls": meter.calls}
         # An unscored rollout is filed under no key, so that it is tried again next time.
         scored = result["score"] is not None
         event = journal.append(self.budget.run, "rollout", data | result, key if scored else None)
@@ -134,7 +129,9 @@ class Evaluator:
     def _count(self, harness: Harness, event: Event) -> None:
         with self._lock:
             if event.data["score"] is not None:
-                self._costs[harness.hash].append((event.data["cost"], event.data["worst_cost"]))
+                data = event.data
+                calls = data.get("calls", 1 + self.suites.judged)
+                self._costs[harness.hash].append((data["cost"], data["worst_cost"], calls))
                 return
             self._failed += 1
             if not self._costs and self._failed >= _GIVE_UP_AFTER:

@@ -76,6 +76,12 @@ class Harness:
             (folder / path).write_bytes(file.data)
             (folder / path).chmod(0o755 if file.executable else 0o644)
 
+    def lay_over(self, folder: Path) -> None:
+        """Make the components in a copy of the project exactly these."""
+        for path in component_files(folder, self.layout):
+            (folder / path).unlink()
+        self.write_to(folder)
+
 
 def component_files(root: Path, layout: Layout) -> list[str]:
     """The components' files and links on disk, ignored or not."""

@@ -1,7 +1,8 @@
 """What a model client is."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from harnessopt.core.nouns import Message
 
@@ -10,6 +11,7 @@ from harnessopt.core.nouns import Message
 class Request:
     messages: list[Message]
     shared: int = 0  # how many leading messages are the same for every task
+    tools: Sequence[dict[str, Any]] = ()  # in OpenAI's chat format
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Reply:
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None  # None when the provider gave no usage
+    # Each has an id, a name, and its arguments as the JSON text that the model wrote.
+    tool_calls: list[dict[str, str]] = field(default_factory=list)
 
 
 class CallFailed(Exception):

@@ -44,9 +44,11 @@ def read_spend(journal: Journal, run: str) -> Spend:
     """What a run has spent. A call that never settled stays charged at its reservation."""
     costs: dict[int, float] = {}
     rollouts, minutes = 0, 0.0
-    for event in journal.events("reserved", "settled", "stopped", run=run):
+    for event in journal.events("opened", "reserved", "settled", "stopped", run=run):
         minutes = max(minutes, event.data["minutes"])
-        if event.kind == "reserved":
+        if event.kind == "opened":
+            rollouts += 1
+        elif event.kind == "reserved":
             costs[event.id] = event.data["cost"]
             rollouts += event.data["opens_rollout"]
         elif event.kind == "settled":
@@ -78,6 +80,17 @@ class Budget:
         if left <= 0:
             raise CapReached("minutes")
         return left
+
+    def open_rollout(self, key: str) -> None:
+        """Count a rollout that may call no model. One that is begun again counts once."""
+        with self._changed:
+            self.seconds_left()
+            if self.journal.find(key):
+                return
+            if measure := (self.spent + self.set_aside + Spend(rollouts=1)).passes(self.limit):
+                raise CapReached(measure)
+            self._record("opened", {}, key)
+            self._spent += Spend(rollouts=1)
 
     def reserve(self, cost: float, opens_rollout: bool, role: str, model: str) -> int:
         """Waits while only other reservations are in the way; refuses what can never fit."""

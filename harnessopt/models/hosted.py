@@ -16,6 +16,7 @@ from harnessopt.models.base import CallFailed, Reply, Request
 
 # Tokens that a chat template may add beyond the text's own bytes.
 _TEMPLATE_TOKENS = 128
+_TOOL_TOKENS = 1024  # providers add instructions of their own on how to call tools
 _REASONING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 
 
@@ -40,6 +41,7 @@ class HostedModel:
         self._price, self._dearest = (config.price,) * 2 if config.price else _listed(self._route)
         self.paid = bool(self._dearest.input or self._dearest.output)
         self._overrun = 1.0
+        self.calls_functions = _calls_functions(config, self._route)
 
     def prepare(self) -> None:
         if name := self._config.api_key_env:
@@ -57,7 +59,8 @@ class HostedModel:
 
     def worst_cost(self, request: Request) -> float:
         # A token is at least one byte. JSON's punctuation pays for each message's framing.
-        size = len(json.dumps(request.messages, ensure_ascii=False).encode("utf-8", "replace"))
+        sent = json.dumps([*request.messages, *request.tools], ensure_ascii=False)
+        size = len(sent.encode("utf-8", "replace")) + _TOOL_TOKENS * bool(request.tools)
         return self._overrun * _cost(self._dearest, size + _TEMPLATE_TOKENS, self._max_tokens)
 
     def complete(self, request: Request, seconds_left: float) -> Reply:
@@ -67,6 +70,7 @@ class HostedModel:
             "api_key": self._key(),
             "temperature": config.temperature,
             "reasoning_effort": config.reasoning_effort,
+            "tools": list(request.tools) or None,
         }
         try:
             response = _litellm().completion(
@@ -88,7 +92,11 @@ class HostedModel:
         if cost and cost > (worst := self.worst_cost(request)) > 0:
             self._overrun *= cost / worst  # the provider bills past our bound, so raise the bound
         text = _plain_text(choice.message.content)
-        return Reply(text, choice.finish_reason == "length", tokens_in, tokens_out, cost)
+        calls = [
+            {"id": call.id, "name": call.function.name or "", "arguments": call.function.arguments}
+            for call in choice.message.tool_calls or ()
+        ]
+        return Reply(text, choice.finish_reason == "length", tokens_in, tokens_out, cost, calls)
 
     def close(self) -> None:
         """A request in flight cannot be recalled; it settles or stays reserved."""
@@ -154,6 +162,16 @@ def _route(config: ModelConfig) -> str:
             f"no provider is known for the model '{config.name}'. "
             f"Name one, as in openai/{config.name}, or set api_base."
         ) from None
+
+
+def _calls_functions(config: ModelConfig, route: str) -> bool:
+    """Assumed of a model that LiteLLM does not list, as most servers now support it."""
+    if config.tool_calls != "auto":
+        return config.tool_calls == "functions"
+    try:
+        return _litellm().get_model_info(route).get("supports_function_calling") is not False
+    except Exception:
+        return True
 
 
 def _listed(route: str) -> tuple[Price, Price]:

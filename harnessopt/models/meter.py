@@ -1,7 +1,10 @@
 """The one way to call a model: replayed if settled, else reserved, retried and recorded."""
 
 import random
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 
 from harnessopt.core.errors import HarnessoptError, Unscored
@@ -19,20 +22,36 @@ class Meter:
     def __init__(
         self, models: Mapping[str, Model], budget: Budget, scope: str, *, rollout: bool = False
     ) -> None:
-        self._models, self.budget, self._scope = models, budget, scope
+        self.models, self.budget, self._scope = models, budget, scope
         self._opens_rollout = rollout
         self.cost = 0.0
         self.calls = 0
         self.worst_cost = 0.0
+        self._lock = threading.Lock()  # an outside agent may make several calls at once
+        self._waiters, self._waiting_since, self._waited = 0, 0.0, 0.0
+
+    @property
+    def waited(self) -> float:
+        """Seconds that were not the agent's doing: queues, back-offs and failed attempts."""
+        with self._lock:
+            return self._waited + (time.monotonic() - self._waiting_since) * bool(self._waiters)
+
+    def open_rollout(self) -> None:
+        """Count the rollout now, and not at its first call."""
+        if self._opens_rollout:
+            self.budget.open_rollout(digest(self.budget.run, self._scope, "opened"))
+            self._opens_rollout = False
 
     def ask(self, role: str, request: Request) -> Reply:
-        model = self._models[role]
-        self.calls += 1
-        self.worst_cost = max(self.worst_cost, model.worst_cost(request))
-        key = digest(self.budget.run, self._scope, self.calls, role, request.messages)
+        model = self.models[role]
+        tools = [request.tools] if request.tools else []
+        with self._lock:
+            self.calls += 1
+            self.worst_cost = max(self.worst_cost, model.worst_cost(request))
+            key = digest(self.budget.run, self._scope, self.calls, role, request.messages, *tools)
         if settled := self.budget.journal.find(key):
             self._opens_rollout = False
-            self.cost += settled.data["cost"]
+            self._charge(settled.data["cost"])
             return Reply(**settled.data["reply"])
         failures = 0
         while True:
@@ -46,18 +65,40 @@ class Meter:
                     raise Unscored(f"{model.name}: {failure}") from None
                 backoff = FIRST_BACKOFF * 2 ** min(failures, 10) * random.uniform(0.5, 1)
                 pause = min(max(backoff, failure.wait), LONGEST_BACKOFF, seconds_left)
-                self.budget.stopping.wait(pause)
+                with self._waiting():
+                    self.budget.stopping.wait(pause)
                 failures += 1
 
     def _attempt(self, role: str, model: Model, request: Request, key: str) -> Reply:
         worst = model.worst_cost(request)
-        reservation = self.budget.reserve(worst, self._opens_rollout, role, model.name)
+        with self._waiting():
+            reservation = self.budget.reserve(worst, self._opens_rollout, role, model.name)
         self._opens_rollout = False
+        began, queued = time.monotonic(), model.name.startswith("local/")  # behind other rollouts
         try:
-            reply = model.complete(request, self.budget.seconds_left())
+            with self._waiting() if queued else nullcontext():
+                reply = model.complete(request, self.budget.seconds_left())
         except BaseException as error:
             free = isinstance(error, CallFailed) and not error.billed
-            self.cost += self.budget.settle(reservation, 0 if free else None, {"error": str(error)})
+            charge = self.budget.settle(reservation, 0 if free else None, {"error": str(error)})
+            self._charge(charge, waited=(time.monotonic() - began) * (not queued))
             raise
-        self.cost += self.budget.settle(reservation, reply.cost, {"reply": asdict(reply)}, key)
+        self._charge(self.budget.settle(reservation, reply.cost, {"reply": asdict(reply)}, key))
         return reply
+
+    def _charge(self, cost: float, waited: float = 0) -> None:
+        with self._lock:
+            self.cost += cost
+            self._waited += waited
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        with self._lock:
+            self._waiting_since = self._waiting_since if self._waiters else time.monotonic()
+            self._waiters += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._waiters -= 1
+                self._waited += (time.monotonic() - self._waiting_since) * (not self._waiters)

@@ -102,7 +102,8 @@ def make_evaluator(
 
     executor = Threads(concurrency or (_EMBEDDED_CONCURRENCY if embedded else _CONCURRENCY), stop)
     settings, count = identity or cache_identity(project), trials or project.config.trials
-    return Evaluator(project.runtime, project.suites, models, budget, executor, settings, count)
+    runtime, suites, confinement = project.runtime, project.suites, project.confinement
+    return Evaluator(runtime, suites, models, budget, executor, settings, count, True, confinement)
 
 
 def spend_summary(budget: Budget) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from harnessopt.core.config import CONFIG_NAME, SuiteConfig, load_config
 from harnessopt.core.errors import HarnessoptError, InputError
-from harnessopt.core.files import cache_folder
+from harnessopt.core.files import MEGABYTE, cache_folder
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
+from harnessopt.envs.box import Confinement
 from harnessopt.harness.branch import finish_landing
 from harnessopt.harness.layout import Layout
 from harnessopt.harness.repository import Repository, run_git
@@ -19,6 +20,8 @@ from harnessopt.harness.snapshot import Harness, component_files, read_folder
 from harnessopt.journal.store import Event, Journal
 from harnessopt.runtimes.base import Runtime
 from harnessopt.runtimes.native import Native
+from harnessopt.sandbox.base import Grants
+from harnessopt.sandbox.process import Limits
 from harnessopt.suites.custom import named_files
 from harnessopt.suites.suite import Suites, load_suites
 
@@ -36,6 +39,7 @@ class Project:
         measuring: bool = True,
         suites: list[Path] | None = None,
         runtime: str | None = None,
+        sandbox: str = "auto",
     ) -> None:
         if not directory.is_dir():
             hint = "; give its directory" if directory.exists() else ""
@@ -48,7 +52,9 @@ class Project:
         if suites:
             chosen = [self._suite_at(path, listed) for path in suites]
             self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
-        self.runtime_name = runtime or self.config.runtime
+        if runtime and runtime != self.config.runtime_settings.type:
+            self.config = self.config.model_copy(update={"runtime": runtime})
+        self.runtime_name, self.sandbox_name = self.config.runtime_settings.type, sandbox
         self.suites = load_suites(self.config, self.root) if measuring else Suites([], [], [], [])
         self.layout = Layout.of(self.config, self.root, protected + self.suites.files)
         if not measuring and self.repository and self.journal_path.exists():
@@ -77,7 +83,25 @@ class Project:
 
     @cached_property
     def runtime(self) -> Runtime:
+        if self.runtime_name == "native":
+            return Native(self.config.runtime_settings, self.confinement)
         return find("runtime", self.runtime_name, RUNTIMES)()
+
+    @cached_property
+    def confinement(self) -> Confinement:
+        """The user's grants, less all that judges a harness or holds its history."""
+        granted, repository = self.config.sandbox, self.repository
+        hidden = [*self.suites.files, self.root / CONFIG_NAME, self.root / ".git"]
+        hidden += [self.journal_path.parent, *([repository.common_dir] if repository else [])]
+        grants = Grants(
+            tuple(Path(os.path.abspath(self.root / os.path.expanduser(p))) for p in granted.read),
+            tuple(hidden),
+            (repository.top if repository else self.root,),
+            {name: os.environ[name] for name in granted.env if name in os.environ},
+            Limits(memory=granted.memory * MEGABYTE, processes=granted.processes),
+            hosts=tuple(granted.hosts),
+        )
+        return Confinement(self.config, self.root, grants, self.sandbox_name)
 
     @cached_property
     def enclosing(self) -> Repository | None:

@@ -81,7 +81,7 @@ def build_proposers(project: Project, sandbox: str) -> list[Proposer]:
 
 
 def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
-    project = Project(directory)
+    project = Project(directory, sandbox=options.sandbox)
     project.require_tasks()
     models = measuring.models_for(project, proposer_roles(project))
     caps, notes = measuring.caps_for(project, options.caps, models)
@@ -92,7 +92,7 @@ def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
 
 
 def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> dict[str, Any]:
-    project = Project(directory)
+    project = Project(directory, sandbox=options.sandbox)
     project.require_tasks()
     project.runtime.load(project.working_harness())
     proposers = build_proposers(project, options.sandbox)

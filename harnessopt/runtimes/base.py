@@ -1,12 +1,15 @@
 """What a runtime is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
 
 from harnessopt.core.nouns import Message
+from harnessopt.envs.base import Environment
+from harnessopt.envs.box import Box
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller
+from harnessopt.models.meter import Meter
 
 
 @dataclass(frozen=True)
@@ -14,10 +17,36 @@ class Outcome:
     output: str
     trace: list[dict[str, Any]]
     truncated: bool = False
+    out_of_steps: bool = False
 
 
 # It is given the task's input and never its target.
 Agent = Callable[[str | list[Message], Caller], Outcome]
+
+
+@dataclass
+class Episode:
+    """One rollout, as its agent may know it."""
+
+    input: str | list[Message]
+    meter: Meter
+    box: Box
+    environment: Environment | None = None
+    trace: list[dict[str, Any]] = field(default_factory=list)  # kept however the rollout ends
+
+    def begin(self) -> str:
+        """Reset the environment and run the user's `setup`. Returns the first observation."""
+        observation = self.environment.reset() if self.environment else ""
+        self.box.set_up()
+        return observation
+
+
+@runtime_checkable
+class Actor(Protocol):
+    """An agent that takes steps. Called as an `Agent`, it only makes a call like its first."""
+
+    def act(self, episode: Episode) -> Outcome:
+        """Raises `AgentFailed` for its own crash or time-out. The trace goes in the episode."""
 
 
 class Runtime(Protocol):

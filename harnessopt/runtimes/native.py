@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from harnessopt.core.config import RuntimeConfig
 from harnessopt.core.nouns import Message, as_messages, input_text
+from harnessopt.envs.box import Confinement
 from harnessopt.harness import content
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller, Request
@@ -22,6 +24,11 @@ def _source(path: str, first: int, last: int) -> dict[str, Any]:
 
 
 class Native:
+    def __init__(
+        self, settings: RuntimeConfig | None = None, confinement: Confinement | None = None
+    ) -> None:
+        self._settings, self._confinement = settings, confinement
+
     def reads(self, harness: Harness) -> list[str]:
         structured = (content.EXAMPLES, content.RETRIEVAL)
         return _documents(harness) + [

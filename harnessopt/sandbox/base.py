@@ -3,13 +3,12 @@
 import os
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from harnessopt.sandbox.process import Finished, Limits, run_process
+from harnessopt.sandbox.process import Finished, Limits, Signal, run_process
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _SYSTEM_SETTINGS = (
@@ -40,6 +39,9 @@ class Grants:
     private: tuple[Path, ...] = ()  # unreadable unless granted, though under a system folder
     env: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+    write: tuple[Path, ...] = ()  # beside the work folder and the home
+    ports: tuple[int, ...] = ()  # listeners on our 127.0.0.1, found at the same address inside
+    hosts: tuple[str, ...] = ()  # `name`, `*.name` or `name:port`
 
 
 def run_sandboxed(
@@ -47,7 +49,9 @@ def run_sandboxed(
     command: str,
     folder: Path,
     grants: Grants,
-    stopping: threading.Event | None = None,
+    stopping: Signal | None = None,
+    stdin: bytes = b"",
+    home: Path | None = None,
 ) -> Finished:
     """Run by `sh -c` in `folder`, with a scratch home and none of our environment."""
     system = map(Path, (*_SYSTEM, *(f"/etc/{name}" for name in _SYSTEM_SETTINGS)))
@@ -57,18 +61,19 @@ def run_sandboxed(
     readable = [part for path in system for part in _without(path, hidden + private)]
     readable += [part for path in granted for part in _without(path, hidden)]
     search = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
-    with tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True) as home:
+    with tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True) as scratch:
+        home = home or Path(scratch)
         env = {
             "PATH": os.pathsep.join(search),
-            "HOME": home,
-            "TMPDIR": home,
+            "HOME": str(home),
+            "TMPDIR": str(home),
             "LANG": "C.UTF-8",
             "PYTHONUTF8": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
             **grants.env,
         }
-        argv = sandbox.wrap(["/bin/sh", "-c", command], [folder, Path(home)], readable)
-        return run_process(argv, folder, env, grants.limits, stopping)
+        argv = sandbox.wrap(["/bin/sh", "-c", command], [folder, home, *grants.write], readable)
+        return run_process(argv, folder, env, grants.limits, stopping, stdin)
 
 
 def _without(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:

@@ -55,7 +55,8 @@ def self_test(sandbox: Sandbox) -> str | None:
     return f"it does not confine {' or '.join(sorted(leaks))}" if leaks else None
 
 
-def choose_sandbox(name: str = "auto") -> Sandbox:
+def choose_sandbox(name: str = "auto", *, network: bool = False) -> Sandbox:
+    """With `network`, one that can let some addresses through and no others."""
     faults = []
     for option in ("bubblewrap", "landlock") if name == "auto" else (name,):
         sandbox = find("sandbox", option, BACKENDS)()

@@ -6,11 +6,11 @@ import selectors
 import signal
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import psutil
 
@@ -20,6 +20,12 @@ from harnessopt.core.text import one_line
 
 _GRACE_SECONDS = 1.0
 _WATCH_SECONDS = 0.1
+
+
+class Signal(Protocol):
+    """Such as a `threading.Event`."""
+
+    def is_set(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ def run_process(
     folder: Path,
     env: Mapping[str, str],
     limits: Limits,
-    stopping: threading.Event | None = None,
+    stopping: Signal | None = None,
     stdin: bytes = b"",
 ) -> Finished:
     with tempfile.TemporaryFile() as given:

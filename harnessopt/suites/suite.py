@@ -12,6 +12,8 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Split, Task, digest
 from harnessopt.core.registry import find
 from harnessopt.core.text import canonical
+from harnessopt.envs.base import World
+from harnessopt.envs.kinds import make_world
 from harnessopt.suites import custom, scorers
 from harnessopt.suites.scorers import Scorer
 from harnessopt.suites.tasks import Row, assign_splits, distinct, read_tasks
@@ -36,6 +38,11 @@ class Suite:
     scorer: Scorer
     scoring: str  # changes whenever the same output could get another score
     regression: bool
+    world: World | None = None  # makes each task's environment
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *self.scorer.files, *(self.world.files if self.world else ())]
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Suites:
 
     @property
     def files(self) -> list[Path]:
-        return [path for suite in self.each for path in (suite.path, *suite.scorer.files)]
+        return [path for suite in self.each for path in suite.files]
 
     @property
     def judged(self) -> bool:
@@ -75,9 +82,13 @@ def load_suites(config: Config, root: Path) -> Suites:
         tasks = [task for task, _, _ in rows]
         taken.update(task.id for task in tasks)
         scorer = find("scorer", settings.scorer.kind, SCORERS)(settings.scorer, root, tasks)
+        world = make_world(settings, root, tasks) if settings.environment else None
         for task, line, _ in rows:
             try:
-                scorer.check(task)
+                if world:
+                    world.check(task)
+                if not settings.verified:
+                    scorer.check(task)
             except ValueError as error:
                 raise InputError(f"{path}:{line}: {error}") from None
         scoring = digest(
@@ -85,7 +96,9 @@ def load_suites(config: Config, root: Path) -> Suites:
             [hashlib.sha256(file.read_bytes()).hexdigest() for file in scorer.files],
             sorted({digest(t.target) for t in tasks}) if settings.scorer.kind == "choice" else [],
         )
-        each.append(Suite(settings, path, scorer, scoring, number >= len(config.suites)))
+        if world:
+            scoring = digest(scoring, settings.environment, settings.verified, world.identity)
+        each.append(Suite(settings, path, scorer, scoring, number >= len(config.suites), world))
         if each[-1].regression:
             regression += [replace(task, split="validation") for task in tasks]
         else:

@@ -1,0 +1,131 @@
+"""One rollout's place to run code: a workspace, a clock, and the sandbox around them."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from harnessopt.core.config import Config
+from harnessopt.core.errors import AgentFailed
+from harnessopt.core.files import scratch_folder
+from harnessopt.envs.fixture import fixture
+from harnessopt.models.meter import Meter
+from harnessopt.sandbox.base import Grants, Sandbox, run_sandboxed
+from harnessopt.sandbox.choose import choose_sandbox
+from harnessopt.sandbox.process import Finished
+
+
+@dataclass
+class Confinement:
+    """What all the boxes of one command share. A harness that runs no code tests no sandbox."""
+
+    config: Config = field(default_factory=Config)
+    root: Path = field(default_factory=Path)
+    grants: Grants = field(default_factory=Grants)
+    backend: str = "auto"
+
+    def __post_init__(self) -> None:
+        self._chosen: dict[bool, Sandbox] = {}
+        self._lock = threading.Lock()
+
+    def sandbox(self, *, gateway: bool = False) -> Sandbox:
+        network = gateway or bool(self.grants.hosts)
+        with self._lock:
+            if network not in self._chosen:
+                self._chosen[network] = choose_sandbox(self.backend, network=network)
+            return self._chosen[network]
+
+
+@dataclass(frozen=True)
+class _When:
+    is_set: Callable[[], bool]
+
+
+class Box(ExitStack):
+    """Leaving it runs `teardown` and deletes its folders, each of which is made when first used."""
+
+    def __init__(self, confinement: Confinement, meter: Meter, seconds: float | None = None):
+        super().__init__()
+        self.confinement, self._meter = confinement, meter
+        self.limits = confinement.config.limits
+        self.env: dict[str, str] = {}  # for every command
+        self._seconds = seconds or self.limits.seconds
+        self._began = self._clock()
+
+    @cached_property
+    def _scratch(self) -> Path:
+        return self.enter_context(scratch_folder())
+
+    def place(self, name: str) -> Path:
+        """A folder that no command can reach unless it is granted."""
+        (self._scratch / name).mkdir(exist_ok=True)
+        return self._scratch / name
+
+    @property
+    def folder(self) -> Path:
+        """The workspace. Sandboxed code writes here, so follow no link that is found in it."""
+        return self.place("workspace")
+
+    @property
+    def home(self) -> Path:
+        return self.place("home")
+
+    def set_up(self) -> None:
+        config, budget = self.confinement.config, self._meter.budget
+        if config.setup or config.teardown:
+            places = self.confinement.root, self.folder, self.place("state")
+            self.env |= self.enter_context(fixture(config, *places, budget))
+        self._began = self._clock()
+
+    def seconds_left(self) -> float:
+        """Of the agent's time. Raises once that, or the run's, is up."""
+        self._meter.budget.seconds_left()
+        if (left := self._seconds - (self._clock() - self._began)) <= 0:
+            raise AgentFailed(f"it passed its limit of {self._seconds:g} seconds")
+        return left
+
+    def run(
+        self,
+        command: str,
+        *,
+        seconds: float = math.inf,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        read: Sequence[Path] = (),
+        write: Sequence[Path] = (),
+        ports: Sequence[int] = (),
+        hosts: Sequence[str] = (),
+        fresh: bool = False,
+        watch: Callable[[], object] = lambda: None,
+    ) -> Finished:
+        """Run in the workspace. `watch` is polled, and may raise to end the command.
+
+        A `fresh` command, such as a verifier, has a new home and is off the agent's clock.
+        """
+
+        def poll() -> bool:
+            watch()
+            self._meter.budget.seconds_left() if fresh else self.seconds_left()
+            return False
+
+        given = self.confinement.grants
+        grants = replace(
+            given,
+            read=(*given.read, *read),
+            write=(*given.write, *write),
+            env={**given.env, **self.env, **(env or {})},
+            limits=replace(given.limits, seconds=seconds),
+            ports=tuple(ports),
+            hosts=(*given.hosts, *hosts),
+        )
+        sandbox = self.confinement.sandbox(gateway=bool(ports or hosts))
+        poll()
+        home = None if fresh else self.home
+        return run_sandboxed(sandbox, command, self.folder, grants, _When(poll), stdin, home)
+
+    def _clock(self) -> float:
+        return time.monotonic() - self._meter.waited

@@ -1,0 +1,81 @@
+"""The user's `setup` and `teardown` around a rollout.
+
+They are the user's own, and unsandboxed. So `setup` runs before the candidate's files are in the
+workspace, and `teardown` never runs there.
+"""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from harnessopt.core.config import Config
+from harnessopt.core.errors import Unscored
+from harnessopt.core.text import one_line
+from harnessopt.models.budget import Budget
+from harnessopt.sandbox.process import Limits, run_process
+
+_TEARDOWN_SECONDS = 60
+# The shell holds our pipe in the background, and ends its whole group should we die.
+_LAUNCH = '(read _ <&3; kill -KILL 0) 3<&3 & exec /bin/sh -c "$0" 3<&-'
+
+
+@contextlib.contextmanager
+def fixture(
+    config: Config, root: Path, workspace: Path, state: Path, budget: Budget
+) -> Iterator[dict[str, str]]:
+    """Yields the variables that `setup` asks for. What it starts lives until after `teardown`."""
+    places = {"ROOT": root, "WORKSPACE": workspace, "STATE": state, "ENV": state / "env"}
+    env = {**os.environ, **{f"HARNESSOPT_{name}": str(path) for name, path in places.items()}}
+    places["ENV"].touch()
+    log = state / "setup.log"
+    with _started(config.setup or "", workspace, env, log) as process:
+        try:
+            _await(process, config.limits.seconds, log, budget)
+            lines = places["ENV"].read_bytes().decode("utf-8", "replace")
+            yield dict(re.findall(r"(?m)^([A-Za-z_]\w*)=([^\0\r\n]*)", lines))
+        finally:
+            if config.teardown:
+                argv = ["/bin/sh", "-c", config.teardown]
+                if failure := run_process(argv, root, env, Limits(_TEARDOWN_SECONDS)).failure:
+                    budget.journal.append(budget.run, "note", {"text": f"teardown: {failure}"})
+
+
+@contextlib.contextmanager
+def _started(
+    command: str, folder: Path, env: Mapping[str, str], log: Path
+) -> Iterator["subprocess.Popen[bytes]"]:
+    argv = ["/bin/sh", "-c", f"exec 3<&0 </dev/null; {_LAUNCH}", command]
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            [part.encode() for part in argv],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _await(process: "subprocess.Popen[bytes]", seconds: float, log: Path, budget: Budget) -> None:
+    deadline = time.monotonic() + seconds
+    while process.poll() is None:
+        budget.seconds_left()
+        if time.monotonic() > deadline:
+            raise Unscored(f"setup took over {seconds:g} seconds (limits.seconds)")
+        time.sleep(0.01)
+    if process.returncode:
+        said = one_line(log.read_bytes()[-400:].decode("utf-8", "replace"), 400)
+        raise Unscored(f"setup exited with status {process.returncode}: {said}")

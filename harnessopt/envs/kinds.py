@@ -1,0 +1,16 @@
+"""The kinds of environment, by their names in `harness.yaml`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harnessopt.core.config import SuiteConfig
+from harnessopt.core.nouns import Task
+from harnessopt.core.registry import find
+from harnessopt.envs.base import World
+
+WORLDS: dict[str, Callable[[SuiteConfig, Path, Sequence[Task]], World]] = {}
+
+
+def make_world(suite: SuiteConfig, root: Path, tasks: Sequence[Task]) -> World:
+    assert suite.environment
+    return find("environment", suite.environment.kind, WORLDS)(suite, root, tasks)

@@ -1,0 +1,57 @@
+"""One rollout from start to score."""
+
+from contextlib import closing
+from typing import Any
+
+from harnessopt.core.errors import AgentFailed, InputError, Unscored
+from harnessopt.core.nouns import Score, Task
+from harnessopt.envs.box import Box, Confinement
+from harnessopt.models.meter import Meter
+from harnessopt.runtimes.base import Actor, Agent, Episode, Outcome
+from harnessopt.suites.suite import Suite
+
+
+def play(
+    agent: Agent, task: Task, suite: Suite, meter: Meter, confinement: Confinement
+) -> dict[str, Any]:
+    """Its output, trace and feedback, with a score or else an error."""
+    result: dict[str, Any] = {"output": "", "score": None, "feedback": "", "error": None}
+    with Box(confinement, meter) as box:
+        episode = Episode(task.input, meter, box)
+        try:
+            if suite.world:
+                episode.environment = box.enter_context(closing(suite.world.open(task, box)))
+            outcome = _act(agent, episode)
+            result["output"] = outcome.output
+            score = _score(outcome, task, suite, episode)
+            result |= {"score": score.value, "feedback": score.feedback}
+        except AgentFailed as failure:
+            episode.trace.append({"kind": "failure", "reason": str(failure)})
+            result |= {"score": 0.0, "feedback": f"the agent failed: {failure}"}
+        except Unscored as error:
+            result["error"] = str(error)
+    return result | {"trace": episode.trace}
+
+
+def _act(agent: Agent, episode: Episode) -> Outcome:
+    if isinstance(agent, Actor):
+        return agent.act(episode)
+    if episode.environment:
+        raise InputError("this runtime cannot act in an environment")
+    episode.begin()
+    outcome = agent(episode.input, episode.meter)
+    episode.trace += outcome.trace
+    return outcome
+
+
+def _score(outcome: Outcome, task: Task, suite: Suite, episode: Episode) -> Score:
+    if episode.environment and suite.config.verified:
+        score = episode.environment.verify(outcome.output)
+        episode.trace.append({"kind": "verify", "score": score.value, "feedback": score.feedback})
+    else:
+        score = suite.scorer.score(task, outcome.output, episode.meter)
+    if score.value < 1 and outcome.truncated:
+        return Score(score.value, f"{score.feedback} (the reply was cut off at max_tokens)")
+    if score.value < 1 and outcome.out_of_steps:
+        return Score(score.value, f"{score.feedback} (the agent used all its steps)".strip())
+    return score
