@@ -19,20 +19,30 @@ class Response:
     usage: bool = True
     extra: dict = field(default_factory=dict)
     headers: dict = field(default_factory=dict)
+    tool_calls: list = field(default_factory=list)  # (name, arguments as a dict or as raw text)
 
 
 def text_of(message):
-    content = message["content"]
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
 
 def system_of(request):
     first = request["messages"][0]
-    return first["content"] if first["role"] == "system" else ""
+    return text_of(first) if first["role"] == "system" else ""
 
 
 def question_of(request):
-    return request["messages"][-1]["content"]
+    return text_of(request["messages"][-1])
+
+
+def results_of(request):
+    """What the tools have answered so far."""
+    return [text_of(message) for message in request["messages"] if message["role"] == "tool"]
+
+
+def tools_of(request):
+    return [tool["function"]["name"] for tool in request.get("tools", [])]
 
 
 def topic_of(request):
@@ -43,6 +53,11 @@ def by_rules(request):
     """Right about a topic once the system message says `know-TOPIC` or `know-all`."""
     topic, system = topic_of(request), system_of(request)
     return topic.upper() if f"know-{topic}" in system or "know-all" in system else "unsure"
+
+
+def tool_call(call_id, name, arguments):
+    written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": written}}
 
 
 class Server(ThreadingHTTPServer):
@@ -64,6 +79,7 @@ class Server(ThreadingHTTPServer):
     def answer(self, request):
         with self.lock:
             self.requests.append(request)
+            number = len(self.requests)
             self.in_flight += 1
             self.peak = max(self.peak, self.in_flight)
         time.sleep(self.delay)
@@ -78,8 +94,14 @@ class Server(ThreadingHTTPServer):
                 return response, {"error": {"message": response.content or "scripted failure"}}
             self.spent += (tokens_in * PRICE["input"] + tokens_out * PRICE["output"]) / 1e6
         message = {"role": "assistant", "content": response.content, **response.extra}
+        finish = response.finish
+        if response.tool_calls:
+            message["tool_calls"] = [
+                tool_call(f"call_{number}_{i}", *call) for i, call in enumerate(response.tool_calls)
+            ]
+            finish = "tool_calls" if finish == "stop" else finish
         body = {"id": "1", "object": "chat.completion", "created": 0, "model": request["model"]}
-        body["choices"] = [{"index": 0, "message": message, "finish_reason": response.finish}]
+        body["choices"] = [{"index": 0, "message": message, "finish_reason": finish}]
         if response.usage:
             body["usage"] = {"prompt_tokens": tokens_in, "completion_tokens": tokens_out}
             body["usage"]["total_tokens"] = tokens_in + tokens_out
