@@ -16,6 +16,7 @@ from pydantic_core import PydanticCustomError
 
 from harnessopt.core.errors import InputError, did_you_mean
 from harnessopt.core.files import MEGABYTE, YamlFile, read_text
+from harnessopt.core.hosts import Host
 from harnessopt.core.nouns import COMPONENTS, Split
 
 CONFIG_NAME = "harness.yaml"
@@ -55,6 +56,11 @@ def _component(name: str) -> str:
     if name not in COMPONENTS:
         raise ValueError(f"unknown component '{name}'; {did_you_mean(name, COMPONENTS)}")
     return name
+
+
+def _host(entry: str) -> str:
+    Host.parse(entry)
+    return entry
 
 
 Component = Annotated[str, AfterValidator(_component)]
@@ -192,7 +198,7 @@ class Caps(Settings):
 class SandboxConfig(Settings):
     read: list[str] = []
     env: list[str] = []
-    hosts: list[str] = []
+    hosts: list[Annotated[str, AfterValidator(_host)]] = []
     memory: Positive = 4096  # megabytes
     processes: Positive = 256
 

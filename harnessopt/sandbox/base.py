@@ -4,10 +4,12 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from harnessopt.core.hosts import Host
 from harnessopt.sandbox.process import Finished, Limits, Signal, run_process
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -17,14 +19,18 @@ _SYSTEM_SETTINGS = (
     "localtime",
     "passwd",
     "group",
+    "hosts",
+    "nsswitch.conf",
     "ssl/openssl.cnf",
+    "ssl/certs",
+    "ssl/cert.pem",
 )
 _BUNDLED_SUITES = Path(__file__).parents[1] / "examples"
 
 
 class Sandbox(Protocol):
     name: str
-    enforces: frozenset[str]  # of "files" and "network"
+    enforces: frozenset[str]  # of "files", "network" and "addresses"
 
     def wrap(
         self, argv: list[str], writable: Sequence[Path], readable: Sequence[Path]
@@ -61,8 +67,12 @@ def run_sandboxed(
     readable = [part for path in system for part in _without(path, hidden + private)]
     readable += [part for path in granted for part in _without(path, hidden)]
     search = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
-    with tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True) as scratch:
-        home = home or Path(scratch)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True)
+        )
+        if not home:
+            (home := Path(scratch, "home")).mkdir()
         env = {
             "PATH": os.pathsep.join(search),
             "HOME": str(home),
@@ -72,7 +82,19 @@ def run_sandboxed(
             "PYTHONDONTWRITEBYTECODE": "1",
             **grants.env,
         }
-        argv = sandbox.wrap(["/bin/sh", "-c", command], [folder, home, *grants.write], readable)
+        argv = ["/bin/sh", "-c", command]
+        if (grants.ports or grants.hosts) and "addresses" in sandbox.enforces:
+            from harnessopt.sandbox import proxy, relay
+
+            hosts = [Host.parse(entry) for entry in grants.hosts]
+            ports = {*grants.ports, *(host.port or 0 for host in hosts if host.local)}
+            if remote := [host for host in hosts if not host.local]:
+                ports.add(port := stack.enter_context(proxy.proxying(remote)))
+                env |= proxy.proxy_settings(port)
+            door = Path(scratch, "door")
+            argv = stack.enter_context(relay.forwarding(sorted(ports), door)) + argv
+            readable += [relay.DOORWAY, door]
+        argv = sandbox.wrap(argv, [folder, home, *grants.write], readable)
         return run_process(argv, folder, env, grants.limits, stopping, stdin)
 
 

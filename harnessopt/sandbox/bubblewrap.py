@@ -7,7 +7,7 @@ from pathlib import Path
 
 class Bubblewrap:
     name = "bubblewrap"
-    enforces = frozenset({"files", "network"})
+    enforces = frozenset({"files", "network", "addresses"})
 
     def wrap(
         self, argv: list[str], writable: Sequence[Path], readable: Sequence[Path]

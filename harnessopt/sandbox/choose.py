@@ -1,18 +1,16 @@
 """Choosing a sandbox by testing it on this machine."""
 
-import shlex
-import socket
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
+from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.registry import find
-from harnessopt.sandbox.base import Grants, Sandbox, run_sandboxed
+from harnessopt.sandbox.base import Sandbox
 from harnessopt.sandbox.bubblewrap import Bubblewrap
 from harnessopt.sandbox.landlock import Landlock
-from harnessopt.sandbox.process import Limits
+from harnessopt.sandbox.mend import how_to_mend
+from harnessopt.sandbox.selftest import self_test as self_test
 from harnessopt.sandbox.unconfined import Unconfined
 
 BACKENDS: dict[str, Callable[[], Sandbox]] = {
@@ -20,50 +18,47 @@ BACKENDS: dict[str, Callable[[], Sandbox]] = {
     "landlock": Landlock,
     "none": Unconfined,
 }
-_PROBE = """
-import socket, sys
-open("written", "w").close()
-for name, attempt in (
-    ("files", lambda: open(sys.argv[1]).read()),
-    ("files", lambda: open(sys.argv[1], "r+").close()),
-    ("network", lambda: socket.create_connection(("127.0.0.1", int(sys.argv[2])), 2)),
-):
-    try:
-        attempt()
-        print(name)
-    except OSError:
-        pass
-"""
+_NO_ADDRESSES = "it cannot confine addresses, which a gateway runtime or sandbox.hosts needs"
+_NOTES = {"landlock": "refuses gateway runtimes and sandbox.hosts", "srt": "no Mac has tried it"}
 
 
-def self_test(sandbox: Sandbox) -> str | None:
-    """What is wrong with this backend here, if anything."""
-    with (
-        tempfile.TemporaryDirectory() as inside,
-        tempfile.NamedTemporaryFile() as outside,
-        socket.create_server(("127.0.0.1", 0)) as listener,
-    ):
-        port = str(listener.getsockname()[1])
-        command = shlex.join([sys.executable, "-I", "-S", "-c", _PROBE, outside.name, port])
-        try:
-            finished = run_sandboxed(sandbox, command, Path(inside), Grants(limits=Limits(30)))
-        except OSError as error:
-            return f"cannot start it ({error.strerror})"
-        if finished.failure or not Path(inside, "written").exists():
-            return finished.failure or "its work folder is not writable"
-    leaks = sandbox.enforces & set(finished.stdout.split())
-    return f"it does not confine {' or '.join(sorted(leaks))}" if leaks else None
+def _automatic() -> tuple[str, ...]:
+    return ("srt",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
 
 
 def choose_sandbox(name: str = "auto", *, network: bool = False) -> Sandbox:
     """With `network`, one that can let some addresses through and no others."""
     faults = []
-    for option in ("bubblewrap", "landlock") if name == "auto" else (name,):
+    for option in _automatic() if name == "auto" else (name,):
         sandbox = find("sandbox", option, BACKENDS)()
-        if not (fault := self_test(sandbox)):
+        if network and option != "none" and "addresses" not in sandbox.enforces:
+            other = "" if name == "auto" else f"; use --sandbox {_automatic()[0]}"
+            faults.append(f"{option}: {_NO_ADDRESSES}{other}.")
+        elif fault := self_test(sandbox):
+            mend = how_to_mend(option)
+            faults.append(f"{option}: {fault}." + (f" To mend it, {mend}." if mend else ""))
+        else:
             return sandbox
-        faults.append(f"{option}: {fault}")
     raise HarnessoptError(
-        f"no sandbox works here ({'; '.join(faults)}). On Linux, install bubblewrap or use "
-        "kernel 5.13 or later. To run the command unconfined, pass --sandbox none."
+        f"no sandbox works here. {' '.join(faults)} "
+        "To run the command unconfined, pass --sandbox none."
     )
+
+
+def sandbox_report() -> list[dict[str, Any]]:
+    """The self-test of each backend that `auto` tries here, in order."""
+    report = []
+    for name in _automatic():
+        sandbox = BACKENDS[name]()
+        fault = self_test(sandbox)
+        report.append(
+            {
+                "name": name,
+                "works": not fault,
+                "fault": fault,
+                "enforces": sorted(sandbox.enforces),
+                "mend": how_to_mend(name) if fault else None,
+                "note": _NOTES.get(name),
+            }
+        )
+    return report
