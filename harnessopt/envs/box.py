@@ -50,9 +50,10 @@ class Box(ExitStack):
 
     def __init__(self, confinement: Confinement, meter: Meter, seconds: float | None = None):
         super().__init__()
-        self.confinement, self._meter = confinement, meter
+        self.confinement, self.budget, self._meter = confinement, meter.budget, meter
         self.limits = confinement.config.limits
-        self.env: dict[str, str] = {}  # for every command
+        self.env: dict[str, str] = {}  # these two are for every command
+        self.read: list[Path] = []
         self._seconds = seconds or self.limits.seconds
         self._began = self._clock()
 
@@ -75,7 +76,7 @@ class Box(ExitStack):
         return self.place("home")
 
     def set_up(self) -> None:
-        config, budget = self.confinement.config, self._meter.budget
+        config, budget = self.confinement.config, self.budget
         if config.setup or config.teardown:
             places = self.confinement.root, self.folder, self.place("state")
             self.env |= self.enter_context(fixture(config, *places, budget))
@@ -83,7 +84,7 @@ class Box(ExitStack):
 
     def seconds_left(self) -> float:
         """Of the agent's time. Raises once that, or the run's, is up."""
-        self._meter.budget.seconds_left()
+        self.budget.seconds_left()
         if (left := self._seconds - (self._clock() - self._began)) <= 0:
             raise AgentFailed(f"it passed its limit of {self._seconds:g} seconds")
         return left
@@ -109,13 +110,13 @@ class Box(ExitStack):
 
         def poll() -> bool:
             watch()
-            self._meter.budget.seconds_left() if fresh else self.seconds_left()
+            self.budget.seconds_left() if fresh else self.seconds_left()
             return False
 
         given = self.confinement.grants
         grants = replace(
             given,
-            read=(*given.read, *read),
+            read=(*given.read, *self.read, *read),
             write=(*given.write, *write),
             env={**given.env, **self.env, **(env or {})},
             limits=replace(given.limits, seconds=seconds),

@@ -7,8 +7,15 @@ from harnessopt.core.config import SuiteConfig
 from harnessopt.core.nouns import Task
 from harnessopt.core.registry import find
 from harnessopt.envs.base import World
+from harnessopt.envs.gym import Gym
+from harnessopt.envs.text_world import TextWorld
+from harnessopt.envs.user_class import UserClass
 
-WORLDS: dict[str, Callable[[SuiteConfig, Path, Sequence[Task]], World]] = {}
+WORLDS: dict[str, Callable[[SuiteConfig, Path, Sequence[Task]], World]] = {
+    "text-world": TextWorld,
+    "python": UserClass,
+    "gymnasium": Gym,
+}
 
 
 def make_world(suite: SuiteConfig, root: Path, tasks: Sequence[Task]) -> World:

@@ -1,0 +1,57 @@
+"""The native agent: the context components, then a loop of model and tool calls."""
+
+from harnessopt.core.config import RuntimeConfig
+from harnessopt.core.nouns import Message, as_messages
+from harnessopt.envs.box import Confinement
+from harnessopt.harness import content
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.base import Caller, Request
+from harnessopt.runtimes.base import Agent, Episode, Outcome
+from harnessopt.runtimes.native import code
+from harnessopt.runtimes.native.loop import Loop, reply_event
+from harnessopt.runtimes.native.plugins import hooks_of
+from harnessopt.runtimes.native.prompt import Prompt, documents
+from harnessopt.runtimes.native.toolbox import Toolbox, skill_files, subagent_files
+
+
+class Native:
+    def __init__(
+        self, settings: RuntimeConfig | None = None, confinement: Confinement | None = None
+    ) -> None:
+        self._settings = settings or RuntimeConfig(type="native")
+        self._confinement = confinement or Confinement()
+        self._loaded: set[str] = set()
+
+    def reads(self, harness: Harness) -> list[str]:
+        structured = (content.EXAMPLES, content.RETRIEVAL)
+        paths = [path for name in structured for path in content.memory_files(harness, name)]
+        paths += documents(harness) + subagent_files(harness)
+        folders = tuple(path.rpartition("/")[0] + "/" for path in skill_files(harness))
+        paths += [path for path in harness.paths("skills") if path.startswith(folders)]
+        paths += harness.paths("scripts") if code.scripts_of(harness) else []
+        return paths + (harness.paths("plugins") if hooks_of(harness) else [])
+
+    def load(self, harness: Harness) -> Agent:
+        agent = _NativeAgent(harness, self._settings)
+        if harness.hash not in self._loaded:
+            code.require_loadable(harness, list(hooks_of(harness)), self._confinement)
+            self._loaded.add(harness.hash)
+        return agent
+
+
+class _NativeAgent:
+    def __init__(self, harness: Harness, settings: RuntimeConfig) -> None:
+        self._prompt, self._toolbox = Prompt(harness), Toolbox(harness, settings.skills)
+        self.takes_steps = self._toolbox.has_tools
+
+    def __call__(self, given: str | list[Message], caller: Caller) -> Outcome:
+        opening = self._prompt.opening(given, self._toolbox.skills_inline)
+        reply = caller.ask("agent", Request(opening.messages, opening.shared))
+        trace = [
+            {"kind": "context", "sources": opening.sources},
+            {"kind": "input", "messages": as_messages(given)},
+        ]
+        return Outcome(reply.text, [*trace, reply_event(reply)], reply.truncated)
+
+    def act(self, episode: Episode) -> Outcome:
+        return Loop(self._prompt, self._toolbox, episode).run()

@@ -1,0 +1,185 @@
+"""One rollout of the native agent: ask the model, make its calls, and ask again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import did_you_mean
+from harnessopt.core.nouns import Message, as_messages, as_text
+from harnessopt.core.text import clip
+from harnessopt.envs.base import Action, Step, Tool
+from harnessopt.models.base import Reply, Request
+from harnessopt.runtimes.base import Episode, Outcome
+from harnessopt.runtimes.native import toolbox
+from harnessopt.runtimes.native.code import write_code
+from harnessopt.runtimes.native.dialects import Call, Dialect, Functions, Text, usage
+from harnessopt.runtimes.native.plugins import Hooks
+from harnessopt.runtimes.native.prompt import Opening, Prompt, Section
+from harnessopt.runtimes.native.rules import ANSWER, refusal
+from harnessopt.runtimes.native.toolbox import Document, Handler, Toolbox
+
+Tools = dict[str, tuple[Tool, Handler]]
+_SHOWN_CHARACTERS, _TRACED_CHARACTERS = 60_000, 4000
+
+
+def reply_event(reply: Reply) -> dict[str, Any]:
+    tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+    return {"kind": "reply", "text": reply.text, "truncated": reply.truncated, **tokens}
+
+
+class Loop:
+    """Subagents share its steps, clock, meter, environment and rules, but not its conversation."""
+
+    def __init__(self, prompt: Prompt, tools: Toolbox, episode: Episode) -> None:
+        self._prompt, self._toolbox, self._episode = prompt, tools, episode
+        self._hooks = Hooks(tools.plugins, episode.box, lambda: self._root)
+        self._steps_left = episode.box.limits.steps
+        self._done = False
+        self._agent: list[str] = []  # the subagent at work, if any
+
+    def run(self) -> Outcome:
+        episode, observation = self._episode, self._episode.begin()
+        tools = self._tools()
+        dialect = self._dialect(tools, strict=not episode.environment)
+        opening = self._prompt.opening(episode.input, self._sections(tools, dialect), observation)
+        self._record("context", sources=opening.sources, **{"tools": list(tools)} if tools else {})
+        seen = {"observation": clip(observation, _TRACED_CHARACTERS)} if observation else {}
+        self._record("input", messages=as_messages(episode.input), **seen)
+        outcome = self._converse(opening, tools, dialect)
+        if reason := refusal(self._toolbox.rules, ANSWER, [outcome.output]):
+            self._record("denied", reason=reason)
+            return replace(outcome, output=f"[withheld: {reason}]")
+        return outcome
+
+    def _converse(self, opening: Opening, tools: Tools, dialect: Dialect) -> Outcome:
+        messages = list(opening.messages)
+        while self._steps_left and not self._done:
+            reply = self._ask(messages, opening.shared, dialect)
+            if isinstance(calls := dialect.read(reply), str):
+                return Outcome(calls, [], reply.truncated)
+            results = [(call, self._call(call, tools)) for call in calls if not self._done]
+            messages += dialect.turns(reply, results)
+        return Outcome("", [], out_of_steps=not self._done)
+
+    def _ask(self, messages: list[Message], shared: int, dialect: Dialect) -> Reply:
+        self._episode.box.seconds_left()
+        self._steps_left -= 1
+        sent = self._hook("before_model", messages=messages)["messages"]
+        shared = shared if sent[:shared] == messages[:shared] else 0
+        reply = self._episode.meter.ask("agent", Request(list(sent), shared, dialect.schemas))
+        self._record(**reply_event(reply))
+        after = self._hook("after_model", text=reply.text, tool_calls=reply.tool_calls)
+        return replace(reply, text=after["text"])
+
+    def _call(self, call: Call, tools: Tools) -> str:
+        asked = {"name": call.action.name, "arguments": call.action.arguments}
+        before = self._hook("before_tool", **asked, tools=list(tools))
+        action = Action(before["name"], before["arguments"])
+        # The rules come after the plugins, which therefore cannot get a call round them.
+        values = list(action.arguments.values())
+        denied = before.get("deny") or refusal(self._toolbox.rules, action.name, values)
+        if denied:
+            step = Step(f"Denied: {denied}")
+        elif fault := (action == call.action and call.fault) or _fault(action, tools):
+            step = Step(f"Invalid: {fault}.", invalid=True)
+        else:
+            step = tools[action.name][1](
+                {k: v for k, v in action.arguments.items() if v is not None}
+            )
+        self._done |= step.done
+        shown = clip(step.observation, _SHOWN_CHARACTERS) or "(no output)"
+        made = {"name": action.name, "arguments": action.arguments, "invalid": step.invalid}
+        shown = self._hook("after_tool", **made, observation=shown)["observation"]
+        seen = clip(shown, _TRACED_CHARACTERS)
+        self._record("tool", **made, observation=seen, denied=bool(denied))
+        return str(shown)
+
+    def _hook(self, hook: str, **event: Any) -> dict[str, Any]:
+        if changes := self._hooks.changes(hook, event):
+            self._record("plugin", hook=hook, changed=sorted(changes))
+        return event | changes
+
+    def _tools(self, team: bool = True) -> Tools:
+        environment, own = self._episode.environment, self._toolbox
+        offered: list[tuple[Tool, Handler]] = [
+            (tool, partial(self._step, tool.name))
+            for tool in (environment.tools if environment else ())
+        ]
+        offered += [
+            toolbox.script_tool(script, self._episode.box, lambda: self._root)
+            for script in own.scripts
+        ]
+        if own.loads_skills(other_tools=bool(offered or own.subagents)):
+            offered.append((toolbox.LOAD_SKILL, self._load_skill))
+        for subagent in own.subagents if team else ():
+            offered.append((toolbox.subagent_tool(subagent), partial(self._delegate, subagent)))
+        tools: Tools = {}
+        for tool, handler in offered:
+            name = tool.name
+            while name in tools:  # the environment's own keep their names
+                name += "_"
+            tools[name] = replace(tool, name=name), handler
+        return tools
+
+    def _step(self, name: str, arguments: Mapping[str, Any]) -> Step:
+        assert self._episode.environment
+        return self._episode.environment.step(Action(name, arguments))
+
+    def _load_skill(self, arguments: Mapping[str, Any]) -> Step:
+        _ = self._root  # its scripts can now be run from a shell
+        return self._toolbox.load_skill(arguments)
+
+    def _delegate(self, subagent: Document, arguments: Mapping[str, Any]) -> Step:
+        tools = {
+            name: (tool, handler)
+            for name, (tool, handler) in self._tools(team=False).items()
+            if subagent.tools is None or name in subagent.tools
+        }
+        dialect = self._dialect(tools, strict=True)
+        role = Section.of(subagent.body, self._toolbox.harness, subagent.path)
+        task, sections = as_text(arguments["task"]), self._sections(tools, dialect)
+        opening = self._prompt.for_subagent(role, task, sections)
+        self._agent.append(subagent.name)
+        self._record("context", sources=opening.sources, tools=list(tools))
+        outcome = self._converse(opening, tools, dialect)
+        self._agent.pop()
+        return Step(outcome.output)
+
+    def _dialect(self, tools: Tools, strict: bool) -> Dialect:
+        listed = [tool for tool, _ in tools.values()]
+        if not listed or getattr(self._episode.meter.models["agent"], "calls_functions", False):
+            return Functions(listed)
+        return Text(listed, strict=strict)
+
+    def _sections(self, tools: Tools, dialect: Dialect) -> list[Section]:
+        own = self._toolbox
+        on_demand = any(handler == self._load_skill for _, handler in tools.values())
+        return [
+            *(own.skills_listed if on_demand else own.skills_inline),
+            Section(dialect.instructions),
+        ]
+
+    @cached_property
+    def _root(self) -> Path:
+        """A read-only copy of the harness, for the sandbox."""
+        box = self._episode.box
+        write_code(self._toolbox.harness, root := box.place("harness"))
+        box.read.append(root)
+        box.env["HARNESSOPT_HARNESS"] = str(root)
+        return root
+
+    def _record(self, kind: str, **data: Any) -> None:
+        agent = {"agent": self._agent[-1]} if self._agent else {}
+        self._episode.trace.append({"kind": kind, **data, **agent})
+
+
+def _fault(action: Action, tools: Tools) -> str:
+    if action.name not in tools:
+        return f"there is no tool '{action.name[:40]}'; {did_you_mean(action.name, tools)}"
+    tool = tools[action.name][0]
+    given = {name for name, value in action.arguments.items() if value is not None}
+    if not tool.parameters.keys() - tool.optional <= given <= tool.parameters.keys():
+        return f"call it like this: {usage(tool)}"
+    return ""

@@ -1,0 +1,81 @@
+"""Plugins: hooks before and after model and tool calls, run in the sandbox."""
+
+import ast
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import AgentFailed, InputError
+from harnessopt.core.text import one_line
+from harnessopt.envs.box import Box
+from harnessopt.harness.snapshot import Harness
+from harnessopt.runtimes.native.code import HOST, HOST_COMMAND, parse_python
+
+# What each hook may change, and the type that it must keep.
+HOOKS: dict[str, dict[str, type]] = {
+    "before_model": {"messages": list},
+    "after_model": {"text": str},
+    "before_tool": {"name": str, "arguments": dict, "deny": str},
+    "after_tool": {"observation": str},
+}
+_HOOK_SECONDS = 30
+
+
+def hooks_of(harness: Harness) -> dict[str, set[str]]:
+    """The hooks that each plugin defines. A file with none is a helper."""
+    found: dict[str, set[str]] = {}
+    for path in (path for path in harness.paths("plugins") if path.endswith(".py")):
+        for node in parse_python(harness, path).body:
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name in HOOKS:
+                required = len(node.args.args) - len(node.args.defaults)
+                if isinstance(node, ast.AsyncFunctionDef) or not node.args.args or required > 1:
+                    raise InputError(f"{path}:{node.lineno}: write it as `def {node.name}(event):`")
+                found.setdefault(path, set()).add(node.name)
+    return found
+
+
+class Hooks:
+    """One rollout's. Each call is a new process, so a plugin keeps things in `event["state"]`."""
+
+    def __init__(self, plugins: Mapping[str, set[str]], box: Box, root: Callable[[], Path]) -> None:
+        self._plugins, self._box, self._root = plugins, box, root
+        self._states: dict[str, Any] = {}
+
+    def changes(self, hook: str, event: dict[str, Any]) -> dict[str, Any]:
+        if not (paths := [path for path, hooks in self._plugins.items() if hook in hooks]):
+            return {}
+        request = {"root": str(self._root()), "plugins": paths, "hook": hook, "event": event}
+        stdin = json.dumps({**request, "states": self._states}).encode()
+        finished = self._box.run(HOST_COMMAND, seconds=_HOOK_SECONDS, stdin=stdin, read=[HOST])
+        blamed = f"{hook} in {', '.join(paths)}"
+        if finished.failure:
+            said = "" if finished.exceeded else one_line(finished.stdout, 400)
+            raise AgentFailed(said or f"{blamed}: {finished.failure}")
+        try:
+            answer = json.loads(finished.stdout)
+            self._states, after = dict(answer["states"]), dict(answer["event"])
+            json.dumps(after, ensure_ascii=False).encode()
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise AgentFailed(f"{blamed} gave no usable result") from None
+        changes = {k: after[k] for k in HOOKS[hook] if after.get(k) not in (None, event.get(k))}
+        for key, value in changes.items():
+            if not isinstance(value, HOOKS[hook][key]):
+                raise AgentFailed(f"{blamed}: '{key}' must be a {HOOKS[hook][key].__name__}")
+        if "messages" in changes and not _are_text(changes["messages"]):
+            raise AgentFailed(f"{blamed}: each message needs a role and text content")
+        return changes
+
+
+def _are_text(messages: list[Any]) -> bool:
+    """Anything else, such as an image by URL, could cost more than its bytes."""
+    return bool(messages) and all(
+        isinstance(message, dict)
+        and message.get("role") in ("system", "user", "assistant", "tool")
+        and message.keys() <= {"role", "content", "tool_calls", "tool_call_id", "thinking_blocks"}
+        and (
+            isinstance(message.get("content"), str)
+            or (message.get("content") is None and message.get("tool_calls"))
+        )
+        for message in messages
+    )

@@ -1,0 +1,85 @@
+"""The messages that open a conversation, made from the context components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from harnessopt.core.nouns import Message, as_messages, input_text
+from harnessopt.harness import content
+from harnessopt.harness.snapshot import Harness
+from harnessopt.runtimes.native.rules import without_rules
+from harnessopt.runtimes.retrieval import Index
+
+
+def documents(harness: Harness) -> list[str]:
+    """The files of the system message, in their order."""
+    notes = [path for path in harness.paths("memory") if path.lower().endswith(".md")]
+    before, after = ("system_prompt", "guardrails"), harness.paths("tool_guidance")
+    return [*(path for name in before for path in harness.paths(name)), *notes, *after]
+
+
+@dataclass(frozen=True)
+class Section:
+    text: str
+    source: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, text: str, harness: Harness, path: str) -> "Section":
+        lines = harness.text(path).rstrip().count("\n") + 1
+        return cls(text.strip(), {"file": path, "lines": [1, lines]})
+
+
+@dataclass(frozen=True)
+class Opening:
+    messages: list[Message]
+    shared: int  # how many of them are the same for every task
+    sources: list[dict[str, Any]]
+
+
+class Prompt:
+    def __init__(self, harness: Harness) -> None:
+        self._sections: list[Section] = []
+        self._binding: list[Section] = []  # on subagents too
+        for path in documents(harness):
+            component, text = harness.layout.component_of(path), harness.text(path)
+            text = without_rules(text) if component == "guardrails" else text
+            self._sections.append(section := Section.of(text, harness, path))
+            self._binding += [section] * (component in ("guardrails", "tool_guidance"))
+        self._examples = content.read_examples(harness)
+        retrieval = content.read_retrieval(harness)
+        self._k = retrieval.k
+        texts = [input_text(example.input) for example in self._examples]
+        self._index = Index(texts) if retrieval.policy == "nearest" else None
+
+    def opening(
+        self, given: str | list[Message], more: list[Section], observation: str = ""
+    ) -> Opening:
+        examples = self._examples
+        if self._index:  # the nearest goes last, where a model weighs it most
+            nearest = self._index.nearest(input_text(given), self._k)
+            examples = [examples[n] for n in reversed(nearest)]
+        own = [Section(m["content"]) for m in as_messages(given) if m["role"] == "system"]
+        messages, sources = _system(self._sections + more + own)
+        shared = len(messages)
+        for example in examples:
+            messages += [*_turns(example.input), {"role": "assistant", "content": example.output}]
+        shared = 0 if own else shared if self._index else len(messages)
+        messages += _turns(given)
+        if observation and messages[-1]["role"] == "user":
+            observation = f"{messages.pop()['content']}\n{observation}"
+        messages += as_messages(observation) if observation else []
+        sources += [{"file": one.path, "lines": [one.line, one.line]} for one in examples]
+        return Opening(messages, shared, sources)
+
+    def for_subagent(self, role: Section, task: str, more: list[Section]) -> Opening:
+        messages, sources = _system([role, *self._binding, *more])
+        return Opening(messages + as_messages(task), len(messages), sources)
+
+
+def _system(sections: list[Section]) -> tuple[list[Message], list[dict[str, Any]]]:
+    text = "\n\n".join(section.text for section in sections if section.text)
+    sources = [section.source for section in sections if section.text and section.source]
+    return [{"role": "system", "content": text}] * bool(text), sources
+
+
+def _turns(given: str | list[Message]) -> list[Message]:
+    return [message for message in as_messages(given) if message["role"] != "system"]

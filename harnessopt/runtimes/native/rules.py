@@ -1,0 +1,73 @@
+"""Deny rules: the part of the guardrails that code enforces."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import regex
+from pydantic import Field, field_validator
+
+from harnessopt.core.config import Settings, parse_settings
+from harnessopt.core.nouns import as_text
+from harnessopt.harness.snapshot import Harness
+
+ANSWER = "answer"  # stands for the final reply, where a rule names a tool
+_RULES = re.compile(r"\A(\s*---[ \t]*\n)(.*?\n)??(?:---[ \t]*(?:\n|\Z)|\Z)", re.DOTALL)
+_MATCH_SECONDS = 1.0
+
+
+class Rule(Settings):
+    shorthand = "tool"
+    tool: str = Field("*", min_length=1)
+    match: str = ""
+    reason: str = "a guardrail forbids it"
+
+    @field_validator("match")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"not a regular expression ({error})") from None
+        return pattern
+
+    def forbids(self, tool: str, values: Iterable[Any]) -> bool:
+        named = self.tool == ANSWER if tool == ANSWER else fnmatchcase(tool, self.tool)
+        if not named or not self.match:
+            return named
+        try:  # unlike `re`, this engine can be stopped: a model may have written the pattern
+            return any(regex.search(self.match, as_text(v), timeout=_MATCH_SECONDS) for v in values)
+        except TimeoutError:
+            return True
+
+
+class _Frontmatter(Settings):
+    name: str = ""
+    description: str = ""
+    deny: list[Rule] = Field([])
+
+
+def _with_rules(text: str) -> re.Match[str] | None:
+    found = _RULES.match(text + "\n")
+    return (
+        found if found and re.search(r"""(?mi)^\s*["']?deny["']?\s*:""", found[2] or "") else None
+    )
+
+
+def without_rules(text: str) -> str:
+    return text[found.end() :] if (found := _with_rules(text)) else text
+
+
+def read_rules(harness: Harness) -> list[Rule]:
+    """Strictly, since a rule that is skipped forbids nothing."""
+    rules = []
+    for path in harness.paths("guardrails"):
+        if found := _with_rules(harness.text(path)):
+            in_place = "\n" * found[1].count("\n") + found[2]  # so that errors give the true line
+            rules += parse_settings(_Frontmatter, in_place, path).deny
+    return rules
+
+
+def refusal(rules: list[Rule], tool: str, values: list[Any]) -> str | None:
+    return next((rule.reason for rule in rules if rule.forbids(tool, values)), None)
