@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import did_you_mean
-from harnessopt.core.nouns import Message, as_messages, as_text
+from harnessopt.core.nouns import Message, as_messages, as_text, input_text
 from harnessopt.core.text import clip
 from harnessopt.envs.base import Action, Step, Tool
 from harnessopt.models.base import Reply, Request
@@ -38,6 +38,7 @@ class Loop:
         self._steps_left = episode.box.limits.steps
         self._done = False
         self._agent: list[str] = []  # the subagent at work, if any
+        self._tasks = [input_text(episode.input)]  # and then its task
 
     def run(self) -> Outcome:
         episode, observation = self._episode, self._episode.begin()
@@ -91,13 +92,13 @@ class Loop:
         self._done |= step.done
         shown = clip(step.observation, _SHOWN_CHARACTERS) or "(no output)"
         made = {"name": action.name, "arguments": action.arguments, "invalid": step.invalid}
-        shown = self._hook("after_tool", **made, observation=shown)["observation"]
+        shown = self._hook("after_tool", **made, observation=shown, tools=list(tools))["observation"]
         seen = clip(shown, _TRACED_CHARACTERS)
         self._record("tool", **made, observation=seen, denied=bool(denied))
         return str(shown)
 
     def _hook(self, hook: str, **event: Any) -> dict[str, Any]:
-        if changes := self._hooks.changes(hook, event):
+        if changes := self._hooks.changes(hook, {**event, "task": self._tasks[-1]}):
             self._record("plugin", hook=hook, changed=sorted(changes))
         return event | changes
 
@@ -142,9 +143,10 @@ class Loop:
         task, sections = as_text(arguments["task"]), self._sections(tools, dialect)
         opening = self._prompt.for_subagent(role, task, sections)
         self._agent.append(subagent.name)
+        self._tasks.append(task)
         self._record("context", sources=opening.sources, tools=list(tools))
         outcome = self._converse(opening, tools, dialect)
-        self._agent.pop()
+        del self._agent[-1], self._tasks[-1]
         return Step(outcome.output)
 
     def _dialect(self, tools: Tools, strict: bool) -> Dialect:
