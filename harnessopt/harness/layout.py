@@ -4,12 +4,15 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import COMPONENTS
+from harnessopt.harness.conventions import CONVENTIONS, Convention
+from harnessopt.harness.links import follow
 
 NATIVE_PATHS = {
     "system_prompt": ["system.md"],
@@ -22,6 +25,8 @@ NATIVE_PATHS = {
     "plugins": ["plugins/"],
 }
 STAGING_NAME = ".harnessopt-new"  # a file on its way into place
+# Other people's code, whose instruction files are not the project's.
+VENDORED = frozenset(["node_modules", "site-packages", ".venv", "venv", "vendor", ".tox"])
 _NEVER = {
     ".git",
     ".gitignore",
@@ -34,6 +39,7 @@ _NEVER = {
 }
 
 _EDITOR_FILE = re.compile(r"\..*\.sw[a-p]|.*~|\.#.*|#.*#")
+_PART = re.compile(r"(.+?\.py)::(.*)|(.+?\.(?:ya?ml|jsonc?))#(.*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,38 +48,78 @@ class Layout:
 
     paths: Mapping[str, list[str]]
     protected: frozenset[str] = frozenset()  # suites and scorers, wherever they lie
+    runtime: str = "native"
+    convention: Convention | None = None  # a coding agent's, unless the user listed the paths
+    # The rest is what `discover` learns from the project's own files.
+    found: Mapping[str, str] = field(default_factory=dict)  # the component of imports and the like
+    links: Mapping[str, str] = field(default_factory=dict)
+    places: Mapping[str, str] = field(default_factory=dict)  # in place of the convention's
 
     @classmethod
     def of(cls, config: Config, root: Path, protected: list[Path]) -> "Layout":
+        runtime = config.runtime_settings.type
+        judges = frozenset([CONFIG_NAME, *(os.path.relpath(path, root) for path in protected)])
+        if config.components is None and (convention := CONVENTIONS.get(runtime)):
+            return cls(convention.paths, judges, runtime, convention)
         paths = NATIVE_PATHS if config.components is None else config.components
-        for path in (path for listed in paths.values() for path in listed):
-            if not _is_inside(posixpath.normpath(path)) or "*" in path:
-                raise InputError(
-                    f"{root / CONFIG_NAME}: components: '{path}' must name a file or folder "
-                    "inside the harness, without wildcards"
-                )
-        return cls(
-            {name: [_normal(path, root) for path in listed] for name, listed in paths.items()},
-            frozenset([CONFIG_NAME, *(os.path.relpath(path, root) for path in protected)]),
-        )
+        normal = {name: [_normal(path, root) for path in listed] for name, listed in paths.items()}
+        return cls(normal, judges, runtime)
+
+    @cached_property
+    def parts(self) -> dict[str, tuple[str, str]]:
+        """The file and the key of each component that is one string in a file."""
+        listed = (path for paths in self.paths.values() for path in paths)
+        return {path: split for path in listed if (split := _split_part(path))}
+
+    @cached_property
+    def hosts(self) -> frozenset[str]:
+        """The files that hold parts. They are versioned whole, but belong to no component."""
+        return frozenset(host for host, _ in self.parts.values() if self.may_hold(host))
 
     @property
     def roots(self) -> list[str]:
-        return [path.rstrip("/") for listed in self.paths.values() for path in listed]
+        listed = [path for paths in self.paths.values() for path in paths if path not in self.parts]
+        everything = [*listed, *sorted(self.hosts), *self.found]
+        return list(dict.fromkeys(path.rstrip("/") for path in everything))
+
+    @property
+    def nested_names(self) -> tuple[str, ...]:
+        """Files of these names are instructions at any depth."""
+        return self.convention.instructions if self.convention else ()
+
+    def may_hold(self, path: str) -> bool:
+        if not _is_inside(path) or _EDITOR_FILE.fullmatch(posixpath.basename(path)):
+            return False
+        if self.convention and "node_modules" in path.split("/"):
+            return False
+        return self.protected.isdisjoint(lineage(path))
+
+    def holds(self, path: str) -> bool:
+        """Whether this real file is kept with the harness."""
+        return path in self.hosts or (path not in self.parts and bool(self.component_of(path)))
 
     def component_of(self, path: str) -> str | None:
-        if not _is_inside(path) or path in self.protected:
+        files, folders = self._owners
+        if path in self.parts:
+            return files[path] if self.parts[path][0] in self.hosts else None
+        if path in self.hosts or not self.may_hold(path):
             return None
-        if _EDITOR_FILE.fullmatch(posixpath.basename(path)):
-            return None
-        owners = [
-            (len(root), name)
-            for name, listed in self.paths.items()
-            for root in listed
-            if path == root.rstrip("/")
-            or (path.startswith(f"{root.rstrip('/')}/") and not _is_document(root))
-        ]
-        return max(owners)[1] if owners else None
+        if path in files:
+            return files[path]
+        if owner := next(filter(folders.__contains__, lineage(path)), None):
+            return folders[owner]
+        *above, name = path.split("/")
+        return "system_prompt" if name in self.nested_names and VENDORED.isdisjoint(above) else None
+
+    @cached_property
+    def _owners(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Components by exact path, and by folder."""
+        listed = [(root, name) for name in sorted(self.paths) for root in self.paths[name]]
+        files = {root: name for root, name in listed if _is_document(root)}
+        folders = {root.rstrip("/"): name for root, name in listed if not _is_document(root)}
+        for path, name in self.found.items():
+            (folders if path.endswith("/") else files)[path.rstrip("/")] = name
+        return files, folders
 
     def components_of(self, paths: list[str]) -> list[str]:
         touched = set(map(self.component_of, paths))
@@ -81,19 +127,56 @@ class Layout:
 
     def file_for(self, component: str, name: str) -> str | None:
         """Where a proposer should write: `name` in the component's folder, or else its file."""
-        listed = self.paths.get(component, [])
-        folders = [posixpath.join(root, name) for root in listed if not _is_document(root)]
-        files = [root for root in listed if name.endswith(".md") or root.endswith(name)]
-        return next(iter(folders + files), None)
+        if self.convention:
+            path = self._place(
+                self.places.get(component, self.convention.places.get(component)), name
+            )
+        else:
+            listed = self.paths.get(component, [])
+            folders = [posixpath.join(root, name) for root in listed if not _is_document(root)]
+            files = [root for root in listed if name.endswith(".md") or root.endswith(name)]
+            path = next(iter(folders + files), None)
+        real, met = follow(path or "", self.links.get)
+        return path if not met else real if real and self.component_of(real) else None
+
+    def _place(self, place: str | None, name: str) -> str | None:
+        if not place or name.endswith((".jsonl", ".yaml")):  # only our own agent reads those
+            return None
+        if place == ".codex/agents/":
+            name = f"{posixpath.splitext(name)[0]}.toml"
+        return place + name if place.endswith("/") else place
+
+
+def lineage(path: str) -> list[str]:
+    """The path, then each folder above it."""
+    steps = path.split("/")
+    return ["/".join(steps[:end]) for end in range(len(steps), 0, -1)]
+
+
+def _split_part(path: str) -> tuple[str, str] | None:
+    found = _PART.fullmatch(path)
+    return (found[1] or found[3], found[2] or found[4] or "") if found else None
 
 
 def _normal(path: str, root: Path) -> str:
     """A folder keeps a final slash, since its name may look like a file's."""
+    file, key = _split_part(path) or (path, None)
+    where = f"{root / CONFIG_NAME}: components: '{path}'"
+    if not _is_inside(posixpath.normpath(file)) or "*" in file:
+        raise InputError(
+            f"{where} must name a file or folder inside the harness, without wildcards"
+        )
+    if key:
+        return posixpath.normpath(file) + path[len(file) :]
+    if re.search(r"\.\w+(::|#)", path) and not os.path.lexists(root / path):
+        raise InputError(
+            f"{where}: write a part as file.py::NAME, file.yaml#key.path or file.json#key.path"
+        )
     return posixpath.normpath(path) + "/" * (path.endswith("/") or (root / path).is_dir())
 
 
 def _is_document(root: str) -> bool:
-    return not root.endswith("/") and bool(PurePosixPath(root).suffix)
+    return not root.endswith("/") and bool(PurePosixPath(root).suffix or _split_part(root))
 
 
 def _is_inside(path: str) -> bool:

@@ -1,17 +1,21 @@
 """Git plumbing for one harness. Commits are built apart from the user's index and work tree."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.harness.layout import STAGING_NAME, Layout
-from harnessopt.harness.snapshot import File, Harness, component_files, read_folder
+from harnessopt.harness.snapshot import File, Harness, component_files, project_files, read_folder
 
 # A file's mode and blob id, by its path in the harness.
 Entries = dict[str, tuple[str, str]]
+_LINK = "120000"
+_WITH_MAGIC = {"GIT_LITERAL_PATHSPECS": "0"}
 
 
 def run_git(
@@ -42,6 +46,19 @@ def _listed(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
+def _at_any_depth(names: Sequence[str]) -> list[str]:
+    return [f":(glob)**/{name}" for name in names]
+
+
+def listed_files(root: Path, names: Sequence[str] = ()) -> list[str]:
+    """The project's files, or those of these names. Git's list is quickest, where there is one."""
+    if shutil.which("git") and run_git(root, "check-ignore", "-q", str(root))[0] == 1:
+        wanted = ("-coz", "--exclude-standard", "--", *_at_any_depth(names))
+        listing = run_git(root, "ls-files", *wanted, env=_WITH_MAGIC)[1]
+        return sorted({os.fsdecode(path) for path in listing.split(b"\0") if path})
+    return sorted(p for p in project_files(root) if not names or os.path.basename(p) in names)
+
+
 class Repository:
     def __init__(self, root: Path, layout: Layout) -> None:
         self.root, self.layout = root, layout
@@ -66,6 +83,12 @@ class Repository:
     def text(self, *arguments: str, stdin: bytes = b"", **env: str) -> str:
         return os.fsdecode(self.git(*arguments, stdin=stdin, **env)).removesuffix("\n")
 
+    def about_harness(self, *arguments: str) -> str:
+        """The output of a git command, limited to the paths that the layout may hold."""
+        paths = [f":(literal){root}" for root in self.layout.roots]
+        nested = _at_any_depth(self.layout.nested_names)
+        return self.text(*arguments, "--", *paths, *nested, stdin=b"", **_WITH_MAGIC)
+
     def succeeds(self, *arguments: str) -> bool:
         return run_git(self.root, *arguments)[0] == 0
 
@@ -83,7 +106,7 @@ class Repository:
 
     def ignored(self, paths: list[str]) -> list[str]:
         """Those that this repository will not hold: ignored, or in a submodule or linked folder."""
-        rows = self.text("ls-files", "-sz", "--", *self.layout.roots).split("\0")
+        rows = self.about_harness("ls-files", "-sz").split("\0")
         submodules = {row.split("\t", 1)[1] for row in rows if row.startswith("160000")}
 
         def is_foreign(folder: Path) -> bool:
@@ -102,13 +125,15 @@ class Repository:
 
     def require_faithful_work_tree(self) -> None:
         """Refuse where git's view of a component is not the file that the agent reads."""
-        for row in filter(None, self.text("ls-files", "-vz", "--", *self.layout.roots).split("\0")):
-            if (row[0] == "S" or row[0].islower()) and self.layout.component_of(row[2:]):
+        for row in filter(None, self.about_harness("ls-files", "-vz").split("\0")):
+            if (row[0] == "S" or row[0].islower()) and self.layout.holds(row[2:]):
                 raise InputError(
                     f"{self.root / row[2:]}: git is not watching this file (sparse checkout, "
                     "skip-worktree or assume-unchanged). Undo that, or unlist it in harness.yaml."
                 )
-        texts = [p for p in self.working_harness().files if p.endswith((".md", ".jsonl", ".yaml"))]
+        harness = self.working_harness()
+        texts = [p for p in harness.on_disk if p.endswith((".md", ".jsonl", ".yaml"))]
+        texts += harness.hosts
         fields = self.text("check-attr", "-z", "--stdin", "filter", stdin=_listed(texts)).split(
             "\0"
         )
@@ -122,29 +147,41 @@ class Repository:
     def entries(self, commit: str | None) -> Entries:
         if not commit or not self.layout.roots:
             return {}
-        return self._parse(self.text("ls-tree", "-rz", commit, "--", *self.layout.roots), 2)
+        # Unlike ls-tree, a comparison with the empty tree takes patterns.
+        raw = self.about_harness("diff-tree", "-r", "-z", "--relative", self._empty_tree, commit)
+        fields = raw.split("\0")
+        rows = zip(map(str.split, fields[::2]), fields[1::2], strict=False)
+        return self._held((path, columns[1], columns[3]) for columns, path in rows)
 
     def staged_entries(self) -> Entries:
-        return self._parse(self.text("ls-files", "-sz", "--", *self.layout.roots), 1)
-
-    def _parse(self, listing: str, id_column: int) -> Entries:
+        listing = self.about_harness("ls-files", "-sz")
         rows = (row.split("\t", 1) for row in listing.split("\0") if row)
+        return self._held((path, columns[:6], columns.split()[1]) for columns, path in rows)
+
+    def _held(self, rows: Iterable[tuple[str, str, str]]) -> Entries:
         return {
-            path: (columns.split()[0], columns.split()[id_column])
-            for columns, path in rows
-            if self.layout.component_of(path) and not columns.startswith("160000")
+            path: (mode, blob)
+            for path, mode, blob in rows
+            if self.layout.holds(path) and mode != "160000"
         }
 
+    def working_files(self) -> list[str]:
+        """The harness's files in the work tree, and the ignored ones in its folders."""
+        names = self.layout.nested_names
+        nested = listed_files(self.root, names) if names else []
+        return component_files(self.root, self.layout, nested)
+
     def working_harness(self) -> Harness:
-        paths = component_files(self.root, self.layout)
+        paths = self.working_files()
         return read_folder(self.root, self.layout, sorted({*paths} - {*self.ignored(paths)}))
 
     def working_entries(self) -> Entries:
         """The work tree's files as git would commit them, line-end conversion included."""
-        files = self.working_harness().files
+        files = self.working_harness().on_disk
         staged = self.staged_entries()
         modes = run_git(self.root, "config", "--bool", "core.fileMode")[1].strip() != b"false"
-        entries, paths = {}, list(files)
+        entries = {path: self._entry(path, file) for path, file in files.items() if file.link}
+        paths = [path for path in files if path not in entries]
         for start in range(0, len(paths), 500):
             some = paths[start : start + 500]
             for path, blob in zip(
@@ -159,24 +196,24 @@ class Repository:
         blobs = "".join(f"{blob}\n" for _, blob in entries.values()).encode()
         output, position, files = self.git("cat-file", "--batch", stdin=blobs), 0, {}
         for path, (mode, _) in entries.items():
-            if mode == "120000":
-                raise InputError(f"{path} is a symbolic link in {commit}; components must be files")
             start = output.index(b"\n", position) + 1
             size = int(output[position:start].split()[2])
-            files[path] = File(output[start : start + size], mode == "100755")
+            files[path] = File(output[start : start + size], mode == "100755", mode == _LINK)
             position = start + size + 1
-        return Harness(files, self.layout)
+        return Harness.of(files, self.layout)
 
     def store(self, harness: Harness, parent: str) -> Entries:
         """The entries of a harness, writing the blobs in which it differs from `parent`."""
-        entries = self.entries(parent)
-        for path in harness.changed_from(self.harness(parent)):
-            if file := harness.files.get(path):
-                blob = self.text("hash-object", "-w", "--stdin", f"--path={path}", stdin=file.data)
-                entries[path] = ("100755" if file.executable else "100644", blob)
-            else:
-                del entries[path]
-        return entries
+        entries, before = self.entries(parent), self.harness(parent).on_disk
+        return {
+            path: entries[path] if before.get(path) == file else self._entry(path, file)
+            for path, file in harness.on_disk.items()
+        }
+
+    def _entry(self, path: str, file: File) -> tuple[str, str]:
+        filters = "--no-filters" if file.link else f"--path={path}"
+        blob = self.text("hash-object", "-w", "--stdin", filters, stdin=file.data)
+        return _LINK if file.link else "100755" if file.executable else "100644", blob
 
     def commit(self, parent: str | None, entries: Entries, message: str) -> str:
         """A commit on no branch: `parent` with the harness's files replaced by these."""
@@ -190,7 +227,7 @@ class Repository:
         return self.text("commit-tree", tree, *parents, stdin=text, **self._identity)
 
     def set_index(self, entries: Entries, paths: list[str], **env: str) -> None:
-        gone = ("0", "0" * self._id_length)
+        gone = ("0", "0" * len(self._empty_tree))
         rows = (f"{' '.join(entries.get(path, gone))}\t{self.prefix}{path}" for path in paths)
         self.git("update-index", "-z", "--index-info", stdin=_listed(rows), **env)
 
@@ -200,27 +237,38 @@ class Repository:
             if path not in entries:
                 (self.root / path).unlink(missing_ok=True)
                 for folder in Path(path).parents[:-1]:
-                    if (self.root / folder).is_dir() and not any((self.root / folder).iterdir()):
+                    with suppress(OSError):  # it is not empty
                         (self.root / folder).rmdir()
         for path in filter(entries.__contains__, paths):
-            mode, blob = entries[path]
-            data = self.git("cat-file", "--filters", f"--path={self.prefix}{path}", blob)
-            target = self.root / path
-            if target.exists() and b"\r\n" not in target.read_bytes():
-                stored = self.git(
-                    "cat-file", "blob", blob
-                )  # autocrlf must not change its line ends
-                data = stored if stored == data.replace(b"\r\n", b"\n") else data
+            (mode, blob), target = entries[path], self.root / path
+            if any((self.root / folder).is_symlink() for folder in Path(path).parents[:-1]):
+                raise HarnessoptError(f"{target} is now behind a link, so it was not written")
             target.parent.mkdir(parents=True, exist_ok=True)
             staged = target.parent / STAGING_NAME
-            staged.write_bytes(data)
-            bits = (target if target.exists() else staged).stat().st_mode & 0o666
-            staged.chmod(bits | (bits & 0o444) >> 2 if mode == "100755" else bits)
+            staged.unlink(missing_ok=True)
+            if mode == _LINK:
+                staged.symlink_to(os.fsdecode(self.git("cat-file", "blob", blob)))
+            else:
+                self._stage_file(path, blob, mode == "100755", staged)
             staged.replace(target)
 
+    def _stage_file(self, path: str, blob: str, executable: bool, staged: Path) -> None:
+        """Write it with the line ends and permissions of the file that it will replace."""
+        data = self.git("cat-file", "--filters", f"--path={self.prefix}{path}", blob)
+        target = self.root / path
+        replaces = not target.is_symlink() and target.is_file()
+        if replaces and b"\r\n" not in target.read_bytes():
+            stored = self.git("cat-file", "blob", blob)
+            data = stored if stored == data.replace(b"\r\n", b"\n") else data
+        staged.write_bytes(data)
+        bits = (target if replaces else staged).stat().st_mode & 0o777
+        if executable != bool(bits & 0o100):
+            bits = bits | (bits & 0o444) >> 2 if executable else bits & 0o666
+        staged.chmod(bits)
+
     @cached_property
-    def _id_length(self) -> int:
-        return len(self.text("hash-object", "--stdin"))
+    def _empty_tree(self) -> str:
+        return self.text("hash-object", "-t", "tree", "--stdin")
 
     @cached_property
     def _identity(self) -> dict[str, str]:

@@ -3,11 +3,12 @@
 import re
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.nouns import COMPONENTS
 from harnessopt.harness.repository import Repository, run_git
 from harnessopt.harness.snapshot import File, Harness
 
@@ -21,11 +22,25 @@ class Landed:
     candidate: str
     components: list[str]
     in_force: set[str] = field(default_factory=set)
+    found: dict[str, str] = field(default_factory=dict)  # as in its run's layout, where it edited
 
     @property
     def name(self) -> str:
         """What trailers call it. Unlike the commit, this survives a rebase."""
         return f"{self.run}/{self.candidate}"
+
+
+def _found(message: str) -> dict[str, str]:
+    listed = re.findall(r"^Harnessopt-File: (\w+) (.+)$", message, re.MULTILINE)
+    return {path: component for component, path in listed if component in COMPONENTS}
+
+
+def once_edited(repository: Repository) -> dict[str, str]:
+    """The files that edits reached through an import, a link or a setting that may now be gone."""
+    if not repository.resolve("HEAD"):
+        return {}
+    shown = ("--reverse", "--no-show-signature", "--format=%B")
+    return _found(repository.text("log", "--grep=^Harnessopt-File: ", *shown, "HEAD", "--", "."))
 
 
 def landed_edits(repository: Repository, tip: str | None) -> list[Landed]:
@@ -34,7 +49,7 @@ def landed_edits(repository: Repository, tip: str | None) -> list[Landed]:
         return []
     wanted = ("-E", "--grep=^(Harnessopt-|This reverts commit )", "--full-history", "--topo-order")
     shown = ("--reverse", "-z", "--no-show-signature", "--format=%H%n%B")
-    log = repository.text("log", *wanted, *shown, tip, "--", *repository.layout.roots)
+    log = repository.about_harness("log", *wanted, *shown, tip)
     edits: dict[str, Landed] = {}
     for entry in filter(None, log.split("\0")):
         commit = entry.split("\n", 1)[0]
@@ -42,7 +57,9 @@ def landed_edits(repository: Repository, tip: str | None) -> list[Landed]:
         named = dict(trailers)
         if {"Run", "Candidate", "Components"} <= named.keys():
             parts = named["Components"].split(", ")
-            edit = Landed(commit, named["Run"], named["Candidate"], parts, set(parts))
+            edit = Landed(
+                commit, named["Run"], named["Candidate"], parts, set(parts), _found(entry)
+            )
             edits[edit.name] = edit
         for name, value in trailers:
             subject, _, component = value.partition(" ")
@@ -72,7 +89,7 @@ def undo(current: Harness, before: Harness, after: Harness, paths: list[str], na
         files.pop(path, None)
         if merged:
             files[path] = merged
-    return Harness(files, current.layout)
+    return current.with_files(files)
 
 
 class _Conflict(Exception):
@@ -84,6 +101,8 @@ def _undo_file(path: str, now: File | None, old: File | None, new: File | None) 
         return old
     if not now:
         raise _Conflict("the file has since been deleted")
+    if any(file and file.link for file in (now, old, new)):
+        raise _Conflict("it has since changed, and is or was a link")
     if new and path.endswith(".jsonl"):
         # Rows are independent, though a line merge would see neighbours as a conflict.
         rows, was, became = (f.data.splitlines() if f else [] for f in (now, old, new))
@@ -133,6 +152,6 @@ def without_residue(result: Harness, paths: list[str], earlier: Iterable[Harness
                 del files[path]
                 break
             if file and file.data.splitlines() == files[path].data.splitlines():
-                files[path] = File(file.data, files[path].executable)
+                files[path] = replace(file, executable=files[path].executable)
                 break
-    return Harness(files, result.layout)
+    return result.with_files(files)

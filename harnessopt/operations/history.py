@@ -1,13 +1,14 @@
 """`log`, `diff` and `approve`: reading what runs did, and letting an edit in."""
 
 from dataclasses import asdict
+from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.harness.branch import Branch
-from harnessopt.harness.repository import Repository, differing
+from harnessopt.harness.repository import Repository
 from harnessopt.harness.undo import landed_edits
 from harnessopt.journal.runs import Candidate, Run, read_runs
 from harnessopt.journal.store import Journal
@@ -142,9 +143,16 @@ def diff(
             keys = ("task", "output", "score", "feedback")
             candidate["evidence"] = [{"event": e.id, **{k: e.data[k] for k in keys}} for e in cited]
         summary = run and run_summary(project, journal, run)
-    changed = differing(repository.entries(before), repository.entries(after))
+    old, new = repository.harness(before), repository.harness(after)
+
+    def patch(path: str) -> str:
+        if path in project.layout.parts:
+            return _part_patch(path, old.text(path), new.text(path))
+        return _patch(repository, before, after, path)
+
+    changed = new.changed_from(old)
     changes = [
-        {"component": name, "path": path, "patch": _patch(repository, before, after, path)}
+        {"component": name, "path": path, "patch": patch(path)}
         for name in COMPONENTS
         for path in changed
         if project.layout.component_of(path) == name and component in (None, name)
@@ -166,6 +174,16 @@ def _working(repository: Repository) -> str:
 def _patch(repository: Repository, before: str, after: str, path: str) -> str:
     patch = repository.git("diff-tree", "-p", "--relative", before, after, "--", path)
     return patch.decode("utf-8", "replace")
+
+
+def _part_patch(path: str, old: str, new: str) -> str:
+    """Of the string, since its file may hold other components too."""
+    texts = (old, new)
+    if all(text.endswith("\n") for text in texts):
+        texts = (old[:-1], new[:-1])
+    before, after = (text.split("\n") for text in texts)
+    rows = unified_diff(before, after, f"a/{path}", f"b/{path}", lineterm="")
+    return "".join(f"{row}\n" for row in rows)
 
 
 def approve(directory: Path, name: str | None = None, *, reject: bool = False) -> dict[str, Any]:

@@ -2,21 +2,26 @@
 
 import fcntl
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from harnessopt.core.config import CONFIG_NAME, SuiteConfig, load_config
+from harnessopt.core.config import CONFIG_NAME, ModelConfig, SuiteConfig, load_config
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.files import MEGABYTE, cache_folder
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
 from harnessopt.envs.box import Confinement
 from harnessopt.harness.branch import finish_landing
+from harnessopt.harness.conventions import CONVENTIONS, SIZE_LIMITS, detect_runtimes
+from harnessopt.harness.discovery import as_recorded, discover
 from harnessopt.harness.layout import Layout
 from harnessopt.harness.repository import Repository, run_git
 from harnessopt.harness.snapshot import Harness, component_files, read_folder
+from harnessopt.harness.undo import once_edited
 from harnessopt.journal.store import Event, Journal
 from harnessopt.runtimes.base import Runtime
 from harnessopt.runtimes.native import Native
@@ -40,6 +45,7 @@ class Project:
         suites: list[Path] | None = None,
         runtime: str | None = None,
         sandbox: str = "auto",
+        resume: bool = False,
     ) -> None:
         if not directory.is_dir():
             hint = "; give its directory" if directory.exists() else ""
@@ -52,16 +58,41 @@ class Project:
         if suites:
             chosen = [self._suite_at(path, listed) for path in suites]
             self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
+        if not (self.root / CONFIG_NAME).exists():
+            runtime = runtime or next(iter(detect_runtimes(self.root)), None)
+            if convention := CONVENTIONS.get(runtime or ""):
+                model = ModelConfig(name=convention.model)
+                self.config = self.config.model_copy(update={"model": model})
         if runtime and runtime != self.config.runtime_settings.type:
             self.config = self.config.model_copy(update={"runtime": runtime})
         self.runtime_name, self.sandbox_name = self.config.runtime_settings.type, sandbox
         self.suites = load_suites(self.config, self.root) if measuring else Suites([], [], [], [])
-        self.layout = Layout.of(self.config, self.root, protected + self.suites.files)
-        if not measuring and self.repository and self.journal_path.exists():
-            with self.journal() as journal:  # a scorer's helpers are known only from running it
-                for started in journal.events("started")[-1:]:
-                    protected += [self.root / path for path in started.data["protected"]]
-            self.layout = self.repository.layout = Layout.of(self.config, self.root, protected)
+        self._needs_git = resume or not measuring
+        layout = Layout.of(self.config, self.root, protected + self.suites.files)
+        self.layout = discover(layout, self.root)
+        if self.layout.convention:
+            limits = SIZE_LIMITS | self.config.size_limits
+            self.config = self.config.model_copy(update={"size_limits": limits})
+        if self._needs_git and self.repository:
+            self.layout = self.repository.layout = self._earlier_layout(resume)
+
+    def _earlier_layout(self, resume: bool) -> Layout:
+        """A run keeps the layout that it began with, and history sees every run's files."""
+        layout, runs = self.layout, []
+        if self.journal_path.exists():
+            with self.journal() as journal:
+                runs = [event.data for event in journal.events("started")]
+        kept = [as_recorded(layout, run.get("layout", {})) for run in runs]
+        if resume:
+            return kept[-1] if kept else layout
+        found = {**layout.found}
+        if layout.convention or layout.links:
+            found |= once_edited(self.require_repository())
+        for earlier in kept:
+            found |= earlier.found
+        # A scorer's helpers are known only from running it.
+        protected = layout.protected.union(*(run["protected"] for run in runs[-1:]))
+        return replace(layout, found=found, protected=protected)
 
     def _suite_at(self, path: Path, listed: list[SuiteConfig]) -> SuiteConfig:
         """A listed suite keeps its settings, and another file borrows the first suite's."""
@@ -105,6 +136,8 @@ class Project:
 
     @cached_property
     def enclosing(self) -> Repository | None:
+        if not (self._needs_git or shutil.which("git")):
+            return None
         return Repository.enclosing(self.root, self.layout)
 
     @cached_property
@@ -131,10 +164,19 @@ class Project:
             raise InputError(f"{self.root} is not in git, so it has no history yet")
         return self.repository
 
+    def working_files(self) -> list[str]:
+        """The harness's files, and the ignored ones in its folders."""
+        if self.repository:
+            return self.repository.working_files()
+        return component_files(self.root, self.layout)
+
     def working_harness(self) -> Harness:
         if self.repository:
-            return self.repository.working_harness()
-        return read_folder(self.root, self.layout, component_files(self.root, self.layout))
+            harness = self.repository.working_harness()
+        else:
+            harness = read_folder(self.root, self.layout, self.working_files())
+        harness.require_parts()
+        return harness
 
     @property
     def journal_path(self) -> Path:

@@ -36,7 +36,7 @@ def revert(
         edits, current = landed_edits(repository, tip), repository.harness(tip)
         if to:
             target = resolve(repository, journal, to)
-            paths = differing(repository.entries(target), repository.entries(tip))
+            paths = repository.harness(target).changed_from(current)
             if to == "baseline":  # that undoes the last run, and not the user's other files
                 touched = _paths_touched(repository, runs[-1])
                 paths = [path for path in paths if path in touched]
@@ -88,9 +88,9 @@ def _ref(repository: Repository, runs: list[Run], named: str | None) -> str:
 
 
 def _paths_touched(repository: Repository, run: Run) -> set[str]:
-    start = repository.entries(run.baseline)
-    landed = (repository.entries(one.commit) for one in run.candidates if one.landed)
-    return {path for entries in landed for path in differing(start, entries)}
+    start = repository.harness(run.baseline)
+    landed = (repository.harness(one.commit) for one in run.candidates if one.landed)
+    return {path for harness in landed for path in harness.changed_from(start)}
 
 
 def _restore(
@@ -106,7 +106,7 @@ def _restore(
         for name in current.layout.components_of(paths)
         if (name in edit.in_force) != (name in then.get(edit.name, ()))
     ]
-    return Harness(files, current.layout), trailers
+    return current.with_files(files), trailers
 
 
 def _choose(
@@ -151,13 +151,15 @@ def _undo_all(
     every: bool,
 ) -> tuple[Harness, Trailers, list[str]]:
     """Undo all of the edits, or only as far as the first that still makes a difference."""
-    result, trailers, names = current, [], []
+    result, trailers, names, owner = current, [], [], current.layout.component_of
     for edit in edits:
         parts = sorted({component} if component else edit.in_force)
         before = repository.harness(repository.resolve(f"{edit.commit}^"))
         after = repository.harness(edit.commit)
-        paths = [p for p in after.changed_from(before) if current.layout.component_of(p) in parts]
-        result = undo(result, before, after, paths, edit.candidate)
+        changed = after.changed_from(before)
+        if not edit.run or {*parts} != {*edit.components}:
+            changed = [p for p in changed if edit.found.get(p, owner(p)) in parts]
+        result = undo(result, before, after, changed, edit.candidate)
         trailers += [("Reverts", f"{edit.name} {part}") for part in parts if edit.run]
         names.append(edit.candidate)
         if not every and result.changed_from(current):

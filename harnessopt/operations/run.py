@@ -11,6 +11,7 @@ from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
 from harnessopt.harness.branch import Branch
+from harnessopt.harness.discovery import record
 from harnessopt.journal.runs import Run, read_runs
 from harnessopt.journal.store import Event, Journal
 from harnessopt.models.base import Model
@@ -92,7 +93,7 @@ def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
 
 
 def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> dict[str, Any]:
-    project = Project(directory, sandbox=options.sandbox)
+    project = Project(directory, sandbox=options.sandbox, resume=options.resume)
     project.require_tasks()
     project.runtime.load(project.working_harness())
     proposers = build_proposers(project, options.sandbox)
@@ -213,6 +214,7 @@ def _start(
         "configured_caps": project.config.budget.model_dump(),
         "identity": _identity(project),
         "protected": sorted(project.layout.protected),
+        "layout": record(project.layout),
         "cache": measuring.cache_identity(project),
         "notes": notes + said,
     }

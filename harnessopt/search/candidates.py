@@ -4,6 +4,7 @@ from harnessopt.core.errors import Edited
 from harnessopt.core.nouns import Edit
 from harnessopt.core.text import one_line
 from harnessopt.harness.branch import Branch, message
+from harnessopt.harness.layout import lineage
 from harnessopt.harness.repository import differing
 from harnessopt.journal.runs import Candidate
 from harnessopt.search.checks import scope_fault
@@ -20,7 +21,8 @@ def register(context: Context, edit: Edit, proposer: str, turn: int) -> None:
     name = f"c{len(context.journal.events('proposed')) + 1}"
     edited = parent.edited(edit)
     changed = edited.changed_from(parent)
-    defect = scope_fault(edit, edited, repository.ignored(changed))
+    whole = [path for path in changed if path not in parent.layout.parts]
+    defect = scope_fault(edit, edited, repository.ignored(whole))
     text = message(f"Candidate {name}: {_subject(edit.reason)}", edit.reason, [("Proposal", name)])
     commit = repository.commit(run.incumbent, repository.store(edited, run.incumbent), text)
     repository.git("update-ref", f"refs/harnessopt/{run.id}/{name}", commit)
@@ -54,6 +56,12 @@ def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = Fal
         )
     trailers = [("Run", candidate.run), ("Candidate", candidate.id)]
     trailers += [("Components", ", ".join(candidate.components))]
+    entries, layout = repository.entries(candidate.commit), repository.layout
+    trailers += [  # so that a clone can revert them, whatever becomes of the import or link
+        ("File", f"{layout.component_of(path)} {path}")
+        for path in differing(parent, entries)
+        if any(above in layout.found or f"{above}/" in layout.found for above in lineage(path))
+    ]
     if effect := candidate.effect:
         scores = f"{effect['before']:.3f} -> {effect['after']:.3f}"
         trailers += [("Scores", f"{scores} on {effect['tasks']} validation tasks")]
@@ -62,5 +70,4 @@ def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = Fal
         trailers += [("Approved", "yes" if candidate.verdict == "accepted" else "unverified")]
     subject = _subject(candidate.rationale)
     text = message(subject, candidate.rationale.removeprefix(subject).lstrip(". "), trailers)
-    entries = repository.entries(candidate.commit)
     return branch.advance(entries, text, candidate.run, "landed", {"id": candidate.id})

@@ -16,7 +16,9 @@ _SETTING = re.compile(r"model|effort|reasoning|thinking|permission|tools|network
 
 def scope_fault(edit: Edit, edited: Harness, ignored: Sequence[str]) -> str:
     """What keeps the edit from being committed as written."""
-    for path in edit.files:
+    if edited.refused:
+        return edited.refused
+    for path in (edited.real(path) or path for path in edit.files):
         if not edited.layout.component_of(path):
             return f"{path} is outside the components"
         if path in ignored:

@@ -92,7 +92,9 @@ class Loop:
         self._done |= step.done
         shown = clip(step.observation, _SHOWN_CHARACTERS) or "(no output)"
         made = {"name": action.name, "arguments": action.arguments, "invalid": step.invalid}
-        shown = self._hook("after_tool", **made, observation=shown, tools=list(tools))["observation"]
+        shown = self._hook("after_tool", **made, observation=shown, tools=list(tools))[
+            "observation"
+        ]
         seen = clip(shown, _TRACED_CHARACTERS)
         self._record("tool", **made, observation=seen, denied=bool(denied))
         return str(shown)

@@ -1,0 +1,197 @@
+"""The files that a project's own files lead to: links' targets, imports, and what settings name."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import MEGABYTE, read_text
+from harnessopt.harness.conventions import Convention
+from harnessopt.harness.layout import VENDORED, Layout, lineage
+from harnessopt.harness.links import follow, links_under
+from harnessopt.harness.repository import listed_files
+from harnessopt.harness.settings import hook_handlers, items, parse_structured, roles, table
+from harnessopt.harness.snapshot import files_under
+
+RECORD_VERSION = 1
+# An imported source file or manifest stays the project's: it is what tasks are about.
+PROSE = (".md", ".mdx", ".mdc", ".markdown", ".txt", ".rst")
+_CODE = re.compile(
+    r"^[ \t]*(`{3,}|~{3,})[^\n`]*$.*?(?:^[ \t]*\1|\Z)|(`+)(?:[^\n]|\n(?!\n))+?\2|<!--.*?-->",
+    re.DOTALL | re.MULTILINE,
+)
+_IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s#])+)")
+_PROJECT_FOLDER = re.compile(r"\$\{?\w*PROJECT_DIR\}?/|\$\(git rev-parse --show-toplevel\)/")
+_RUNNER = re.compile(r"(.*/)?((ba|z)?sh|python[\d.]*|node|bun|deno|tsx|npx|uv|ruby|env|run)|-.*")
+_NOTES = {"guardrails": "guardrails.md", "memory": "notes.md", "tool_guidance": "tools.md"}
+
+
+def discover(layout: Layout, root: Path) -> Layout:
+    search = _Search(layout, root)
+    for component, paths in layout.paths.items():
+        for path in paths:
+            if path not in layout.parts:
+                search.take(path, component)
+    if layout.convention:
+        search.follow_convention(layout.convention)
+    return replace(layout, found=search.found, links=search.links, places=search.places)
+
+
+def record(layout: Layout) -> dict[str, Any]:
+    """What a run keeps of its layout, since its own edits may change what would be found."""
+    learned = {name: dict(getattr(layout, name)) for name in ("found", "links", "places")}
+    return {"version": RECORD_VERSION, "runtime": layout.runtime, **learned}
+
+
+def as_recorded(layout: Layout, kept: Mapping[str, Any]) -> Layout:
+    if (kept.get("version"), kept.get("runtime")) != (RECORD_VERSION, layout.runtime):
+        return layout
+    return replace(layout, found=kept["found"], links=kept["links"], places=kept["places"])
+
+
+def imports(text: str) -> list[str]:
+    return [path.replace("\\ ", " ") for path in _IMPORT.findall(_CODE.sub(" ", text))]
+
+
+def _hook_scripts(command: str) -> Iterator[str]:
+    """What a hook runs, and not the files that it passes to a linter or a test runner."""
+    for each in re.split(r"[;&|]+", _PROJECT_FOLDER.sub("", re.sub("[\"']", "", command))):
+        yield from [word for word in each.split() if not _RUNNER.fullmatch(word)][:1]
+
+
+def _glob(pattern: str) -> re.Pattern[str]:
+    signs = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", posixpath.normpath(pattern))
+    return re.compile("".join(signs.get(piece) or re.escape(piece) for piece in pieces))
+
+
+class _Search:
+    def __init__(self, layout: Layout, root: Path) -> None:
+        self._layout, self._root, self._read_link = layout, root, links_under(root)
+        self.found: dict[str, str] = {}
+        self.links: dict[str, str] = {}
+        self.places: dict[str, str] = {}
+        self._files: dict[str, str] = {}  # each real file that was reached, and its component
+        self._taken: set[str] = set()
+
+    def _claim(self, path: str, component: str) -> None:
+        if self._layout.may_hold(bare := path.rstrip("/")) and not self._layout.component_of(bare):
+            self.found.setdefault(path, component)
+
+    def take(self, path: str, component: str) -> None:
+        """Give the component this file or folder, the links on the way, and all they lead to."""
+        real, met = follow(path, self._read_link)
+        for link in met:
+            self.links[link] = os.readlink(self._root / link)
+            self._claim(link, component)
+        if not real or real in self._taken or not all(map(self._leads_somewhere, met)):
+            return
+        self._taken.add(real)
+        is_folder = path.endswith("/") or (self._root / real).is_dir()
+        self._claim(real + "/" * is_folder, component)
+        for below in files_under(self._root, real, VENDORED):
+            if self._read_link(below) is not None:
+                self.take(below, component)
+            elif self._layout.may_hold(below):
+                self._files.setdefault(below, component)
+
+    def _leads_somewhere(self, link: str) -> bool:
+        end = follow(link, self._read_link)[0]
+        if not end or end in lineage(link):  # a folder above the link would take in the project
+            return False
+        return self._layout.may_hold(end) and os.path.exists(self._root / end)
+
+    def _file(self, path: str) -> str | None:
+        """The real path of a file inside the project."""
+        real = None if path.startswith(("/", "~")) else follow(path, self._read_link)[0]
+        is_own = real and self._layout.may_hold(real) and os.path.isfile(self._root / real)
+        return real if is_own else None
+
+    def _take_file(self, path: str, component: str) -> None:
+        if self._file(path):
+            self.take(path, component)
+
+    def _text(self, path: str) -> str:
+        """What cannot be read leads nowhere. `check` says what is wrong with it."""
+        try:
+            return read_text(self._root / real, MEGABYTE) if (real := self._file(path)) else ""
+        except InputError:
+            return ""
+
+    def follow_convention(self, convention: Convention) -> None:
+        for path in listed_files(self._root, convention.instructions):
+            if self._layout.component_of(path) == "system_prompt":
+                self.take(path, "system_prompt")
+        main = next(filter(self._file, convention.instructions), None)
+        if main and convention.first_hides_rest:
+            self.places["system_prompt"] = main
+        for path in convention.settings:
+            try:
+                self._follow_settings(path, table(parse_structured(self._text(path), path)))
+            except InputError:
+                continue
+        if self._layout.runtime == "claude-code":
+            self._follow_imports()
+        for component, place in convention.places.items():
+            singular = place.removesuffix("s/") + "/"
+            if singular in self._layout.paths[component] and (self._root / singular).is_dir():
+                self.places[component] = singular
+
+    def _follow_imports(self) -> None:
+        rules = ("system_prompt", "guardrails", "memory", "tool_guidance")
+        read: set[str] = set()
+        while left := [p for p, name in self._files.items() if name in rules and p not in read]:
+            read.update(left)
+            for path in (path for path in left if path.lower().endswith(PROSE)):
+                for imported in self._imported(path):
+                    self._take_file(imported, self._files[path])
+        main = self._file("CLAUDE.md") or self._file(".claude/CLAUDE.md")
+        if main and len(self._text(main).split()) == 1:  # it only points to another file
+            main = next(filter(None, map(self._file, self._imported(main))), main)
+        if main:
+            self.places["system_prompt"] = main
+
+    def _imported(self, path: str) -> list[str]:
+        named = (one for one in imports(self._text(path)) if one.lower().endswith(PROSE))
+        return [posixpath.join(posixpath.dirname(path), one) for one in named]
+
+    def _follow_settings(self, path: str, settings: dict[str, Any]) -> None:
+        folder = posixpath.dirname(path)
+        for handler in hook_handlers(settings):
+            self.found[self._file(path) or path] = "plugins"
+            for script in _hook_scripts(str(handler.get("command") or "")):
+                self._take_file(script, "plugins")
+        for role in roles(settings).values():
+            prompts = re.findall(r"\{file:([^}]+)\}", str(role.get("prompt")))
+            for named in filter(None, [role.get("config_file"), *prompts]):
+                self._take_file(posixpath.join(folder, str(named)), "subagents")
+        if named := settings.get("model_instructions_file"):
+            self._take_file(posixpath.join(folder, str(named)), "system_prompt")
+        for name in items(settings, "project_doc_fallback_filenames"):
+            if "system_prompt" not in self.places and self._file(str(name)):
+                self.take(str(name), "system_prompt")
+                self.places["system_prompt"] = str(name)
+        for pattern in items(settings, "instructions"):
+            self._follow_instructions(str(pattern))
+
+    def _follow_instructions(self, pattern: str) -> None:
+        """A pattern that covers a whole folder also gives new rules and notes a place."""
+        matches = _glob(pattern).fullmatch
+        folder = posixpath.dirname(posixpath.normpath(pattern)).removesuffix("/**")
+        for component, name in _NOTES.items():
+            place = posixpath.join(folder, name)
+            if matches(place) and "*" not in place and self._layout.may_hold(place):
+                self.take(place, component)
+                self.places.setdefault(component, place)
+        for path in filter(matches, self._everything) if re.search("[*?]", pattern) else [pattern]:
+            if path.lower().endswith(PROSE):
+                self._take_file(path, "memory")
+
+    @cached_property
+    def _everything(self) -> list[str]:
+        return [path for path in listed_files(self._root) if VENDORED.isdisjoint(path.split("/"))]

@@ -1,0 +1,1 @@
+"""Components that are one string in a Python, YAML or JSON file."""
