@@ -145,6 +145,15 @@ def server():
 
 
 @pytest.fixture
+def rig(server, tmp_path, monkeypatch):
+    from gateways import KEY, Rig  # the vendors' clients are slow to import
+
+    monkeypatch.setenv("MADE_UP", KEY)
+    with Rig(server, tmp_path) as rig:
+        yield rig
+
+
+@pytest.fixture
 def bare(tmp_path, server, monkeypatch):
     """A harness that is not in git."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -20,6 +20,7 @@ class Response:
     extra: dict = field(default_factory=dict)
     headers: dict = field(default_factory=dict)
     tool_calls: list = field(default_factory=list)  # (name, arguments as a dict or as raw text)
+    body: dict = field(default_factory=dict)  # laid over the answer, in the path's protocol
 
 
 def text_of(message):
@@ -86,8 +87,10 @@ class Server(ThreadingHTTPServer):
         response = self.script(request)
         response = response if isinstance(response, Response) else Response(response)
         # The dearest that an honest provider could bill: a token a byte, and a full reply.
-        tokens_in = sum(len(text_of(message).encode()) for message in request["messages"])
-        tokens_out = request.get("max_tokens") or request["max_completion_tokens"]
+        messages = request.get("messages") or request["input"]
+        tokens_in = sum(len(text_of(message).encode()) for message in messages)
+        limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        tokens_out = next(request[key] for key in limits if key in request)
         with self.lock:
             self.in_flight -= 1
             if response.status != 200:
@@ -107,22 +110,57 @@ class Server(ThreadingHTTPServer):
             body["usage"]["total_tokens"] = tokens_in + tokens_out
         return response, body
 
+    def embed(self, request):
+        """A text's vector starts with its length."""
+        sizes = [len(each) for each in request["input"]]
+        with self.lock:
+            self.requests.append(request)
+            self.spent += sum(sizes) * PRICE["input"] / 1e6
+        data = [{"index": n, "embedding": [size, 0.5]} for n, size in enumerate(sizes)]
+        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(sizes))
+        return Response(), {"model": request["model"], "data": data, "usage": usage}
+
+
+def in_protocol(path, chat):
+    """A chat completion as Anthropic's messages or OpenAI's responses give it."""
+    message, used = chat["choices"][0]["message"], chat["usage"]
+    calls = [{"id": call["id"], **call["function"]} for call in message.get("tool_calls", ())]
+    text = [{"type": "text", "text": message["content"]}] if message["content"] or not calls else []
+    usage = {"input_tokens": used["prompt_tokens"], "output_tokens": used["completion_tokens"]}
+    body = {"id": f"id_{time.time_ns()}", "model": chat["model"], "usage": usage}
+    if path.endswith("/messages"):
+        uses = [
+            {
+                "type": "tool_use",
+                "id": c["id"],
+                "name": c["name"],
+                "input": json.loads(c["arguments"]),
+            }
+            for c in calls
+        ]
+        return body | {"content": text + uses, "stop_reason": "tool_use" if calls else "end_turn"}
+    said = {
+        "type": "message",
+        "id": f"msg_{body['id']}",
+        "role": "assistant",
+        "status": "completed",
+    }
+    output = [said | {"content": [p | {"type": "output_text", "annotations": []}]} for p in text]
+    output += [call | {"type": "function_call", "call_id": call["id"]} for call in calls]
+    usage["total_tokens"] = used["total_tokens"]
+    return body | {"object": "response", "created_at": 0, "status": "completed", "output": output}
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        response, body = self.server.answer({**request, "key": self.headers["Authorization"]})
-        if self.path.endswith("/messages") and "choices" in body:  # Anthropic's protocol
-            used = body["usage"]
-            body = {
-                "content": [{"type": "text", "text": response.content}],
-                "stop_reason": "end_turn",
-                "model": request["model"],
-                "usage": {
-                    "input_tokens": used["prompt_tokens"],
-                    "output_tokens": used["completion_tokens"],
-                },
-            }
+        request |= {"key": self.headers["Authorization"], "path": self.path}
+        request["headers"] = {name.lower(): value for name, value in self.headers.items()}
+        embedding = self.path.endswith("/embeddings")
+        response, body = (self.server.embed if embedding else self.server.answer)(request)
+        if self.path.endswith(("/messages", "/responses")) and "choices" in body:
+            body = in_protocol(self.path, body)
+        body |= response.body
         data = json.dumps(body).encode()
         with contextlib.suppress(ConnectionError):
             self.send_response(response.status)

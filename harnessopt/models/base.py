@@ -1,10 +1,22 @@
 """What a model client is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from harnessopt.core.errors import Unscored
 from harnessopt.core.nouns import Message
+
+
+@dataclass(frozen=True)
+class Relay:
+    """What an outside agent's request holds beside messages and tools. All of it is vetted."""
+
+    options: Mapping[str, Any] = field(default_factory=dict)  # by their chat completions names
+    protocol: str = "chat"  # or "messages", "responses" or "embeddings"
+    body: Mapping[str, Any] = field(default_factory=dict)  # for a model that speaks the protocol
+    headers: Mapping[str, str] = field(default_factory=dict)
+    unseen_tokens: int = 0  # at most what the provider adds to `body`
 
 
 @dataclass(frozen=True)
@@ -12,6 +24,10 @@ class Request:
     messages: list[Message]
     shared: int = 0  # how many leading messages are the same for every task
     tools: Sequence[dict[str, Any]] = ()  # in OpenAI's chat format
+    relay: Relay | None = None
+
+    def output_limit(self, ours: int) -> int:
+        return min(ours, self.relay.options.get("max_tokens", ours) if self.relay else ours)
 
 
 @dataclass(frozen=True)
@@ -23,6 +39,16 @@ class Reply:
     cost: float | None  # None when the provider gave no usage
     # Each has an id, a name, and its arguments as the JSON text that the model wrote.
     tool_calls: list[dict[str, str]] = field(default_factory=list)
+    # For a relayed request, the provider's answer in the protocol that it was asked in.
+    body: dict[str, Any] = field(default_factory=dict)
+
+
+class Rejected(Unscored):
+    """The provider found fault with the request itself, which an outside agent may mend."""
+
+    def __init__(self, model: str, reason: str, status: int) -> None:
+        super().__init__(f"{model}: {reason}")
+        self.reason, self.status = reason, status
 
 
 class CallFailed(Exception):
@@ -36,9 +62,11 @@ class CallFailed(Exception):
         billed: bool = False,
         fatal: bool = False,
         wait: float = 0,
+        rejected: int | None = None,  # the status, if the request itself was at fault
     ) -> None:
         super().__init__(message)
         self.retry, self.billed, self.fatal, self.wait = retry, billed, fatal, wait
+        self.rejected = rejected
 
 
 class Model(Protocol):

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harnessopt.core.config import ModelConfig
@@ -76,7 +76,8 @@ class Engine:
         prefix = tuple(shared) if tokens[: len(shared)] == shared else ()
         room = self._chat["context"] - len(tokens)
         if room < 1:
-            raise CallFailed(f"{len(tokens)} tokens overflow a context of {self._chat['context']}")
+            overflow = f"{len(tokens)} tokens overflow a context of {self._chat['context']}"
+            raise CallFailed(overflow, rejected=400)
         deadline = time.monotonic() + seconds
         job = _Job(prefix, tokens[len(prefix) :], min(limit, room), temperature, deadline)
         with self._changed:
@@ -174,10 +175,11 @@ class Engine:
 class EmbeddedModel:
     paid = False
     retries = 0
+    calls_functions = False
 
     def __init__(self, config: ModelConfig, max_tokens: int, engine: Engine) -> None:
         self.name, self._engine = config.name, engine
-        self._max_tokens, self._temperature = max_tokens, config.temperature or 0
+        self._max_tokens, self._temperature = max_tokens, config.temperature
 
     def prepare(self) -> None:
         self._engine.load()
@@ -189,7 +191,15 @@ class EmbeddedModel:
         return 0
 
     def complete(self, request: Request, seconds_left: float) -> Reply:
-        return self._engine.generate(request, self._max_tokens, self._temperature, seconds_left)
+        options = request.relay.options if request.relay else {}
+        given = self._temperature
+        temperature = options.get("temperature", 0) if given is None else given
+        limit = request.output_limit(self._max_tokens)
+        reply = self._engine.generate(request, limit, temperature, seconds_left)
+        text = reply.text
+        for stop in options.get("stop", ()):
+            text = text.partition(stop)[0]
+        return reply if text == reply.text else replace(reply, text=text, truncated=False)
 
     def close(self) -> None:
         self._engine.close()

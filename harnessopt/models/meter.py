@@ -3,13 +3,13 @@
 import random
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.core.nouns import digest
-from harnessopt.models.base import CallFailed, Model, Reply, Request
+from harnessopt.models.base import CallFailed, Model, Rejected, Reply, Request
 from harnessopt.models.budget import Budget
 
 FIRST_BACKOFF = 0.5
@@ -43,12 +43,18 @@ class Meter:
             self._opens_rollout = False
 
     def ask(self, role: str, request: Request) -> Reply:
-        model = self.models[role]
-        tools = [request.tools] if request.tools else []
+        return self.call(self.models[role], role, request)
+
+    def call(
+        self, model: Model, role: str, request: Request, wanted: Callable[[], bool] = lambda: True
+    ) -> Reply:
+        """No attempt is sent once the reply is no longer `wanted`."""
+        rest: list[object] = [request.tools] if request.tools else []
+        rest += [model.name, request.relay.protocol, request.relay.options] if request.relay else []
         with self._lock:
             self.calls += 1
             self.worst_cost = max(self.worst_cost, model.worst_cost(request))
-            key = digest(self.budget.run, self._scope, self.calls, role, request.messages, *tools)
+            key = digest(self.budget.run, self._scope, self.calls, role, request.messages, *rest)
         if settled := self.budget.journal.find(key):
             self._opens_rollout = False
             self._charge(settled.data["cost"])
@@ -56,12 +62,14 @@ class Meter:
         failures = 0
         while True:
             try:
-                return self._attempt(role, model, request, key)
+                return self._attempt(role, model, request, key, wanted)
             except CallFailed as failure:
                 if failure.fatal:
                     raise HarnessoptError(f"{model.name}: {failure}") from None
                 seconds_left = self.budget.seconds_left()  # our own cut-off is no provider error
-                if not failure.retry or failures >= model.retries:
+                if failure.rejected:
+                    raise Rejected(model.name, str(failure), failure.rejected) from None
+                if not wanted() or not failure.retry or failures >= model.retries:
                     raise Unscored(f"{model.name}: {failure}") from None
                 backoff = FIRST_BACKOFF * 2 ** min(failures, 10) * random.uniform(0.5, 1)
                 pause = min(max(backoff, failure.wait), LONGEST_BACKOFF, seconds_left)
@@ -69,13 +77,17 @@ class Meter:
                     self.budget.stopping.wait(pause)
                 failures += 1
 
-    def _attempt(self, role: str, model: Model, request: Request, key: str) -> Reply:
+    def _attempt(
+        self, role: str, model: Model, request: Request, key: str, wanted: Callable[[], bool]
+    ) -> Reply:
         worst = model.worst_cost(request)
         with self._waiting():
             reservation = self.budget.reserve(worst, self._opens_rollout, role, model.name)
         self._opens_rollout = False
         began, queued = time.monotonic(), model.name.startswith("local/")  # behind other rollouts
         try:
+            if not wanted():
+                raise CallFailed("the agent had ended")
             with self._waiting() if queued else nullcontext():
                 reply = model.complete(request, self.budget.seconds_left())
         except BaseException as error:

@@ -6,20 +6,39 @@ from pathlib import Path
 from harnessopt.core.config import Config, ModelConfig
 from harnessopt.models.base import Model
 from harnessopt.models.embedded import EmbeddedModel, Engine
+from harnessopt.models.embeddings import EmbeddingModel
 from harnessopt.models.hosted import HostedModel
+from harnessopt.models.listing import output_limit_of
 
 # Output limits where the settings give none: (hosted, embedded).
 _MAX_TOKENS = {"agent": (2048, 256), "proposer": (4096, 320), "judge": (1024, 128)}
 _PROPOSER_TEMPERATURE = 0.7
+# Outside agents think at length, and write a whole file in one reply.
+_OUTSIDE_MAX_TOKENS, _OUTSIDE_TIMEOUT = 16_384, 600
+_CODING_AGENTS = ("claude-code", "codex", "opencode")
+
+
+def _played_outside(config: Config, role: str) -> bool:
+    if role == "proposer":
+        return any(proposer.type in _CODING_AGENTS for proposer in config.proposers or ())
+    return role == "agent" and config.runtime_settings.type in (*_CODING_AGENTS, "command")
+
+
+def _given(config: Config, role: str) -> ModelConfig:
+    own = {"agent": config.model, "proposer": config.proposer_model, "judge": config.judge_model}
+    # The agent's output limit suits its answers, and would cut an edit or a judgement short.
+    return own[role] or config.model.model_copy(update={"max_tokens": None, "temperature": None})
 
 
 def settings_for(config: Config, role: str) -> ModelConfig:
-    own = {"agent": config.model, "proposer": config.proposer_model, "judge": config.judge_model}
-    # The agent's output limit suits its answers, and would cut an edit or a judgement short.
-    chosen = own[role] or config.model.model_copy(update={"max_tokens": None, "temperature": None})
+    chosen = _given(config, role)
     defaults: dict[str, float] = {"max_tokens": _MAX_TOKENS[role][chosen.embedded]}
     if role == "proposer" and chosen.embedded:  # greedy, it would repeat a rejected edit
         defaults["temperature"] = _PROPOSER_TEMPERATURE
+    if _played_outside(config, role) and not chosen.embedded:
+        defaults["max_tokens"] = _OUTSIDE_MAX_TOKENS
+        if "timeout" not in chosen.model_fields_set:
+            chosen = chosen.model_copy(update={"timeout": _OUTSIDE_TIMEOUT})
     return chosen.model_copy(
         update={name: value for name, value in defaults.items() if getattr(chosen, name) is None}
     )
@@ -39,5 +58,10 @@ def build_models(config: Config, roles: Iterable[str], root: Path) -> dict[str, 
             )
             models[role] = EmbeddedModel(settings, settings.max_tokens, engine)
         else:
-            models[role] = HostedModel(settings, settings.max_tokens)
+            limit = settings.max_tokens
+            if _played_outside(config, role) and not _given(config, role).max_tokens:
+                limit = min(limit, output_limit_of(settings) or limit)
+            models[role] = HostedModel(settings, limit)
+    if config.embedding_model:
+        models["embedding"] = EmbeddingModel(config.embedding_model)
     return models

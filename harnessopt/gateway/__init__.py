@@ -1,0 +1,1 @@
+"""The loopback server through which outside agents reach models."""

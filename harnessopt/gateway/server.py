@@ -1,0 +1,146 @@
+"""The gateway of one rollout: its address, its token, and the paths that it serves."""
+
+import json
+import re
+import secrets
+from concurrent.futures import wait
+from typing import Self
+
+from harnessopt.gateway.calls import Calls, OutOfSteps
+from harnessopt.gateway.chat import Chat
+from harnessopt.gateway.embeddings import Embeddings
+from harnessopt.gateway.exchange import Exchange, Json, Refusal
+from harnessopt.gateway.messages import Messages
+from harnessopt.gateway.responses import Responses, Stored
+from harnessopt.gateway.wire import Connection, Listener
+from harnessopt.models.meter import Meter
+
+__all__ = ["Gateway", "OutOfSteps"]
+
+PING_SECONDS = 15.0  # until the first ping, an error can still be given its own status
+_POSTED = ("/chat/completions", "/responses", "/messages", "/messages/count_tokens", "/embeddings")
+
+
+class Gateway:
+    def __init__(
+        self,
+        meter: Meter,
+        role: str = "agent",
+        trace: list[Json] | None = None,
+        max_steps: int | None = None,
+    ) -> None:
+        self.token = f"sk-harnessopt-{secrets.token_hex(24)}"
+        self._calls = Calls(meter, role, [] if trace is None else trace, max_steps)
+        self._stored: Stored = {}
+
+    def __enter__(self) -> Self:
+        self._listener = Listener(self._serve)
+        self.port = self._listener.port
+        self.url = f"http://127.0.0.1:{self.port}"
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._calls.close()
+        finally:
+            self._listener.close()
+
+    @property
+    def env(self) -> dict[str, str]:
+        """What the usual clients read."""
+        return {
+            **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{self.url}/v1"),
+            **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"), self.url),
+            **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), self.token),
+        }
+
+    @property
+    def last_text(self) -> str:
+        return self._calls.last_text
+
+    def raise_if_stopped(self) -> None:
+        """Raises what ended the agent's calls: a cap, an outage, an interrupt or `OutOfSteps`."""
+        if self._calls.stopped:
+            raise self._calls.stopped
+
+    def _serve(self, http: Connection) -> None:
+        path = re.sub(r"^(/+v1(?=/|$))*/*", "/", http.path.partition("?")[0].rstrip("/"))
+        anthropic = path.startswith("/messages") or "anthropic-version" in http.headers
+        try:
+            if http.command == "HEAD" or path in ("/", "/api/hello"):  # clients probe without a key
+                return http.send_json({})
+            self._authenticate(http)
+            if http.command == "GET" and re.match(r"/models(/|$)", path):
+                return http.send_json(self._models(listed=path == "/models"))
+            if http.command != "POST" or path not in _POSTED:
+                served = f"the gateway serves POST {', '.join(_POSTED)} and GET /models"
+                raise Refusal(served, 405 if path in _POSTED else 404)
+            self._post(http, path)
+        except Refusal as refusal:
+            http.send_json((Messages if anthropic else Exchange).error(refusal), refusal.status)
+        except OSError:
+            raise  # the agent hung up
+        except Exception as error:  # our own fault, which must not be scored as the agent's
+            self._calls.stop(error)
+            raise
+
+    def _authenticate(self, http: Connection) -> None:
+        bearer = http.headers.get("Authorization", "").partition(" ")[2]
+        given = (key.strip().encode() for key in (bearer, http.headers.get("x-api-key", "")))
+        if not any(secrets.compare_digest(key, self.token.encode()) for key in given):
+            how = "use the one in OPENAI_API_KEY or ANTHROPIC_API_KEY"
+            raise Refusal(f"the key is not this rollout's; {how}", 401, "invalid_api_key")
+
+    def _models(self, *, listed: bool) -> Json:
+        """In both vendors' shapes at once."""
+        name = self._calls.model.name
+        model = {"id": name, "object": "model", "created": 0, "owned_by": "harnessopt"}
+        model |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+        page = {"object": "list", "has_more": False, "first_id": name, "last_id": name}
+        return {**page, "data": [model]} if listed else model
+
+    def _post(self, http: Connection, path: str) -> None:
+        try:
+            exchange = self._read(http, path)
+            if path.endswith("/count_tokens"):  # an estimate, as the model may not be Anthropic's
+                size = len(json.dumps([exchange.request.messages, exchange.request.tools]))
+                http.send_json({"input_tokens": size // 4})
+            else:
+                self._answer(http, exchange)
+        except Refusal as refusal:
+            self._calls.note(refusal)
+            raise
+
+    def _read(self, http: Connection, path: str) -> Exchange:
+        body = http.read_json()
+        exchange: Exchange
+        try:
+            if path.startswith("/messages"):
+                exchange = Messages(body, ",".join(http.headers.get_all("anthropic-beta", [])))
+            elif path == "/responses":
+                exchange = Responses(body, self._stored)
+            else:
+                exchange = Embeddings(body) if path == "/embeddings" else Chat(body)
+        except KeyError as error:
+            raise Refusal(f"`{error.args[0]}` is missing") from None
+        except TypeError as error:
+            raise Refusal(f"the request is malformed ({error})") from None
+        if not exchange.request.messages:
+            raise Refusal("the request has no messages")
+        exchange.model = exchange.model or self._calls.model.name
+        return exchange
+
+    def _answer(self, http: Connection, exchange: Exchange) -> None:
+        call, begun = self._calls.begin(exchange), False
+        if not exchange.stream:
+            return http.send_json(exchange.answer(call.result()))
+        while not wait([call], PING_SECONDS).done:
+            http.send_events(exchange.pings())
+            begun = True
+        try:
+            http.send_events(exchange.events(exchange.answer(call.result())))
+        except Refusal as refusal:
+            if not begun and not exchange.fails_in_stream(refusal):
+                raise
+            self._calls.note(refusal)
+            http.send_events(exchange.failure(refusal))

@@ -1,0 +1,73 @@
+"""The trace of an outside agent, made from what it asks of a model and is told."""
+
+from collections.abc import Collection
+from typing import Any
+
+from harnessopt.core.nouns import Message
+from harnessopt.core.text import clip
+from harnessopt.gateway.exchange import Json, parsed_arguments
+from harnessopt.models.base import Reply, Request
+
+_SYSTEM_LIMIT, _TEXT_LIMIT, _ARGUMENT_LIMIT, _MOST_TOOLS = 4000, 4000, 2000, 200
+UNANSWERED = "(no result was sent to the model)"
+
+
+class Transcript:
+    """Each request repeats the conversation, so only what is new in it is recorded."""
+
+    def __init__(self, trace: list[Json]) -> None:
+        self._trace = trace
+        self._begun = False
+        self._waiting: dict[str, Json] = {}  # tool events, by their calls' ids
+
+    def asked(self, request: Request, failed: Collection[str] = ()) -> None:
+        """`failed` has the ids of the calls whose results are marked as errors."""
+        if not self._begun:
+            self._begun = True
+            system = "\n\n".join(_text(m) for m in request.messages if m["role"] == "system")
+            tools = [clip(name, 100) for name in _names(request)[:_MOST_TOOLS]]
+            self._trace.append(
+                {"kind": "context", "system": clip(system, _SYSTEM_LIMIT), "tools": tools}
+            )
+        for message in reversed(request.messages):
+            if event := self._waiting.pop(message.get("tool_call_id", ""), None):
+                event["observation"] = clip(_text(message), _TEXT_LIMIT)
+                event |= {"invalid": True} if message["tool_call_id"] in failed else {}
+
+    def answered(self, request: Request, reply: Reply) -> None:
+        said = {
+            "kind": "reply",
+            "text": clip(reply.text, _TEXT_LIMIT),
+            "truncated": reply.truncated,
+        }
+        said |= {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+        calls = [c | {"arguments": clip(c["arguments"], 200)} for c in reply.tool_calls]
+        self._trace.append(said | ({"tool_calls": calls} if calls else {}))
+        for call in reply.tool_calls:
+            given = parsed_arguments(call["arguments"])
+            arguments = _clipped(call["arguments"] if given is None else given)
+            event = {"kind": "tool", "name": call["name"], "arguments": arguments}
+            event["observation"] = UNANSWERED
+            if given is None or call["name"] not in _names(request):
+                event["invalid"] = True
+            self._trace.append(event)
+            self._waiting[call["id"]] = event
+
+    def refused(self, reason: str) -> None:
+        event = {"kind": "refused", "reason": reason}
+        if event not in self._trace[-1:]:  # an agent may try again and again
+            self._trace.append(event)
+
+
+def _names(request: Request) -> list[str]:
+    return [tool["function"]["name"] for tool in request.tools]
+
+
+def _text(message: Message) -> str:
+    return "\n".join(part.get("text", "[an image]") for part in message["content"])
+
+
+def _clipped(arguments: Any) -> Any:
+    if isinstance(arguments, dict):
+        return {key: _clipped(value) for key, value in arguments.items()}
+    return clip(arguments, _ARGUMENT_LIMIT) if isinstance(arguments, str) else arguments

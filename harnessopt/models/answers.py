@@ -1,0 +1,91 @@
+"""Reading a provider's answer, in each protocol. The cost is left for the caller."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from harnessopt.core.nouns import as_text
+from harnessopt.models.base import Reply
+
+Body = Mapping[str, Any]
+
+
+def read_answer(protocol: str, body: Body) -> Reply:
+    read = {"chat": _chat, "messages": _messages, "responses": _responses}[protocol]
+    text, truncated, calls = read(body)
+    usage = usage_of(protocol, body)
+    tokens = usage["prompt_tokens"], usage["completion_tokens"]
+    return Reply(text, truncated, *tokens, None, calls, dict(body))
+
+
+def usage_of(protocol: str, body: Body) -> dict[str, Any]:
+    """As chat completions give it: the prompt's tokens include those read from or put in cache."""
+    used = body.get("usage") or {}
+    if protocol == "chat":
+        return {"prompt_tokens": 0, "completion_tokens": 0, **used}
+    prompt = used.get("input_tokens") or 0
+    if protocol == "responses":
+        given = used.get("input_tokens_details") or {}
+        read, written = given.get("cached_tokens") or 0, given.get("cache_write_tokens") or 0
+    else:
+        read, written = (used.get(f"cache_{x}_input_tokens") or 0 for x in ("read", "creation"))
+        prompt += read + written
+    details = {"cached_tokens": read, "cache_creation_tokens": written}
+    if lifetimes := used.get("cache_creation"):
+        details["cache_creation_token_details"] = lifetimes
+    return {
+        "prompt_tokens": prompt,
+        "completion_tokens": used.get("output_tokens") or 0,
+        "prompt_tokens_details": details,
+    }
+
+
+def text_of(content: object) -> str:
+    """Content may be null or in parts."""
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content if part.get("type") == "text")
+    return content if isinstance(content, str) else ""
+
+
+def function_name(item: Body) -> str:
+    """A Responses tool, or a call of one, by a name that chat completions accept."""
+    if item.get("type") in ("tool_search", "tool_search_call"):
+        return "tool_search"
+    return "__".join(filter(None, (item.get("namespace"), item["name"])))[-64:]
+
+
+def call_of(item: Body) -> dict[str, str]:
+    """A Responses call. A freeform tool's text becomes the argument `input`."""
+    freeform = item["type"] == "custom_tool_call"
+    arguments = as_text({"input": item["input"]} if freeform else item["arguments"])
+    return {"id": item["call_id"], "name": function_name(item), "arguments": arguments}
+
+
+CALL_ITEMS = ("function_call", "custom_tool_call", "tool_search_call")
+_Read = tuple[str, bool, list[dict[str, str]]]
+
+
+def _chat(body: Body) -> _Read:
+    choice = body["choices"][0]
+    calls = [
+        {"id": call.get("id") or ""}
+        | {key: call["function"].get(key) or "" for key in ("name", "arguments")}
+        for call in choice["message"].get("tool_calls") or ()
+    ]
+    return text_of(choice["message"].get("content")), choice["finish_reason"] == "length", calls
+
+
+def _messages(body: Body) -> _Read:
+    calls = [
+        {"id": block["id"], "name": block["name"], "arguments": json.dumps(block["input"])}
+        for block in body["content"]
+        if block["type"] == "tool_use"
+    ]
+    return text_of(body["content"]), body.get("stop_reason") == "max_tokens", calls
+
+
+def _responses(body: Body) -> _Read:
+    items = body["output"]
+    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+    calls = [call_of(item) for item in items if item["type"] in CALL_ITEMS]
+    return "".join(p.get("text", "") for p in parts), body.get("status") == "incomplete", calls

@@ -1,0 +1,85 @@
+"""A hosted embedding model. Its request is a relayed one, and its reply's body has the vectors."""
+
+import base64
+import re
+import struct
+
+from harnessopt.core.config import ModelConfig
+from harnessopt.core.errors import InputError
+from harnessopt.models.base import Model, Reply, Request
+from harnessopt.models.hosted import HostedModel
+from harnessopt.models.listing import listing, litellm
+from harnessopt.models.provider import Provider
+
+_MARKER_TOKENS = 8  # what a model may put around each text
+_HOW = (
+    "In harness.yaml, name one with USD per million tokens (0 if it is free): "
+    "embedding_model: {name: openai/NAME, price: {input: 0.02, output: 0}}"
+)
+
+
+class EmbeddingModel:
+    def __init__(self, config: ModelConfig) -> None:
+        if config.embedded:
+            raise InputError(f"{config.name} cannot be the embedding model. {_HOW}")
+        self.name, self.retries = config.name, config.retries
+        self._provider = Provider(config)
+        if config.price:
+            self._rate = config.price.input / 1e6
+        elif rate := listing(self._provider.route).get("input_cost_per_token"):
+            self._rate = float(rate)
+        else:
+            raise InputError(f"no price is known for the embedding model {config.name}. {_HOW}")
+        self.paid = bool(self._rate)
+
+    def prepare(self) -> None:
+        self._provider.check_key()
+
+    def cost(self, tokens_in: int, tokens_out: int) -> float:
+        return tokens_in * self._rate
+
+    def worst_cost(self, request: Request) -> float:
+        inputs = (message["content"] for message in request.messages)  # text, or token ids
+        sizes = (len(each.encode() if isinstance(each, str) else each) for each in inputs)
+        return self.cost(sum(size + _MARKER_TOKENS for size in sizes), 0)
+
+    def complete(self, request: Request, seconds_left: float) -> Reply:
+        try:
+            response = litellm().embedding(
+                input=[message["content"] for message in request.messages],
+                **(request.relay.options if request.relay else {}),
+                **self._provider.arguments(seconds_left),
+            )
+            rows = sorted(response.data, key=lambda row: row["index"])
+            vectors = [_packed(row["embedding"]) for row in rows]
+        except Exception as error:  # LiteLLM lets errors of many libraries through
+            raise self._provider.failure(error) from None
+        tokens = getattr(response.usage, "prompt_tokens", 0)
+        cost = self.cost(tokens, 0) if tokens else None
+        return Reply("", False, tokens, 0, cost, body={"vectors": vectors})
+
+    def close(self) -> None:
+        """A request in flight cannot be recalled; it settles or stays reserved."""
+
+
+def embedder_beside(model: Model, name: str) -> EmbeddingModel:
+    """The model that an agent asks for, from its own model's provider, if its price is known."""
+    if isinstance(model, HostedModel) and re.fullmatch(r"\w[\w.:-]{0,99}", name):
+        provider = model.provider
+        route = f"{provider.name}/{name}"
+        if route == provider.route:
+            return EmbeddingModel(provider.config)
+        if listing(route).get("mode") == "embedding":
+            return EmbeddingModel(provider.config.model_copy(update={"name": route, "price": None}))
+    raise InputError(f"no price is known for the embedding model {name[:100]}. {_HOW}")
+
+
+def unpacked(vector: str) -> list[float]:
+    return [value for (value,) in struct.iter_unpack("<f", base64.b64decode(vector))]
+
+
+def _packed(vector: str | list[float]) -> str:
+    """OpenAI's base64 form, a quarter of the size in the journal."""
+    if isinstance(vector, str):
+        return vector
+    return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()

@@ -1,0 +1,82 @@
+"""What LiteLLM knows of a model: its provider, prices and abilities."""
+
+import logging
+import os
+import warnings
+from functools import cache
+from typing import Any
+
+from harnessopt.core.config import ModelConfig, Price
+from harnessopt.core.errors import InputError
+
+
+@cache
+def litellm() -> Any:
+    # Otherwise importing it fetches a price list and loads any .env file that it finds.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")  # about its types
+    import litellm
+
+    litellm.suppress_debug_info = True
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    return litellm
+
+
+def route_of(config: ModelConfig) -> str:
+    """The name with its provider. An unknown name beside a URL speaks OpenAI's protocol."""
+    if config.name.split("/")[0] in litellm().provider_list:
+        return config.name
+    if config.api_base:
+        return f"openai/{config.name}"
+    try:
+        return f"{litellm().get_llm_provider(config.name)[1]}/{config.name}"
+    except Exception:
+        raise InputError(
+            f"no provider is known for the model '{config.name}'. "
+            f"Name one, as in openai/{config.name}, or set api_base."
+        ) from None
+
+
+def listed_name(route: str) -> str:
+    """`openai/responses/NAME` is LiteLLM's way to choose a protocol for `openai/NAME`."""
+    return route.replace("/responses/", "/", 1)
+
+
+def listing(route: str) -> dict[str, Any]:
+    try:
+        return dict(litellm().get_model_info(listed_name(route)))
+    except Exception:
+        return {}
+
+
+def output_limit_of(config: ModelConfig) -> int | None:
+    return listing(route_of(config)).get("max_output_tokens")
+
+
+def calls_functions(config: ModelConfig, route: str) -> bool:
+    """Assumed of a model that LiteLLM does not list, as most servers now support it."""
+    if config.tool_calls != "auto":
+        return config.tool_calls == "functions"
+    return listing(route).get("supports_function_calling") is not False
+
+
+def listed_prices(route: str) -> tuple[Price, Price]:
+    """The usual and the dearest rates in LiteLLM's list, where a zero means unknown."""
+    listed = listing(route)
+    rate_in, rate_out = (listed.get(f"{side}_cost_per_token") for side in ("input", "output"))
+    if not rate_in or not rate_out:
+        raise InputError(
+            f"no price is known for {route}, so a cap could not be kept. In harness.yaml, give "
+            f"USD per million tokens (0 if it is free): "
+            f"model: {{name: {route}, price: {{input: 1.0, output: 2.0}}}}"
+        )
+
+    def dearest(*prefixes: str) -> float:
+        rates = (rate for key, rate in listed.items() if key.startswith(prefixes))
+        return 1e6 * max(rate for rate in rates if isinstance(rate, int | float))
+
+    return Price(input=rate_in * 1e6, output=rate_out * 1e6), Price(
+        input=dearest("input_cost_per_token", "cache_creation_input_token_cost"),
+        output=dearest("output_cost_per_token", "output_cost_per_reasoning_token"),
+    )

@@ -1,0 +1,121 @@
+"""Sending a request in its own protocol, so that caching, thinking and custom tools survive."""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from harnessopt.models.base import Relay
+from harnessopt.models.listing import listed_name, litellm
+from harnessopt.models.provider import Provider
+
+if TYPE_CHECKING:
+    import httpx
+
+_OPENAI, _ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
+_LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
+_LEAST_OUTPUT = 16  # and OpenAI a smaller limit
+
+
+def protocol_of(provider: Provider) -> str:
+    """The richest that the model is known to speak."""
+    if provider.name == "anthropic":
+        return "messages"
+    own = provider.name == "openai" and _base(provider) in ("", _OPENAI)
+    return "responses" if own or provider.route.startswith("openai/responses/") else "chat"
+
+
+def body_for(provider: Provider, relay: Relay, max_tokens: int) -> dict[str, Any]:
+    """The agent's request, with our model, limit and settings."""
+    model = listed_name(provider.route).partition("/")[2]
+    body = {**relay.body, "model": model}
+    if relay.protocol == "messages":
+        return _for_anthropic(provider, body, max_tokens)
+    config = provider.config
+    if config.reasoning_effort:
+        body["reasoning"] = {**body.get("reasoning", {}), "effort": config.reasoning_effort}
+    if config.temperature is not None:
+        body.pop("temperature", None)
+        body |= {k: v for k, v in _settings(provider, model).items() if k == "temperature"}
+    if litellm().supports_parallel_function_calling(model) and not litellm().supports_reasoning(
+        model
+    ):  # an older model, which refuses what Codex asks of every model
+        body = {key: value for key, value in body.items() if key not in ("reasoning", "include")}
+    return body | {"max_output_tokens": max(max_tokens, _LEAST_OUTPUT), "store": False}
+
+
+def send(provider: Provider, relay: Relay, body: Mapping[str, Any], seconds: float) -> Any:
+    url, headers = _address(provider, relay.protocol)
+    try:
+        timeout = min(provider.config.timeout, seconds)
+        answer = _client().post(
+            url, json=body, headers={**relay.headers, **headers}, timeout=timeout
+        )
+        if answer.is_success:
+            return answer.json()
+    except Exception as error:  # of the network, of TLS, or of a body that is no JSON
+        raise provider.failure(error) from None
+    raise provider.refusal(_reason(answer), answer.status_code, answer.headers)
+
+
+def _for_anthropic(provider: Provider, body: dict[str, Any], max_tokens: int) -> dict[str, Any]:
+    ours = _settings(provider, body["model"])
+    output = dict(body.pop("output_config", {}))
+    if provider.config.reasoning_effort:
+        body.pop("thinking", None)
+        output.pop("effort", None)
+    if output := output | ours.pop("output_config", {}):
+        body["output_config"] = output
+    body |= {key: ours[key] for key in ("thinking", "temperature") if key in ours}
+    thinking = body.pop("thinking", {})
+    if thinking.get("budget_tokens", 0) >= max_tokens:
+        budget = max_tokens * 3 // 4
+        thinking = {**thinking, "budget_tokens": budget} if budget >= _LEAST_THINKING else {}
+    if "thinking" in ours and body.get("tool_choice", {}).get("type") in ("any", "tool"):
+        thinking = {}  # the two cannot be combined
+    if thinking.get("type", "disabled") != "disabled":
+        body.pop("temperature", None)
+    elif edits := body.pop("context_management", {}).get("edits"):
+        kept = [edit for edit in edits if not edit["type"].startswith("clear_thinking")]
+        body |= {"context_management": {"edits": kept}} if kept else {}
+    return body | ({"thinking": thinking} if thinking else {}) | {"max_tokens": max_tokens}
+
+
+def _settings(provider: Provider, model: str) -> dict[str, Any]:
+    """Those of harness.yaml, as this model takes them."""
+    given = provider.config.model_dump(
+        include={"temperature", "reasoning_effort"}, exclude_none=True
+    )
+    translate = litellm().utils.get_optional_params
+    return dict(translate(model, custom_llm_provider=provider.name, drop_params=True, **given))
+
+
+def _base(provider: Provider) -> str:
+    names = ("API_BASE", "BASE_URL") if provider.name == "anthropic" else ("BASE_URL", "API_BASE")
+    redirected = (os.environ.get(f"{provider.name.upper()}_{name}") for name in names)
+    return (provider.config.api_base or next(filter(None, redirected), "")).rstrip("/")
+
+
+def _address(provider: Provider, protocol: str) -> tuple[str, dict[str, str]]:
+    key = provider.key() or os.environ.get(f"{provider.name.upper()}_API_KEY")
+    if protocol == "responses":
+        return f"{_base(provider) or _OPENAI}/responses", {"authorization": f"Bearer {key}"}
+    base = (_base(provider) or _ANTHROPIC).removesuffix("/messages").removesuffix("/v1")
+    token = os.environ.get("ANTHROPIC_AUTH_TOKEN")
+    signed = {"x-api-key": key} if key else {"authorization": f"Bearer {token}"}
+    return f"{base}/v1/messages", {**signed, "anthropic-version": "2023-06-01"}
+
+
+def _reason(answer: "httpx.Response") -> str:
+    try:
+        error = answer.json()["error"]
+        return str(error["message"]) + (f" ({error['code']})" if error.get("code") else "")
+    except (ValueError, LookupError, TypeError):
+        return f"status {answer.status_code}: {answer.text}"
+
+
+@cache
+def _client() -> "httpx.Client":
+    import httpx
+
+    return httpx.Client(limits=httpx.Limits(max_connections=None))
