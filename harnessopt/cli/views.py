@@ -106,6 +106,10 @@ def evaluation(result: Result, directory: Path) -> Iterator[Text]:
         f"{count(result['errors'], 'error')}, {count(result['reused'], 'rollout')} reused. "
         f"Spent {wording.spend(result)}."
     )
+    if result["tool_calls"] or result["verifier_failures"]:
+        counted = ("step", "tool call", "invalid action", "verifier failure")
+        facts = (count(result[f"{noun.replace(' ', '_')}s"], noun) for noun in counted)
+        yield line(f"{', '.join(facts)}.")
     if result["first_error"]:
         yield wording.warning(
             f"errors are left out of the score. The first: {result['first_error']}"

@@ -10,7 +10,7 @@ from typing import Any
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
-from harnessopt.core.nouns import SPLITS, Task, Verdict
+from harnessopt.core.nouns import SPLITS, Task, Verdict, count_trace
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
 from harnessopt.operations import measuring
 from harnessopt.operations.history import resolve
@@ -86,10 +86,12 @@ def evaluate(
         "first_error": next(iter(errors), None),
         "reused": sum(rollout.id not in fresh for rollout in rollouts),
         "stopped": stopped,
+        **count_trace([event for one in rollouts for event in one.trace]),
         **measuring.spend_summary(evaluator.budget),
         "results": [
             {"id": one.task.id, "split": one.task.split, "score": one.score, "output": one.output}
             | {"feedback": one.feedback, "error": one.error, "reused": one.id not in fresh}
+            | count_trace(one.trace)
             for one in rollouts
         ],
     }

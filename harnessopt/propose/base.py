@@ -1,6 +1,6 @@
 """What a proposer is, and all that it may know."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -28,6 +28,7 @@ class Evidence:
     answers: Sequence[tuple[Task, str]]  # the train tasks whose right output is known
     history: Sequence[Attempt]
     room: Mapping[str, int]  # the bytes that each editable component may still grow by
+    runtime: str = "native"
 
     @property
     def failures(self) -> list[Rollout]:
@@ -52,3 +53,8 @@ class Proposer(Protocol):
 def appended(text: str, addition: str) -> str:
     gap = "\n" if text and not text.endswith("\n") else ""
     return f"{text}{gap}{addition.rstrip()}\n"
+
+
+def citing(files: dict[str, bytes], reason: str, failures: Iterable[Rollout]) -> Edit:
+    cited = list(failures)
+    return Edit(files, reason, tuple(one.id for one in cited), tuple(one.task.id for one in cited))

@@ -10,7 +10,8 @@ from harnessopt.core.nouns import Edit, Rollout, Task, input_text
 from harnessopt.core.text import find_json, words
 from harnessopt.harness import content
 from harnessopt.models.meter import Meter
-from harnessopt.propose.base import Evidence, appended
+from harnessopt.propose.base import Evidence, appended, citing
+from harnessopt.propose.mined_steps import StepMiner
 from harnessopt.suites.scorers import last_number
 
 _POOL_MIN = 24  # fewer examples than this have no useful neighbours
@@ -34,6 +35,7 @@ class Mined:
             miner.failure_examples,
             miner.more_neighbours,
             miner.confusion_notes,
+            *StepMiner(evidence).strategies(),
         ):
             if strategy.__name__ not in tried and (edit := strategy()):
                 return replace(edit, strategy=strategy.__name__)
@@ -90,7 +92,7 @@ class _Miner:
             f"Show the {k} nearest of {count} worked examples. {len(self.evidence.failures)} of "
             f"{len(self.evidence.rollouts)} observed train tasks failed."
         )
-        return _citing(files, reason, self.failures)
+        return citing(files, reason, self.failures)
 
     def failure_examples(self) -> Edit | None:
         unquoted = {task.id for task in self.unquoted}
@@ -101,7 +103,7 @@ class _Miner:
         room = self._room() if nearest else min(self._room(), _FEW_BYTES)
         files, count = self._with_examples([one.task for one in failed], limit, room)
         reason = f"Add {count} failed train task(s) as worked examples."
-        return _citing(files, reason, failed) if count else None
+        return citing(files, reason, failed) if count else None
 
     def more_neighbours(self) -> Edit | None:
         k, path = self.retrieval.k * 2, self._memory_file(content.RETRIEVAL)
@@ -109,7 +111,7 @@ class _Miner:
             return None
         files = {path: self.harness.encode(path, f"policy: nearest\nk: {k}\n")}
         reason = f"Show {k} nearest examples instead of {self.retrieval.k}."
-        return _citing(files, reason, self.evidence.failures)
+        return citing(files, reason, self.evidence.failures)
 
     def confusion_notes(self) -> Edit | None:
         confused: dict[tuple[str, str], list[Rollout]] = defaultdict(list)
@@ -178,11 +180,6 @@ class _Miner:
         current = self.harness.text(path)
         if not (new := [line for line in text.splitlines() if line not in current]):
             return None
-        return _citing(
+        return citing(
             {path: self.harness.encode(path, appended(current, "\n".join(new)))}, reason, cited
         )
-
-
-def _citing(files: dict[str, bytes], reason: str, failures: Iterable[Rollout]) -> Edit:
-    cited = list(failures)
-    return Edit(files, reason, tuple(one.id for one in cited), tuple(one.task.id for one in cited))

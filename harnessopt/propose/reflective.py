@@ -4,22 +4,42 @@ import json
 from collections import defaultdict
 from itertools import chain, zip_longest
 
-from harnessopt.core.errors import Unscored
-from harnessopt.core.nouns import Edit, Rollout
+from harnessopt.core.errors import InputError, Unscored
+from harnessopt.core.nouns import Edit, Rollout, as_text
 from harnessopt.core.text import clip, one_line
+from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Request
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposalFailed
+from harnessopt.propose.procedures import situation
 from harnessopt.propose.reply import Malformed, parse_edit
 
 ATTEMPTS = 3
-_FAILURES, _SUCCESSES, _HISTORY = 8, 3, 6
+_FAILURES, _SUCCESSES, _HISTORY, _PATHS = 8, 3, 6, 200
 _FILE_CHARACTERS, _ALL_FILES_CHARACTERS, _CASE_CHARACTERS = 16_000, 48_000, 900
 _NEW_FILES = {
     "system_prompt": "system.md",
     "guardrails": "guardrails.md",
     "memory": "notes.md",
+    "tool_guidance": "tools.md",
     "skills": "NAME/SKILL.md",
+    "subagents": "NAME.md",
+    "scripts": "NAME.py",
+    "plugins": "NAME.py",
+}
+_STEPS, _STEP_CHARACTERS = 12, 240
+_SKILLS = "A skill has frontmatter with `name` and `description` (when to use it), then steps."
+_SUBAGENTS = "A subagent has frontmatter with `description`, then its system prompt."
+_NATIVE_FORMATS = {
+    "guardrails": "Frontmatter in the guardrails is enforced in code, as in "
+    "`deny: [{tool: shell, match: REGEX, reason: WHY}]`.",
+    "skills": _SKILLS,
+    "subagents": _SUBAGENTS,
+    "scripts": "A script becomes a tool: its docstring says how to call it, it reads sys.argv, "
+    "and it prints its result.",
+    "plugins": "A plugin defines any of before_model(event), after_model(event), "
+    "before_tool(event) and after_tool(event), which may change, in turn, event['messages'], "
+    "event['text'], event['arguments'] and event['observation'].",
 }
 _INSTRUCTIONS = """\
 You improve the instruction files of an AI agent. You are shown the files and tasks that the \
@@ -118,9 +138,9 @@ def _varied(failures: list[Rollout]) -> list[Rollout]:
 def _briefing(evidence: Evidence, shown: list[Rollout], paths: list[str]) -> str:
     harness, parts, room = evidence.harness, ["# Files"], _ALL_FILES_CHARACTERS
     for path in (*paths, *harness.paths("guardrails")):
-        if path in harness.files and path.endswith((".md", ".yaml", ".jsonl")) and room > 0:
+        if room > 0 and (text := _text_of(harness, path)):
             limit = 600 if path.endswith(".jsonl") else _FILE_CHARACTERS
-            block = f'<file name="{path}">\n{clip(harness.text(path).strip(), limit)}\n</file>'
+            block = f'<file name="{path}">\n{clip(text, limit)}\n</file>'
             if block not in parts:
                 parts.append(block)
                 room -= len(block)
@@ -142,17 +162,45 @@ def _briefing(evidence: Evidence, shown: list[Rollout], paths: list[str]) -> str
         ]
     parts += [
         "# Your edit",
-        f"You may write to: {', '.join(paths[:40])}",
+        f"You may write to: {', '.join(paths[:_PATHS])}",
+        *_formats(evidence),
         "Reply with the JSON object.",
     ]
     return "\n\n".join(parts)
+
+
+def _text_of(harness: Harness, path: str) -> str:
+    try:
+        return harness.text(path).strip()
+    except InputError:  # a skill may hold images
+        return ""
+
+
+def _formats(evidence: Evidence) -> list[str]:
+    native = evidence.runtime == "native"
+    formats = _NATIVE_FORMATS if native else {"skills": _SKILLS, "subagents": _SUBAGENTS}
+    return [text for component, text in formats.items() if component in evidence.room]
+
+
+def _steps(rollout: Rollout) -> list[str]:
+    lines = [
+        f"{'Invalid call' if event.get('invalid') else 'Call'}: {event.get('name')} "
+        f"{one_line(as_text(event.get('arguments')), _STEP_CHARACTERS)} gave "
+        f"{json.dumps(clip(as_text(event.get('observation')), _STEP_CHARACTERS))}"
+        for event in rollout.trace
+        if event.get("kind") == "tool"
+    ]
+    if len(lines) > _STEPS:
+        lines[_STEPS // 2 : -_STEPS // 2] = [f"({len(lines) - _STEPS} more calls)"]
+    return lines
 
 
 def _case(rollout: Rollout) -> str:
     def quoted(text: str) -> str:
         return json.dumps(clip(text, _CASE_CHARACTERS), ensure_ascii=False)
 
-    case = f"Input: {quoted(rollout.task.text)}\nThe agent replied: {quoted(rollout.output)}"
+    given, replied = quoted(situation(rollout)), quoted(rollout.output)
+    case = "\n".join([f"Input: {given}", *_steps(rollout), f"The agent replied: {replied}"])
     if rollout.score != 1 and rollout.task.target and not rollout.feedback.startswith("expected"):
         case += f"\nTarget: {clip(json.dumps(rollout.task.target, ensure_ascii=False), 600)}"
     return case

@@ -1,7 +1,7 @@
 """Running the incumbent on train tasks, to gather what proposers may see."""
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.nouns import Rollout
+from harnessopt.core.nouns import Rollout, count_trace
 from harnessopt.core.text import clip
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.journal.runs import Candidate
@@ -10,7 +10,7 @@ from harnessopt.search.context import Context
 from harnessopt.search.leaks import added_text, unquoted
 
 BATCH = 8
-_ENOUGH_FAILURES = 6
+_ENOUGH_FAILURES, _ENOUGH_SUCCESSES = 6, 2
 
 
 def observe(context: Context) -> list[Rollout]:
@@ -20,12 +20,15 @@ def observe(context: Context) -> list[Rollout]:
         one.parent == run.incumbent_id for one in run.candidates if not one.awaits_verdict
     )
     tasks = unquoted(context.train, arm.harness)
-    seen: list[Rollout] = []
+    native, seen = context.config.runtime_settings.type == "native", list[Rollout]()
     for start in range(0, len(tasks), BATCH):
         failures = sum(rollout.score not in (None, 1) for rollout in seen)
         # With no failure at all there is nothing to learn from, so keep looking.
-        enough = failures >= _ENOUGH_FAILURES + 2 * setbacks or start >= BATCH * (4 + 2 * setbacks)
-        if failures and enough:
+        enough = failures >= _ENOUGH_FAILURES + 2 * setbacks
+        if native and any(count_trace(rollout.trace)["tool_calls"] for rollout in seen):
+            # Procedures are mined from what worked. Other runtimes' rollouts are too dear for it.
+            enough &= len(seen) - failures >= _ENOUGH_SUCCESSES + setbacks
+        if failures and (enough or start >= BATCH * (4 + 2 * setbacks)):
             break
         batch = context.evaluator.rollouts([arm], tasks[start : start + BATCH], trials=1)
         seen += [trials[0] for (trials,) in batch]
@@ -49,6 +52,7 @@ def gather_evidence(context: Context) -> Evidence:
             for name, paths in harness.layout.paths.items()
             if paths and name not in config.frozen
         },
+        config.runtime_settings.type,
     )
 
 

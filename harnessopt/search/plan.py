@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any
 
 from harnessopt.core.config import Caps, Config
@@ -18,6 +19,7 @@ from harnessopt.suites.suite import Suites
 
 _BYTES_PER_TOKEN = 4
 _GATE_SHARE = 0.55  # of the validation tasks, on average
+_STEPS, _STEP_TOKENS = 8, 400  # a guess at an episode, and at what each step adds to the prompt
 _JUDGE_TOKENS, _PROPOSER_TOKENS = (250, 60), (3000, 400)
 
 
@@ -50,7 +52,11 @@ def make_plan(
     rehearsal = _Rehearsal(models, 30 + 2 * answer_tokens)
     for task in sample:
         agent(task.input, rehearsal)
-    rollout = Spend(rehearsal.cost / len(sample), 1, 1)
+    acts = config.runtime_settings.type != "native" or getattr(agent, "takes_steps", False)
+    stepping = fmean(acts or suites.each[task.suite].world is not None for task in sample)
+    steps = 1 + stepping * (min(config.limits.steps, _STEPS) - 1)
+    growth = stepping * models["agent"].cost(_STEP_TOKENS, 0) * steps * (steps - 1) / 2
+    rollout = Spend(rehearsal.cost / len(sample) * steps + growth, steps, 1)
     if suites.judged:
         rollout += Spend(models["judge"].cost(*_JUDGE_TOKENS), 1)
 
@@ -97,6 +103,7 @@ def make_plan(
             "cost": whole.cost,
             "calls": round(whole.calls),
             "rollouts": round(whole.rollouts),
+            "steps": round(steps, 1),
         },
         "warnings": warnings,
     }

@@ -38,10 +38,11 @@ class Loop:
         self._steps_left = episode.box.limits.steps
         self._done = False
         self._agent: list[str] = []  # the subagent at work, if any
-        self._tasks = [input_text(episode.input)]  # and then its task
+        self._tasks: list[str] = []  # the agent's, and then the subagent's
 
     def run(self) -> Outcome:
         episode, observation = self._episode, self._episode.begin()
+        self._tasks.append("\n".join(filter(None, [input_text(episode.input), observation])))
         tools = self._tools()
         dialect = self._dialect(tools, strict=not episode.environment)
         opening = self._prompt.opening(episode.input, self._sections(tools, dialect), observation)
@@ -60,7 +61,7 @@ class Loop:
             reply = self._ask(messages, opening.shared, dialect)
             if isinstance(calls := dialect.read(reply), str):
                 return Outcome(calls, [], reply.truncated)
-            results = [(call, self._call(call, tools)) for call in calls if not self._done]
+            results = [self._call(call, tools) for call in calls if not self._done]
             messages += dialect.turns(reply, results)
         return Outcome("", [], out_of_steps=not self._done)
 
@@ -74,16 +75,18 @@ class Loop:
         after = self._hook("after_model", text=reply.text, tool_calls=reply.tool_calls)
         return replace(reply, text=after["text"])
 
-    def _call(self, call: Call, tools: Tools) -> str:
+    def _call(self, call: Call, tools: Tools) -> tuple[Call, str]:
+        """The call as it was made, which a plugin may have changed, and what it gave."""
         asked = {"name": call.action.name, "arguments": call.action.arguments}
         before = self._hook("before_tool", **asked, tools=list(tools))
         action = Action(before["name"], before["arguments"])
+        call = call if action == call.action else Call(action, call.id)
         # The rules come after the plugins, which therefore cannot get a call round them.
         values = list(action.arguments.values())
         denied = before.get("deny") or refusal(self._toolbox.rules, action.name, values)
         if denied:
             step = Step(f"Denied: {denied}")
-        elif fault := (action == call.action and call.fault) or _fault(action, tools):
+        elif fault := call.fault or _fault(action, tools):
             step = Step(f"Invalid: {fault}.", invalid=True)
         else:
             step = tools[action.name][1](
@@ -92,12 +95,13 @@ class Loop:
         self._done |= step.done
         shown = clip(step.observation, _SHOWN_CHARACTERS) or "(no output)"
         made = {"name": action.name, "arguments": action.arguments, "invalid": step.invalid}
+        made["denied"] = bool(denied)
         shown = self._hook("after_tool", **made, observation=shown, tools=list(tools))[
             "observation"
         ]
         seen = clip(shown, _TRACED_CHARACTERS)
-        self._record("tool", **made, observation=seen, denied=bool(denied))
-        return str(shown)
+        self._record("tool", **made, observation=seen)
+        return call, shown
 
     def _hook(self, hook: str, **event: Any) -> dict[str, Any]:
         if changes := self._hooks.changes(hook, {**event, "task": self._tasks[-1]}):

@@ -1,0 +1,1 @@
+"""Plugins that the mined proposer copies into a harness. They run there, and not here."""
