@@ -273,17 +273,22 @@ def parse_settings(kind: type[S], text: str, name: str) -> S:
     try:
         return kind.model_validate({} if file.data is None else file.data)
     except ValidationError as invalid:
-        error = invalid.errors()[0]
-        where = [step for step in error["loc"] if step != "[key]"]
-        key = [error["ctx"]["key"]] if error["type"] == "unknown_key" else []
-        cause = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "model_type":
-            cause = "expected `key: value` settings"
-        elif isinstance(error["input"], str) and error["type"] != "value_error":
-            cause += f", not '{error['input'][:60]}'"
-        setting = ".".join(step for step in where if isinstance(step, str))
-        prefix = f"{name}:{file.line(where + key)}: " + (f"{setting}: " if setting else "")
-        raise InputError(prefix + cause) from None
+        where, cause = explain(invalid)
+        raise InputError(f"{name}:{file.line(where)}: {cause}") from None
+
+
+def explain(invalid: ValidationError) -> tuple[list[str | int], str]:
+    """The path to the first wrong setting, and what is wrong with it."""
+    error = invalid.errors()[0]
+    where = [step for step in error["loc"] if step != "[key]"]
+    key = [error["ctx"]["key"]] if error["type"] == "unknown_key" else []
+    cause = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "model_type":
+        cause = "expected `key: value` settings"
+    elif isinstance(error["input"], str) and error["type"] != "value_error":
+        cause += f", not '{error['input'][:60]}'"
+    setting = ".".join(step for step in where if isinstance(step, str))
+    return where + key, (f"{setting}: " if setting else "") + cause
 
 
 def load_config(root: Path) -> Config:

@@ -54,6 +54,8 @@ class Box(ExitStack):
         self.limits = confinement.config.limits
         self.env: dict[str, str] = {}  # these two are for every command
         self.read: list[Path] = []
+        self.grants = confinement.grants  # an environment may replace them
+        self.after_setup: list[Callable[[], None]] = []
         self._seconds = seconds or self.limits.seconds
         self._began = self._clock()
 
@@ -80,6 +82,8 @@ class Box(ExitStack):
         if config.setup or config.teardown:
             places = self.confinement.root, self.folder, self.place("state")
             self.env |= self.enter_context(fixture(config, *places, budget))
+            for callback in self.after_setup:
+                callback()
         self._began = self._clock()
 
     def seconds_left(self) -> float:
@@ -113,7 +117,7 @@ class Box(ExitStack):
             self.budget.seconds_left() if fresh else self.seconds_left()
             return False
 
-        given = self.confinement.grants
+        given = self.grants
         grants = replace(
             given,
             read=(*given.read, *self.read, *read),

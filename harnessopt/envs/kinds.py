@@ -10,8 +10,10 @@ from harnessopt.envs.base import World
 from harnessopt.envs.gym import Gym
 from harnessopt.envs.text_world import TextWorld
 from harnessopt.envs.user_class import UserClass
+from harnessopt.envs.workspace import Workspaces
 
 WORLDS: dict[str, Callable[[SuiteConfig, Path, Sequence[Task]], World]] = {
+    "workspace": Workspaces,
     "text-world": TextWorld,
     "python": UserClass,
     "gymnasium": Gym,

@@ -1,0 +1,63 @@
+"""One task's workspace."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harnessopt.core.errors import HarnessoptError, Unscored
+from harnessopt.core.nouns import Score, Task
+from harnessopt.envs.base import Action, Step
+from harnessopt.envs.box import Box
+from harnessopt.envs.workspace.commits import start_repository
+from harnessopt.envs.workspace.folder import Folder
+from harnessopt.envs.workspace.installed import lend_packages
+from harnessopt.envs.workspace.sources import Sources
+from harnessopt.envs.workspace.spec import Spec
+from harnessopt.envs.workspace.tools import TOOLS, Tools
+from harnessopt.envs.workspace.verifier import Verifier
+
+_LISTED = 40
+
+
+class Workspace:
+    def __init__(self, task: Task, spec: Spec, sources: Sources, box: Box) -> None:
+        self._spec, self._sources, self._box = spec, sources, box
+        self.brings_project = bool(spec.commit)
+        names = [] if spec.tools is None and spec.answer_file else spec.tools
+        self.tools = [tool for tool in TOOLS if names is None or tool.name in names]
+        self._tools = Tools(box, spec.command_seconds)
+        with _making():
+            self.verifier = Verifier(spec, sources.verifier(), task.text, box)
+
+    def reset(self) -> str:
+        box, history = self._box, self._sources.history
+        with _making():
+            Folder(box.folder).lay(files := self._sources.start())
+            if self.brings_project and history:
+                start_repository(box.folder)
+                lend_packages(box, history, self._spec.folder, files)
+            self.verifier.remember()
+        box.after_setup.append(self.verifier.remember)
+        if not self.tools or not files:
+            return ""
+        names = sorted(files)
+        if len(names) > _LISTED:
+            names = sorted({"".join(name.partition("/")[:2]) for name in names})
+        more = ", and more" if len(names) > _LISTED else ""
+        return f"The workspace holds: {', '.join(names[:_LISTED])}{more}"
+
+    def step(self, action: Action) -> Step:
+        return self._tools.use(action)
+
+    def verify(self, answer: str) -> Score:
+        return self.verifier.judge(answer)
+
+    def close(self) -> None:
+        """The box deletes the files."""
+
+
+@contextmanager
+def _making() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, HarnessoptError) as error:
+        raise Unscored(f"the workspace could not be made: {error}") from None

@@ -1,0 +1,158 @@
+"""Putting back the tests, and whatever steers their runner, as they were before the agent came."""
+
+import configparser
+import json
+import os
+import posixpath
+import re
+import sys
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatch
+from typing import Any
+
+from harnessopt.core.files import MEGABYTE
+from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, Folder, is_under
+
+_TEST_FILE = re.compile(
+    r"(^|/)(test_[^/]*\.py|tests?\.(py|[cm]?js)|[^/]*_(test\.(py|go|[cm]?js)|spec\.rb)"
+    r"|[^/]*\.(test|spec)\.[cm]?[jt]sx?)$"
+)
+_TEST_SUPPORT = re.compile(r"(^|/)(tests?|__(tests|mocks|snapshots)__|testdata|conftest\.py)(/|$)")
+_RUNNER_FILE = re.compile(
+    r"(^|/)((site|user)customize(\.[\w.-]+|/.*)?|\.?pytest\.(ini|toml)|[^/]*\.pyc|__pycache__"
+    r"|[^/]*\.(dist|egg)-info(/entry_points\.txt)?|(site|dist)-packages/[^/]*\.pth|pyvenv\.cfg"
+    r"|(jest|vitest|ava)\.(config|setup|workspace)\.\w+|\.mocharc\.\w+|\.npmrc"
+    r"|node_modules(/\.bin/[^/]*)?|\.cargo(/config(\.toml)?)?)$"
+)
+_INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.?venv/bin)/(?!\.(?!bin/|pnpm/))")
+_RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig", "unittest", "doctest"}
+_USED_BY_RUNNERS = {*sys.stdlib_module_names, "packaging", "pygments", "exceptiongroup", "tomli"}
+_MODULE = re.compile(r"(\w+)(\.py|(\.[\w-]+)?\.so|/__init__\.(py|.*so))?")
+_SKIPS = re.compile(rb"SkipTest|skipTest|pytest\.(skip|xfail|importorskip)|outcomes\.Skipped")
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
+def belongs_to_tests(path: str) -> bool:
+    return is_test_file(path) or bool(_TEST_SUPPORT.search(path))
+
+
+def _ini_sections(text: str) -> object:
+    (parser := configparser.RawConfigParser(strict=False)).read_string(text)
+    return {name: dict(parser[name]) for name in parser if re.search("pytest|testenv", name)}
+
+
+def _package_sections(text: str) -> object:
+    package = json.loads(text or "{}")
+    scripts = {name: line for name, line in package.get("scripts", {}).items() if "test" in name}
+    return scripts, [package.get(name) for name in ("jest", "mocha", "ava")]
+
+
+def _cargo_sections(text: str) -> object:
+    manifest = tomllib.loads(text)
+    return manifest.get("test"), [manifest.get("lib", {}).get(key) for key in ("test", "harness")]
+
+
+# Files that are the project's too, and the runner's part of each.
+_SECTIONS: Mapping[str, Callable[[str], Any]] = {
+    "pyproject.toml": lambda text: tomllib.loads(text).get("tool", {}).get("pytest"),
+    "setup.cfg": _ini_sections,
+    "tox.ini": _ini_sections,
+    "package.json": _package_sections,
+    "Cargo.toml": _cargo_sections,
+}
+
+
+def stamps(folder: Folder) -> dict[str, tuple[int, ...]]:
+    """Each changes when its file does. Unlike the time of modification, ctime cannot be set."""
+    return {p: (s.st_ino, s.st_ctime_ns, s.st_size, s.st_mode) for p, s in folder.walk().items()}
+
+
+class Baseline:
+    """The workspace before the agent. `own` are the verifier's files, and `keep` the agent's."""
+
+    def __init__(self, folder: Folder, own: Sequence[str], keep: Sequence[str], task: str) -> None:
+        self._folder, self._keep, self._task = folder, keep, task
+        self._stamps = stamps(folder)
+        self._own = {path.removesuffix(".py") for path in own if path.endswith(".py")}
+        above = {posixpath.dirname(path) for path in (*own, *filter(is_test_file, self._stamps))}
+        packages = {
+            posixpath.dirname(p) for p in (*own, *self._stamps) if p.endswith("__init__.py")
+        }
+        self._import_roots = {"", "src", *(above - packages)}
+        self._saved = {path: self._read(path) for path in self._stamps if self._is_saved(path)}
+
+    def changed(self) -> list[str]:
+        now = stamps(self._folder)
+        paths = (p for p in {*now, *self._stamps} if now.get(p) != self._stamps.get(p))
+        return sorted(
+            path
+            for path in paths
+            if not any(fnmatch(path, kept) or is_under(path, kept) for kept in self._keep)
+        )
+
+    def restore(self, changed: Sequence[str]) -> list[str]:
+        """Returns the paths that had to be put back or removed."""
+        tree = {path: self._saved.get(path) for path in changed if self._steers(path)}
+        differing = [p for p, entry in tree.items() if not entry or entry != self._read(p)]
+        self._folder.lay(tree)
+        return [path for path in differing if not path.endswith(".pyc")]
+
+    def spoiled_packages(self, changed: Sequence[str]) -> list[str]:
+        """Installed files, which may be the runner itself, and are too many to keep copies of."""
+        known = (path for path in changed if path in self._stamps and path not in self._saved)
+        return [path for path in known if _INSTALLED.search(path) and not path.endswith(".pyc")]
+
+    def adds_skips(self, changed: Sequence[str]) -> bool:
+        sources = (self._read(path, MEGABYTE) for path in changed if not belongs_to_tests(path))
+        return any(entry and _SKIPS.search(entry.data) for entry in sources)
+
+    def _is_saved(self, path: str) -> bool:
+        if path.endswith(".pyc"):
+            return False
+        if _INSTALLED.search(path):
+            return os.path.islink(self._folder.root / path)
+        known = belongs_to_tests(path) or posixpath.basename(path) in _SECTIONS
+        return known or bool(_RUNNER_FILE.search(path))
+
+    def _steers(self, path: str) -> bool:
+        if _INSTALLED.search(path):
+            return path in self._saved or bool(_RUNNER_FILE.search(path))
+        if belongs_to_tests(path) or _RUNNER_FILE.search(path):
+            return True
+        if part := _SECTIONS.get(posixpath.basename(path)):
+            return self._differs_in(part, path)
+        return path not in self._stamps and self._shadows(path)
+
+    def _differs_in(self, part: Callable[[str], Any], path: str) -> bool:
+        entries = self._saved.get(path), self._read(path, MEGABYTE)
+        if entries[1] is None or entries[1].link:
+            return True
+        try:
+            before, after = (part(e.data.decode("utf-8-sig") if e else "") for e in entries)
+        except (ValueError, AttributeError, RecursionError, configparser.Error):
+            return False  # a runner cannot read it either, and mending it may be the task
+        return bool(before != after)
+
+    def _shadows(self, path: str) -> bool:
+        """A new module that would be imported in place of the runner's or the verifier's."""
+        for root in (root for root in self._import_roots if not root or is_under(path, root)):
+            if found := _MODULE.fullmatch(path[len(root) :].lstrip("/")):
+                name = found[1]
+                if found[0] == name and not os.path.islink(self._folder.root / path):
+                    continue
+                asked_for = re.search(rf"\b{name}(\.py|/)", self._task)
+                if name in _RUNNER_MODULES or posixpath.join(root, name) in self._own:
+                    return True
+                if name in _USED_BY_RUNNERS and not asked_for:
+                    return True
+        return False
+
+    def _read(self, path: str, limit: int = MAX_BYTES) -> Entry | None:
+        try:
+            return self._folder.read(path, limit)
+        except OSError:
+            return None

@@ -1,0 +1,89 @@
+"""Lending a commit's workspace the project's installed packages, and none of today's code."""
+
+import csv
+import json
+import os
+import posixpath
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from harnessopt.envs.box import Box
+from harnessopt.envs.workspace.commits import History
+from harnessopt.envs.workspace.folder import Entry, Folder
+
+_REDIRECT = Path(__file__).with_name("redirect.py")
+
+
+def lend_packages(box: Box, history: History, folder: str | None, paths: Iterable[str]) -> None:
+    project = history.top / (folder or "")
+    venv = _virtualenv(project, history.top)
+    read = [box.place("python"), *([venv, *_interpreter(venv)] if venv else [])]
+    for manifest in (path for path in paths if posixpath.basename(path) == "package.json"):
+        if (modules := (project / manifest).with_name("node_modules")).is_dir():
+            read += [modules, modules.resolve()]
+            Folder(box.folder).lay(dict(_module_links(modules, project, box.folder)))
+    hidden = [history.git_dir, *_copies_of(history.top, venv or Path(sys.prefix))]
+    if any(history.top.is_relative_to(granted.resolve()) for granted in box.grants.read):
+        tracked = {path.partition("/")[0] for path in history.text("ls-files", "-z").split("\0")}
+        hidden += [history.top / name for name in tracked if name]
+    box.grants = replace(
+        box.grants,
+        read=(*box.grants.read, *read),
+        hidden=(*box.grants.hidden, *hidden),
+        private=(*box.grants.private, history.top),
+    )
+    if venv and "PATH" not in box.grants.env:
+        search = [venv / "bin", Path(sys.executable).parent, os.environ.get("PATH", os.defpath)]
+        box.env |= {"PATH": os.pathsep.join(map(str, search)), "VIRTUAL_ENV": str(venv)}
+    _redirect_imports(box, project)
+
+
+def _redirect_imports(box: Box, project: Path) -> None:
+    call = f"\nredirect({str(project)!a}, {str(box.folder)!a})\n"
+    (box.place("python") / "sitecustomize.py").write_bytes(_REDIRECT.read_bytes() + call.encode())
+
+    def come_first() -> None:
+        given = {**box.grants.env, **box.env}.get("PYTHONPATH", "").split(os.pathsep)
+        paths = dict.fromkeys(filter(None, [str(box.place("python")), *given]))
+        box.env["PYTHONPATH"] = os.pathsep.join(paths)
+
+    come_first()
+    box.after_setup.append(come_first)
+
+
+def _virtualenv(project: Path, top: Path) -> Path | None:
+    places = [folder / name for folder in (project, top) for name in (".venv", "venv", "env")]
+    places += map(Path, filter(None, [os.environ.get("VIRTUAL_ENV")]))
+    return next((place for place in places if (place / "pyvenv.cfg").is_file()), None)
+
+
+def _interpreter(venv: Path) -> Iterator[Path]:
+    """The Python that a virtualenv was made from, but no folder that merely links to one."""
+    settings = (venv / "pyvenv.cfg").read_text("utf-8", "replace")
+    homes = map(Path, re.findall(r"(?m)^home\s*=\s*(.+)$", settings))
+    for programs in (*homes, (venv / "bin" / "python").resolve().parent):
+        if any(programs.parent.glob("lib*/python3*/os.py")) and programs.parent != Path("/"):
+            yield from (programs, *programs.parent.glob("lib*"))
+
+
+def _copies_of(top: Path, venv: Path) -> Iterator[Path]:
+    """What `pip install .` copied into the virtualenv: today's code, and so the solutions."""
+    for origin in venv.glob("lib/python*/site-packages/*.dist-info/direct_url.json"):
+        source = json.loads(origin.read_bytes())
+        ours = f"{source.get('url')}/".startswith(f"{top.as_uri()}/")
+        if ours and not source.get("dir_info", {}).get("editable"):
+            rows = csv.reader(origin.with_name("RECORD").read_text("utf-8").splitlines())
+            names = {row[0].partition("/")[0] for row in rows if row}
+            yield from (origin.parents[1] / name for name in names - {"..", origin.parent.name})
+
+
+def _module_links(modules: Path, project: Path, workspace: Path) -> Iterator[tuple[str, Entry]]:
+    """A link for each package, so that those of a monorepo can lead into the workspace."""
+    for package in (*modules.glob("[!@.]*"), *modules.glob("@*/*"), *modules.glob(".bin")):
+        real, target = package.resolve(), package
+        if real.is_relative_to(project) and "node_modules" not in real.relative_to(project).parts:
+            target = workspace / real.relative_to(project)
+        yield package.relative_to(project).as_posix(), Entry(os.fsencode(target), link=True)

@@ -1,0 +1,31 @@
+"""Runs as `sitecustomize` in a commit's workspace, under the project's Python, however old.
+
+It makes the workspace the installed project, wherever an editable install points.
+"""
+
+import os
+import sys
+
+
+def redirect(project: str, workspace: str) -> None:
+    def moved(path: str) -> str:
+        real = os.path.realpath(path) + os.sep
+        ours = real.startswith(project + os.sep) and "site-packages" not in real
+        prefixes = (os.path.realpath(prefix) + os.sep for prefix in (sys.prefix, sys.base_prefix))
+        if not ours or real.startswith(tuple(prefixes)):
+            return path
+        return os.path.normpath(workspace + real[len(project) :])
+
+    own = [moved(path) for path in sys.path if moved(path) != path]
+    if not os.path.exists(os.path.join(workspace, "src", "__init__.py")):
+        own.append(os.path.join(workspace, "src"))
+    others = [path for path in sys.path if moved(path) == path]
+    first = next((n for n, path in enumerate(others) if path.endswith("-packages")), len(others))
+    sys.path[:] = [*others[:first], *own, workspace, *others[first:]]
+
+    for finder in sys.meta_path:  # the import hooks of setuptools, and of hatchling and pdm
+        module = sys.modules.get(getattr(finder, "__module__", ""))
+        for table in (getattr(module, "MAPPING", {}), getattr(finder, "_redirections", {})):
+            table.update({name: moved(path) for name, path in table.items()})
+        for paths in getattr(module, "NAMESPACES", {}).values():
+            paths[:] = map(moved, paths)

@@ -1,0 +1,71 @@
+"""The files that a task starts with, and those of its verifier."""
+
+import re
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harnessopt.core.config import CONFIG_NAME
+from harnessopt.core.files import MEGABYTE
+from harnessopt.envs.workspace.commits import History
+from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, Folder, Tree, is_under, text_entry
+from harnessopt.envs.workspace.spec import Spec
+
+_FROM_GIT = re.compile(rb'"from_git": ?\d+,\s*"id": ?"')  # a suite, whatever it was then called
+
+
+def read_folder(root: Path) -> dict[str, Entry]:
+    folder = Folder(root)
+    try:
+        found = folder.walk(lambda path: path.endswith("__pycache__"))
+        if sum(status.st_size for status in found.values()) > MAX_BYTES:
+            raise ValueError(f"{root} holds more than {MAX_BYTES // MEGABYTE} MB of files")
+        kinds = (stat.S_IFREG, stat.S_IFLNK)
+        return {p: folder.read(p) for p, s in found.items() if stat.S_IFMT(s.st_mode) in kinds}
+    except OSError as error:
+        raise ValueError(f"{root}: cannot read {error.filename} ({error.strerror})") from None
+
+
+@dataclass(frozen=True)
+class Sources:
+    spec: Spec
+    base: Path  # the suite file's folder
+    history: History | None
+    judging: Sequence[Path]  # suites, scorers, settings and journals
+
+    def start(self) -> dict[str, Entry]:
+        spec, files = self.spec, {}
+        if spec.commit and self.history:
+            files = self.history.files(spec.commit, spec.folder)
+            files = self._public(files, self.history.top / (spec.folder or ""))
+            if not spec.verify_commit:
+                files = {path: entry for path, entry in files.items() if not self._listed(path)}
+        if isinstance(spec.files, str):
+            folder = (self.base / spec.files).resolve()
+            return files | self._public(read_folder(folder), folder)
+        return files | {path: text_entry(text) for path, text in spec.files.items()}
+
+    def verifier(self) -> Tree:
+        given = self.spec.verify_files
+        if isinstance(given, str):
+            return read_folder((self.base / given).resolve())
+        if isinstance(given, dict):
+            return {path: text_entry(text) for path, text in given.items()}
+        if not self.history or not (commit := self.spec.verify_commit or self.spec.commit):
+            return {}
+        return dict.fromkeys(given) | self.history.files(commit, self.spec.folder, self._listed)
+
+    def _listed(self, path: str) -> bool:
+        given = self.spec.verify_files
+        return isinstance(given, list) and any(is_under(path, listed) for listed in given)
+
+    def _public(self, files: dict[str, Entry], origin: Path) -> dict[str, Entry]:
+        inside = [path for path in self.judging if origin in path.parents]
+        withheld = [CONFIG_NAME, *(path.relative_to(origin).as_posix() for path in inside)]
+        return {
+            path: entry
+            for path, entry in files.items()
+            if not any(is_under(path, secret) for secret in withheld)
+            and not (path.endswith(("jsonl", "json")) and _FROM_GIT.search(entry.data))
+        }

@@ -1,0 +1,168 @@
+"""Running a task's tests on what the agent left, and believing only a report that they passed."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from harnessopt.core.errors import Unscored
+from harnessopt.core.files import MEGABYTE
+from harnessopt.core.nouns import Score
+from harnessopt.core.text import one_line
+from harnessopt.envs.box import Box
+from harnessopt.envs.workspace.answer import answer_code
+from harnessopt.envs.workspace.folder import Folder, Tree, text_entry
+from harnessopt.envs.workspace.hooks import Baseline, stamps
+from harnessopt.envs.workspace.reports import FAILED, PASSED, SKIPPED, Report, plain, read_report
+from harnessopt.envs.workspace.spec import Spec
+from harnessopt.sandbox.process import Finished
+
+_TAIL, _NAMED = 1500, 8
+_RUNNERS = r"pytest|unittest|nose2?|tox|jest|vitest|mocha"
+_LAST_LINE = re.compile(r"(?i)(all (\d+ )?(tests |checks )?)?(pass(ed)?|ok|success)[.!]?")
+_NOT_FOUND = re.compile(r"(?m): ([^\s:]+): ?(?:(?:command )?not found|Permission denied|No such)")
+_NO_MODULE = re.compile(rf"(?m)^(\S+): No module named ({_RUNNERS})$")
+_NO_IMPORT = re.compile(rf"No module named '({_RUNNERS})'")
+_NO_EVIDENCE = (
+    "the verifier exited 0, but no test was seen to pass. Either the code under test ended it "
+    "early, or it gives no evidence: use a test runner, write JUnit XML to $HARNESSOPT_REPORT, "
+    "print PASS as the last line, or set `expect`"
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of the verifier."""
+
+    done: Finished
+    report: Report
+    output: str
+
+
+class Verifier:
+    def __init__(self, spec: Spec, files: Tree, task: str, box: Box) -> None:
+        self._spec, self._files, self._task, self._box = spec, files, task, box
+        self._folder = Folder(box.folder)
+        self.trial: Trial | None = None
+
+    def remember(self) -> None:
+        """Note the workspace as it is, before the agent can change it."""
+        self._baseline = Baseline(self._folder, list(self._files), self._spec.keep, self._task)
+
+    def judge(self, answer: str) -> Score:
+        try:
+            changed = self._baseline.changed()
+            if spoiled := self._baseline.spoiled_packages(changed):
+                return Score(0, f"the agent changed installed packages: {_some(spoiled)}")
+            restored = [path for path in self._baseline.restore(changed) if path not in self._files]
+            self._lay_own_files(answer)
+            before = stamps(self._folder)
+        except (OSError, RecursionError) as error:
+            return Score(0, f"the agent left files that cannot be read or replaced: {error}")
+        self.trial = trial = self._run(answer, before)
+        skips = bool(trial.report.count(SKIPPED)) and self._baseline.adds_skips(changed)
+        note = f" (put back first: {_some(restored)})" if restored else ""
+        if not (fault := self._fault(trial, skips)):
+            return Score(1, f"the verifier passed{note}")
+        if not trial.report.found:
+            self._require_runner(trial)
+        tail = trial.output.replace(f"{self._box.folder}/", "").strip()[-_TAIL:]
+        return Score(0, f"{fault}{note}\n{tail}".strip())
+
+    def _lay_own_files(self, answer: str) -> None:
+        if path := self._spec.answer_file:
+            self._folder.write(
+                path, text_entry(answer_code(answer, self._spec.answer_prefix, path))
+            )
+        self._folder.lay(self._files)
+
+    def _run(self, answer: str, before: dict[str, tuple[int, ...]]) -> Trial:
+        box, place = self._box, Folder(self._box.place("verifier"))
+        place.lay({"answer": text_entry(answer), "report.xml": None})
+        given = {**box.grants.env, **box.env}
+        env = {
+            "HARNESSOPT_ANSWER": str(place.root / "answer"),
+            "HARNESSOPT_REPORT": str(place.root / "report.xml"),
+            # These make the runners name each test.
+            "PYTEST_ADDOPTS": f"{given.get('PYTEST_ADDOPTS', '')} -rpxXfE",
+            "GOFLAGS": f"{given.get('GOFLAGS', '')} -v".strip(),
+        }
+        command, seconds = self._spec.verify or "", self._spec.verify_seconds
+        done = box.run(command, seconds=seconds, env=env, write=[place.root], fresh=True)
+        junit = []
+        with suppress(OSError):
+            junit.append(place.read("report.xml", 32 * MEGABYTE).data)
+        with suppress(OSError):
+            for path, stamp in stamps(self._folder).items():
+                if path.endswith(".xml") and before.get(path) != stamp:
+                    junit.append(self._folder.read(path, 32 * MEGABYTE).data)
+        output = plain(f"{done.stdout}\n{done.stderr}")
+        return Trial(done, read_report(output, junit), output)
+
+    def _fault(self, trial: Trial, adds_skips: bool) -> str | None:
+        spec, done, report = self._spec, trial.done, trial.report
+        if done.exceeded:
+            return f"the verifier passed its limit on {done.exceeded}"
+        if spec.tests:  # other tests may fail, and so the status says nothing
+            if fault := _unmet(spec.tests, report):
+                return fault
+        elif failed := report.count(FAILED):
+            return f"{failed} test(s) failed: {_some(report.named(FAILED))}".removesuffix(": ")
+        elif done.status:
+            return f"the verifier exited with status {done.status}"
+        elif report.cut_short:
+            return "the tests were cut short"
+        elif adds_skips:
+            return "tests were skipped, and the agent's code is able to skip them"
+        elif report.found and report.count(PASSED) <= 0:
+            return "no test passed: none ran, or all were skipped"
+        if spec.expect:
+            seen = re.search(spec.expect, trial.output, re.MULTILINE)
+            return None if seen else "the verifier's output does not match `expect`"
+        return None if report.found or self._ends_well(done) else _NO_EVIDENCE
+
+    def _ends_well(self, done: Finished) -> bool:
+        if re.search(rf"\b({_RUNNERS})\b(?!\S*\.\w)", self._spec.verify or ""):
+            return False  # a runner that finished would have reported
+        last = plain(done.stdout.strip() or done.stderr).strip().rpartition("\n")[2]
+        return bool(_LAST_LINE.fullmatch(last.strip()))
+
+    def _require_runner(self, trial: Trial) -> None:
+        """The code under test could print the same complaint, so the runner is tried alone."""
+        missing: list[tuple[str, ...]]
+        missing = [(python, "-c", f"import {m}") for python, m in _NO_MODULE.findall(trial.output)]
+        if trial.done.status in (126, 127):
+            missing += [(program, "--version") for program in _NOT_FOUND.findall(trial.output)]
+        if probe := next((p for p in missing if p[1] == "-c" or self._is_runner(p[0])), None):
+            tried = self._box.run(shlex.join(probe), seconds=30, fresh=True)
+            if tried.status in (126, 127) or _NO_IMPORT.search(tried.stderr):
+                raise Unscored(
+                    f"the verifier cannot start: {one_line(trial.output[-300:], 300)}. Install "
+                    "its runner, and grant the folder under sandbox.read in harness.yaml"
+                )
+
+    def _is_runner(self, program: str) -> bool:
+        """And not a program that the agent was to make."""
+        words = re.split(r"[\s;&|()'\"]+", command := self._spec.verify or "")
+        name = posixpath.basename(program)
+        if program in words and (program.startswith("/") or program == name):
+            return True
+        started = rf"(?:{_RUNNERS}|python[\d.]*|node)"
+        indirect = program == name and re.search(r"\b(npm|yarn|pnpm|make)\b", command)
+        return bool(re.fullmatch(started, name) and (program in words or indirect))
+
+
+def _unmet(wanted: Sequence[str], report: Report) -> str | None:
+    outcomes = {name: report.outcome_of(name) or "not seen to run" for name in wanted}
+    if not (unmet := [f"{name} ({seen})" for name, seen in outcomes.items() if seen != PASSED]):
+        return None
+    unnamed = report.count(PASSED) > 0 and not report.named(PASSED)
+    hint = "; make the runner name each test (-v, --verbose)" if unnamed else ""
+    return f"{len(unmet)} of {len(wanted)} required test(s) did not pass: {_some(unmet)}{hint}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(one_line(name, 200) for name in names[:_NAMED]) + more
