@@ -45,6 +45,7 @@ Concurrency = Annotated[
     int | None, Option(min=1, metavar="N", max=1024, help="Rollouts in flight (default 8).")
 ]
 NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier rollout.")]
+Sandbox = Annotated[str, Option(metavar="NAME", help="auto, bubblewrap, landlock, srt or none.")]
 MaxCost = Annotated[
     float | None,
     Option(min=0, metavar="USD", callback=_finite, help="US dollars.", rich_help_panel=CAPS),
@@ -107,9 +108,7 @@ def run(
     branch: Annotated[
         str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")
     ] = None,
-    sandbox: Annotated[
-        str, Option(metavar="NAME", help="auto, bubblewrap, landlock or none.")
-    ] = "auto",
+    sandbox: Sandbox = "auto",
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate the cost; call no model.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -181,6 +180,7 @@ def evaluate(
     ] = None,
     concurrency: Concurrency = None,
     no_cache: NoCache = False,
+    sandbox: Sandbox = "auto",
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     max_rollouts: MaxRollouts = None,
@@ -200,6 +200,7 @@ def evaluate(
             trials=trials,
             concurrency=concurrency,
             cache=not no_cache,
+            sandbox=sandbox,
             caps=caps,
             watch=watch,
         ),
@@ -283,6 +284,7 @@ def compare(
     ] = None,
     concurrency: Concurrency = None,
     no_cache: NoCache = False,
+    sandbox: Sandbox = "auto",
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     max_rollouts: MaxRollouts = None,
@@ -302,6 +304,7 @@ def compare(
             split=split,
             concurrency=concurrency,
             cache=not no_cache,
+            sandbox=sandbox,
             caps=caps,
             watch=watch,
         ),

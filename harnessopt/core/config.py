@@ -201,6 +201,7 @@ class SandboxConfig(Settings):
     hosts: list[Annotated[str, AfterValidator(_host)]] = []
     memory: Positive = 4096  # megabytes
     processes: Positive = 256
+    disk: Positive = 8192  # megabytes
 
 
 class RolloutLimits(Settings):

@@ -4,6 +4,8 @@ import codecs
 import json
 import os
 import re
+import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,8 +33,16 @@ def cache_folder() -> Path:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True) as name:
-        yield Path(name).resolve()
+    folder = Path(tempfile.mkdtemp(prefix="harnessopt-")).resolve()
+    try:
+        yield folder
+    finally:
+        try:
+            shutil.rmtree(folder)
+        except (OSError, RecursionError):  # sandboxed code may lock folders, or nest them deeply
+            if not folder.is_symlink():  # below it, these follow no link
+                for line in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+                    subprocess.run([*line, str(folder)], capture_output=True)
 
 
 def decode(data: bytes, name: str) -> str:

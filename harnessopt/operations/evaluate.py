@@ -61,10 +61,11 @@ def evaluate(
     trials: int | None = None,
     concurrency: int | None = None,
     cache: bool = True,
+    sandbox: str = "auto",
     caps: Caps | None = None,
     watch: Watcher | None = None,
 ) -> dict[str, Any]:
-    project = Project(directory, suites=suites)
+    project = Project(directory, suites=suites, sandbox=sandbox)
     tasks, arm = _tasks_of(project, split), Arm(project.working_harness())
     project.runtime.load(arm.harness)
     with _measurement(project, watch, caps, concurrency, cache, len(tasks), trials) as evaluator:
@@ -108,11 +109,12 @@ def compare(
     split: str | None = None,
     concurrency: int | None = None,
     cache: bool = True,
+    sandbox: str = "auto",
     caps: Caps | None = None,
     watch: Watcher | None = None,
 ) -> dict[str, Any]:
     """By default the test split stays sealed, and tasks that either side quotes are left out."""
-    project = Project(directory)
+    project = Project(directory, sandbox=sandbox)
     repository = project.require_repository()
     tasks = distinct(_tasks_of(project, split or "all"))
     if not split:

@@ -129,7 +129,11 @@ class Project:
             tuple(hidden),
             (repository.top if repository else self.root,),
             {name: os.environ[name] for name in granted.env if name in os.environ},
-            Limits(memory=granted.memory * MEGABYTE, processes=granted.processes),
+            Limits(
+                memory=granted.memory * MEGABYTE,
+                processes=granted.processes,
+                disk=granted.disk * MEGABYTE,
+            ),
             hosts=tuple(granted.hosts),
         )
         return Confinement(self.config, self.root, grants, self.sandbox_name)

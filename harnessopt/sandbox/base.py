@@ -1,31 +1,23 @@
 """What a sandbox is, and what a command inside one is given."""
 
+import errno
+import inspect
 import os
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+from harnessopt.core.files import scratch_folder
 from harnessopt.core.hosts import Host
+from harnessopt.sandbox import paths
 from harnessopt.sandbox.process import Finished, Limits, Signal, run_process
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
-_SYSTEM_SETTINGS = (
-    "alternatives",
-    "ld.so.cache",
-    "localtime",
-    "passwd",
-    "group",
-    "hosts",
-    "nsswitch.conf",
-    "ssl/openssl.cnf",
-    "ssl/certs",
-    "ssl/cert.pem",
-)
-_BUNDLED_SUITES = Path(__file__).parents[1] / "examples"
+# These could make a backend load code from the workspace, so they are set only inside it.
+_LOADING = ("LD_", "DYLD_", "GCONV_PATH", "LOCPATH", "BASH_")
+_CANNOT_RUN = 126  # a shell's status for it
 
 
 class Sandbox(Protocol):
@@ -35,7 +27,12 @@ class Sandbox(Protocol):
     def wrap(
         self, argv: list[str], writable: Sequence[Path], readable: Sequence[Path]
     ) -> list[str]:
-        """A command line that runs `argv` with access to these paths alone."""
+        """A command line that runs `argv` with access to these paths alone.
+
+        If it also takes `hidden`, it is given whole folders and the real paths to hide in them.
+        Otherwise the folders come split around those. To confine addresses on Linux, it need only
+        give the command a loopback of its own. Elsewhere it takes `ports`, and lets those through.
+        """
 
 
 @dataclass(frozen=True)
@@ -60,52 +57,70 @@ def run_sandboxed(
     home: Path | None = None,
 ) -> Finished:
     """Run by `sh -c` in `folder`, with a scratch home and none of our environment."""
-    system = map(Path, (*_SYSTEM, *(f"/etc/{name}" for name in _SYSTEM_SETTINGS)))
-    hidden = [path.resolve() for path in (*grants.hidden, _BUNDLED_SUITES)]
-    private = [path.resolve() for path in grants.private if path.parent != path]
-    granted = dict.fromkeys([Path(sys.prefix), Path(sys.base_prefix), *grants.read])
-    readable = [part for path in system for part in _without(path, hidden + private)]
-    readable += [part for path in granted for part in _without(path, hidden)]
-    search = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
+    if any("\0" in text for text in (command, *grants.env.values())):
+        return Finished(_CANNOT_RUN, "", "a command cannot hold a NUL character", None)
     with ExitStack() as stack:
-        scratch = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="harnessopt-", ignore_cleanup_errors=True)
+        home = home or stack.enter_context(scratch_folder())
+        env = _environment(home) | dict(grants.env)
+        inside = [f"{name}={env.pop(name)}" for name in list(env) if name.startswith(_LOADING)]
+        argv = [*(["/usr/bin/env", *inside] if inside else []), "/bin/sh", "-c", command]
+        writable, (readable, hidden) = [folder, home, *grants.write], _readable(grants)
+        ports = _open_ports(grants, env, stack) if "addresses" in sandbox.enforces else []
+        if ports and sys.platform == "linux":
+            from harnessopt.sandbox.relay import DOORWAY, forwarding
+
+            door = stack.enter_context(scratch_folder()) / "door"
+            argv = stack.enter_context(forwarding(ports, door)) + argv
+            readable += [DOORWAY, door]
+        taken = inspect.signature(sandbox.wrap).parameters
+        if "hidden" not in taken:
+            readable = list(paths.without(readable, hidden))
+        extras: dict[str, Any] = {"hidden": hidden, "ports": ports}
+        argv = sandbox.wrap(
+            argv, writable, readable, **{k: extras[k] for k in extras if k in taken}
         )
-        if not home:
-            (home := Path(scratch, "home")).mkdir()
-        env = {
-            "PATH": os.pathsep.join(search),
-            "HOME": str(home),
-            "TMPDIR": str(home),
-            "LANG": "C.UTF-8",
-            "PYTHONUTF8": "1",
-            "PYTHONDONTWRITEBYTECODE": "1",
-            **grants.env,
-        }
-        argv = ["/bin/sh", "-c", command]
-        if (grants.ports or grants.hosts) and "addresses" in sandbox.enforces:
-            from harnessopt.sandbox import proxy, relay
-
-            hosts = [Host.parse(entry) for entry in grants.hosts]
-            ports = {*grants.ports, *(host.port or 0 for host in hosts if host.local)}
-            if remote := [host for host in hosts if not host.local]:
-                ports.add(port := stack.enter_context(proxy.proxying(remote)))
-                env |= proxy.proxy_settings(port)
-            door = Path(scratch, "door")
-            argv = stack.enter_context(relay.forwarding(sorted(ports), door)) + argv
-            readable += [relay.DOORWAY, door]
-        argv = sandbox.wrap(argv, [folder, home, *grants.write], readable)
-        return run_process(argv, folder, env, grants.limits, stopping, stdin)
+        try:
+            return run_process(argv, folder, env, grants.limits, stopping, stdin, writable)
+        except OSError as error:
+            if error.errno != errno.E2BIG:
+                raise
+            return Finished(_CANNOT_RUN, "", "the command is too long for this system", None)
 
 
-def _without(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
-    """The fewest paths that cover `path` and leave out the hidden ones."""
-    real = path.resolve()
-    if not real.exists() or any(real.is_relative_to(secret) for secret in hidden):
-        return
-    if not any(secret.is_relative_to(real) and secret.exists() for secret in hidden):
-        yield path
-        return
-    for child in sorted(path.iterdir()):
-        if not child.is_symlink():  # a link may lead out of what was granted
-            yield from _without(child, hidden)
+def _environment(home: Path) -> dict[str, str]:
+    search = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
+    return {
+        "PATH": os.pathsep.join(search),
+        "HOME": str(home),
+        "TMPDIR": str(home),
+        "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+        "GIT_CONFIG_NOSYSTEM": "1",  # git stops if the file is there and cannot be read
+        "PYTHONUTF8": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+
+
+def _readable(grants: Grants) -> tuple[list[Path], list[Path]]:
+    """What may be read, and what lies hidden inside it."""
+    hidden = paths.outermost(paths.real_paths([*grants.hidden, *paths.bundled_suites()]))
+    private = [path for path in paths.real_paths(grants.private) if path.parent != path]
+    system = paths.without(paths.system_paths(), private)
+    granted = [Path(sys.prefix), Path(sys.base_prefix), *grants.read]
+    if Path("/") in granted:  # each backend has its own /proc and /dev
+        granted.remove(Path("/"))
+        granted += [one for one in Path("/").iterdir() if one.name not in ("proc", "dev")]
+    real = {path: path.resolve() for path in (*system, *filter(Path.exists, granted))}
+    readable = [path for path in real if not paths.is_within(real[path], hidden)]
+    return readable, [secret for secret in hidden if paths.is_within(secret, real.values())]
+
+
+def _open_ports(grants: Grants, env: dict[str, str], stack: ExitStack) -> list[int]:
+    """The ports to let through. Other machines are reached by a proxy, which `env` is told of."""
+    hosts = [Host.parse(entry) for entry in grants.hosts]
+    ports = {*grants.ports, *(host.port for host in hosts if host.local and host.port)}
+    if remote := [host for host in hosts if not host.local]:
+        from harnessopt.sandbox.proxy import proxy_settings, proxying
+
+        ports.add(port := stack.enter_context(proxying(remote)))
+        env |= proxy_settings(port)
+    return sorted(ports)

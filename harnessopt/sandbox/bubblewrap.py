@@ -4,18 +4,32 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from harnessopt.sandbox.paths import links_among, outermost, real_paths
+
 
 class Bubblewrap:
     name = "bubblewrap"
     enforces = frozenset({"files", "network", "addresses"})
 
     def wrap(
-        self, argv: list[str], writable: Sequence[Path], readable: Sequence[Path]
+        self,
+        argv: list[str],
+        writable: Sequence[Path],
+        readable: Sequence[Path],
+        hidden: Sequence[Path] = (),
     ) -> list[str]:
-        line = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent"]
-        line += ["--new-session", "--cap-drop", "ALL", "--dev", "/dev", "--tmpfs", "/tmp"]
+        line: list[str | Path] = [shutil.which("bwrap") or "bwrap", "--unshare-all"]
+        line += ["--die-with-parent", "--new-session", "--cap-drop", "ALL", "--dev", "/dev"]
         line += ["--proc", "/proc", "--remount-ro", "/proc"]  # root could write to /proc/sys
-        for flag, paths in (("--ro-bind", readable), ("--bind", writable)):
-            for path in paths:
-                line += [flag, str(path), str(path)]
-        return [*line, "--chdir", str(writable[0]), "--", *argv]
+        line += ["--tmpfs", "/tmp"]
+        for path in outermost(real_paths(readable)):
+            line += ["--ro-bind", path, path]
+        for path, target in links_among([*readable, *writable]).items():
+            line += ["--symlink", target, path]
+        for path in hidden:
+            line += ["--tmpfs", path] if path.is_dir() else ["--ro-bind", "/dev/null", path]
+        for path in real_paths(writable):
+            line += ["--bind", path, path]
+        for path in (*filter(Path.is_dir, hidden), Path("/")):
+            line += ["--remount-ro", path]
+        return [*map(str, line), "--chdir", str(writable[0].absolute()), "--", *argv]

@@ -1,5 +1,6 @@
 """Choosing a sandbox by testing it on this machine."""
 
+import shutil
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,11 +12,13 @@ from harnessopt.sandbox.bubblewrap import Bubblewrap
 from harnessopt.sandbox.landlock import Landlock
 from harnessopt.sandbox.mend import how_to_mend
 from harnessopt.sandbox.selftest import self_test as self_test
+from harnessopt.sandbox.srt import Srt
 from harnessopt.sandbox.unconfined import Unconfined
 
 BACKENDS: dict[str, Callable[[], Sandbox]] = {
     "bubblewrap": Bubblewrap,
     "landlock": Landlock,
+    "srt": Srt,
     "none": Unconfined,
 }
 _NO_ADDRESSES = "it cannot confine addresses, which a gateway runtime or sandbox.hosts needs"
@@ -46,9 +49,9 @@ def choose_sandbox(name: str = "auto", *, network: bool = False) -> Sandbox:
 
 
 def sandbox_report() -> list[dict[str, Any]]:
-    """The self-test of each backend that `auto` tries here, in order."""
+    """The self-test of each backend that `auto` tries here, in order, then srt's if installed."""
     report = []
-    for name in _automatic():
+    for name in dict.fromkeys([*_automatic(), *(["srt"] if shutil.which("srt") else [])]):
         sandbox = BACKENDS[name]()
         fault = self_test(sandbox)
         report.append(

@@ -1,134 +1,29 @@
-"""Landlock for files and seccomp for sockets: no install and no root, on Linux 5.13 or later.
+"""Landlock for files and seccomp for sockets: no install and no root, on Linux 5.13 or later."""
 
-This file also runs as a script, confining itself and then becoming the command. So it imports
-nothing but the standard library.
-"""
-
-import ctypes
-import json
-import os
-import signal
-import struct
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-# System call numbers on (x86_64, aarch64); None where the call does not exist.
-_REFUSED = {
-    "socket": (41, 198),
-    "io_uring_setup": (425, 425),  # it can open sockets too
-    "setsid": (112, 157),  # these two would leave the group that we end
-    "setpgid": (109, 154),
-    "truncate": (76, 45),  # older Landlock does not cover it
-    "add_key": (248, 217),
-    "request_key": (249, 218),
-    "keyctl": (250, 219),
-}
-# Landlock does not cover metadata. These do nothing, since refusing them breaks copying tools.
-_IGNORED = {
-    "chmod": (90, None),
-    "fchmod": (91, 52),
-    "fchmodat": (268, 53),
-    "fchmodat2": (452, 452),
-    "chown": (92, None),
-    "fchown": (93, 55),
-    "lchown": (94, None),
-    "fchownat": (260, 54),
-    "setxattr": (188, 5),
-    "lsetxattr": (189, 6),
-    "fsetxattr": (190, 7),
-    "setxattrat": (463, 463),
-    "removexattr": (197, 14),
-    "lremovexattr": (198, 15),
-    "fremovexattr": (199, 16),
-    "removexattrat": (466, 466),
-}
-_SOCKETPAIR, _CAPSET = (53, 199), (126, 91)
-_MACHINES, _AUDIT_ARCH = ("x86_64", "aarch64"), (0xC000003E, 0xC00000B7)
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
-_PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 22, 38
+from harnessopt.sandbox.paths import is_within, real_paths, without
+
+_LAUNCHER = Path(__file__).with_name("landlock_launcher.py")
+_MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
 
 
 class Landlock:
     name = "landlock"
-    enforces = frozenset({"files", "network"})
+    enforces = frozenset({"files", "network"})  # not "addresses": its rules know only ports
 
     def wrap(
-        self, argv: list[str], writable: Sequence[Path], readable: Sequence[Path]
+        self,
+        argv: list[str],
+        writable: Sequence[Path],
+        readable: Sequence[Path],
+        hidden: Sequence[Path] = (),
     ) -> list[str]:
-        paths = json.dumps([list(map(str, writable)), list(map(str, readable))])
-        return [sys.executable, "-I", "-S", __file__, paths, *argv]
-
-
-def _call(function: str, *arguments: Any) -> int:
-    longs = (ctypes.c_long(x) if isinstance(x, int) else x for x in arguments)
-    result = int(getattr(ctypes.CDLL(None, use_errno=True), function)(*longs))
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-def _confine_files(writable: list[str], readable: list[str]) -> None:
-    version = _call("syscall", _CREATE_RULESET, None, 0, 1)
-    everything = (1 << {1: 13, 2: 14}.get(version, 15)) - 1
-    scope = 3 if version >= 6 else 0  # no signals or abstract sockets to the outside
-    ruleset = _call("syscall", _CREATE_RULESET, struct.pack("QQQ", everything, 0, scope), 24, 0)
-    for paths, rights in (
-        (writable, everything),
-        (readable, _EXECUTE | _READ_FILE | _READ_DIR),
-        (_DEVICES, _READ_FILE | _WRITE_FILE),
-    ):
-        for path in paths:
-            fitting = -1 if os.path.isdir(path) else _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-            descriptor = os.open(path, os.O_PATH)
-            rule = struct.pack("=Qi", rights & fitting, descriptor)
-            _call("syscall", _ADD_RULE, ruleset, 1, rule, 0)
-            os.close(descriptor)
-    _call("syscall", _RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
-
-
-def _filter_calls(machine: int) -> None:
-    load, mask, if_equal, if_at_least, answer = 0x20, 0x54, 0x15, 0x35, 0x06
-    allow, ignore, refuse, kill = 0x7FFF0000, 0x50000, 0x50001, 0x80000000
-    program = [(load, 0, 0, 4), (if_equal, 1, 0, _AUDIT_ARCH[machine]), (answer, 0, 0, kill)]
-    program += [(load, 0, 0, 0), (if_at_least, 0, 1, 0x40000000), (answer, 0, 0, kill)]  # x32
-    for calls, result in ((_REFUSED, refuse), (_IGNORED, ignore)):
-        for numbers in calls.values():
-            if (number := numbers[machine]) is not None:
-                program += [(if_equal, 0, 1, number), (answer, 0, 0, result)]
-    # A stream pair is only a pipe. A datagram pair could be aimed at any local socket.
-    program += [(if_equal, 0, 4, _SOCKETPAIR[machine]), (load, 0, 0, 24), (mask, 0, 0, 0xF)]
-    program += [(if_equal, 1, 0, 1), (answer, 0, 0, refuse), (answer, 0, 0, allow)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-    _call(
-        "prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0
-    )
-
-
-def _launch(paths: str, *argv: str) -> int:
-    if sys.platform != "linux" or os.uname().machine not in _MACHINES:
-        raise OSError("it needs Linux on x86_64 or aarch64")
-    machine = _MACHINES.index(os.uname().machine)
-    # This process stays outside, to end the whole group should harnessopt itself be killed.
-    signal.signal(signal.SIGHUP, lambda *_: os.killpg(0, signal.SIGKILL))
-    _call("prctl", _PR_SET_PDEATHSIG, signal.SIGHUP, 0, 0, 0)
-    if child := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        return status if status >= 0 else 128 - status
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _confine_files(*json.loads(paths))
-    _call("syscall", _CAPSET[machine], struct.pack("Ii", 0x20080522, 0), bytes(24))
-    _filter_calls(machine)
-    os.execv(argv[0], argv)
-
-
-if __name__ == "__main__":
-    try:
-        sys.exit(_launch(*sys.argv[1:]))
-    except OSError as error:
-        sys.exit(f"cannot start Landlock: {error}")
+        real = real_paths([*readable, *map(Path, _MACHINE_FACTS)])
+        # Rules only add. A folder that is split must still be listed, or Python cannot import.
+        split = [path for path in real if any(is_within(secret, [path]) for secret in hidden)]
+        kinds = {"write": writable, "read": without(real, hidden), "list": split}
+        rules = [f"{kind}={path}" for kind, paths in kinds.items() for path in paths]
+        return [sys.executable, "-I", "-S", str(_LAUNCHER), *rules, "--", *argv]

@@ -23,30 +23,26 @@ _NAMESPACE_SETTINGS = (
         "allow user namespaces: `sudo sysctl user.max_user_namespaces=15000`",
     ),
 )
+_SRT = "@anthropic-ai/sandbox-runtime@0.0.78"
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
 def how_to_mend(backend: str) -> str | None:
     if backend == "bubblewrap":
-        return _missing({"bwrap": "bubblewrap"}) or _allow_namespaces()
+        return _mend_bubblewrap()
     if backend == "landlock":
         return "use Linux 5.13 or later, with `landlock` among the kernel's security modules"
     if backend != "srt":
         return None
     if not (shutil.which("srt") and shutil.which("node")):
-        return "install Node.js, then run `npm install -g @anthropic-ai/sandbox-runtime`"
-    if sys.platform == "darwin":
-        return "update it: `npm install -g @anthropic-ai/sandbox-runtime`"
-    packages = {"bwrap": "bubblewrap", "socat": "socat", "rg": "ripgrep"}
-    return _missing(packages) or _allow_namespaces()
+        return f"install Node.js 20.11 or later, then run `npm install -g {_SRT}`"
+    update = f"install the version that was tested: `npm install -g {_SRT}`"
+    return update if sys.platform == "darwin" else f"{_mend_bubblewrap()}; or else {update}"
 
 
-def _missing(packages: dict[str, str]) -> str | None:
-    absent = " ".join(name for program, name in packages.items() if not shutil.which(program))
-    return f"install {absent}, as with `sudo apt install {absent}`" if absent else None
-
-
-def _allow_namespaces() -> str:
+def _mend_bubblewrap() -> str:
+    if not shutil.which("bwrap"):
+        return "install bubblewrap, as with `sudo apt install bubblewrap`"
     if any(Path(mark).exists() for mark in _CONTAINER_MARKS):
         return (
             "a container's default seccomp profile blocks user namespaces: start it with "

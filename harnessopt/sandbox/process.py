@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -17,9 +18,11 @@ import psutil
 from harnessopt.core.errors import Interrupted
 from harnessopt.core.files import MEGABYTE
 from harnessopt.core.text import one_line
+from harnessopt.sandbox.tree import Disk, Tree
 
 _GRACE_SECONDS = 1.0
-_WATCH_SECONDS = 0.1
+_WATCH_SECONDS = 0.05
+_THREADS_PER_PROCESS = 32  # on average, at the limit; threads use up process ids too
 
 
 class Signal(Protocol):
@@ -34,6 +37,7 @@ class Limits:
     memory: int = 4096 * MEGABYTE
     processes: int = 256
     output: int = 8 * MEGABYTE
+    disk: int = 8192 * MEGABYTE
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,10 @@ def run_process(
     limits: Limits,
     stopping: Signal | None = None,
     stdin: bytes = b"",
+    writable: Sequence[Path] = (),
 ) -> Finished:
+    """`writable` holds the folders that count towards the limit on disk."""
+    disk = Disk(writable, limits.disk)
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)
@@ -75,7 +82,7 @@ def run_process(
         )
     assert process.stdout and process.stderr
     output = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
-    tree: set[psutil.Process] = set()
+    tree = Tree(process.pid)
     began = watched = time.monotonic()
     exceeded = None
     with process, selectors.DefaultSelector() as pipes:
@@ -92,7 +99,7 @@ def run_process(
             pipes.register(descriptor, selectors.EVENT_READ)
         try:
             while process.poll() is None and not exceeded:
-                read(0.02 if pipes.get_map() else 0.002)
+                read(0.02) if pipes.get_map() else _wait(process, 0.02)
                 if stopping and stopping.is_set():
                     raise Interrupted
                 if sum(map(len, output.values())) > limits.output:
@@ -100,45 +107,46 @@ def run_process(
                 elif time.monotonic() - began > limits.seconds:
                     exceeded = "time"
                 elif time.monotonic() - watched > _WATCH_SECONDS:
-                    exceeded, watched = _watch(process.pid, tree, limits), time.monotonic()
+                    exceeded, watched = _watch(tree, disk, limits), time.monotonic()
         finally:
             _end(process, tree)
         deadline = time.monotonic() + _GRACE_SECONDS
-        while time.monotonic() < deadline and read(0):
-            pass
+        while pipes.get_map() and time.monotonic() < deadline and read(0.1):
+            pass  # they close as the last processes die
+    if not exceeded and sum(map(len, output.values())) > limits.output:
+        exceeded = "output"
     stdout, stderr = (data[: limits.output].decode("utf-8", "replace") for data in output.values())
     return Finished(process.returncode, stdout, stderr, exceeded)
 
 
 def _encoded(argument: str) -> bytes:
     """UTF-8, whatever our own locale can spell."""
-    return argument.encode("utf-8", "surrogateescape")
+    spellable = re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", argument)
+    return spellable.encode("utf-8", "surrogateescape")
 
 
-def _watch(pid: int, tree: set[psutil.Process], limits: Limits) -> str | None:
-    """Measures the whole tree, since rlimits count per process and exempt root."""
-    with contextlib.suppress(psutil.Error):
-        leader = psutil.Process(pid)
-        tree.update([leader, *leader.children(recursive=True)])
-    memory = 0
-    for member in list(tree):
-        try:
-            memory += member.memory_info().rss
-        except psutil.Error:
-            tree.remove(member)
-    if len(tree) > limits.processes:
+def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> None:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+
+
+def _watch(tree: Tree, disk: Disk, limits: Limits) -> str | None:
+    tree.refresh()
+    most = limits.processes
+    if len(tree.members) > most or tree.threads() > most * _THREADS_PER_PROCESS:
         return "processes"
-    return "memory" if memory > limits.memory else None
+    if tree.holds_more_than(limits.memory):
+        return "memory"
+    return "disk" if disk.overrun() else None
 
 
-def _end(process: "subprocess.Popen[bytes]", tree: set[psutil.Process]) -> None:
+def _end(process: "subprocess.Popen[bytes]", tree: Tree) -> None:
     if process.poll() is None:
-        _watch(process.pid, tree, Limits())
+        tree.refresh()
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(OSError):
             os.killpg(process.pid, number)
-        for member in tree:  # those that left the group
+        for member in tree.members.values():  # those that left the group
             with contextlib.suppress(psutil.Error):
                 member.send_signal(number)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE_SECONDS)
+        _wait(process, _GRACE_SECONDS)

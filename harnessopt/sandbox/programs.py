@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from harnessopt.sandbox.paths import outermost
+
 _MOST_LINKS = 40
 _HEAD_BYTES = 512
 # An installation that has a prefix to itself holds one of these beside its `bin`.
@@ -15,11 +17,10 @@ _VERSION_MANAGERS = ("libexec/pyenv", "libexec/rbenv", "libexec/nodenv")
 
 def installation_of(program: Path) -> list[Path]:
     """The paths to grant so that `program` runs: never a home folder, or one that holds it."""
-    found = dict.fromkeys(_needs(Path(os.path.abspath(program)), set()))
+    found = _needs(Path(os.path.abspath(program)), set())
     home = Path.home().resolve()
     shared = {home, *home.parents, home / ".local", Path("/usr"), Path("/usr/local")}
-    paths = [path for path in found if path.exists() and path.resolve() not in shared]
-    return [path for path in paths if not any(folder in paths for folder in path.parents)]
+    return outermost(path for path in found if path.exists() and path.resolve() not in shared)
 
 
 def _needs(program: Path, seen: set[Path]) -> Iterator[Path]:
@@ -30,6 +31,8 @@ def _needs(program: Path, seen: set[Path]) -> Iterator[Path]:
     yield program
     yield from _npm_packages(program)
     yield from _prefix(program, seen)
+    for cellar in (folder for folder in program.parents if folder.name == "Cellar"):  # Homebrew
+        yield from (cellar, cellar.with_name("opt"), cellar.with_name("lib"))
     if program.is_symlink():
         target = program.parent.resolve() / program.readlink()
         yield from _needs(Path(os.path.normpath(target)), seen)

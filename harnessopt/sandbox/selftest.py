@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.files import scratch_folder
 from harnessopt.sandbox.base import Grants, Sandbox, run_sandboxed
 from harnessopt.sandbox.process import Limits
@@ -58,6 +59,8 @@ def self_test(sandbox: Sandbox) -> str | None:
             finished = run_sandboxed(sandbox, command, work, grants)
         except OSError as error:
             return f"cannot start it ({error.strerror})"
+        except HarnessoptError as error:
+            return str(error)
         if leaks := sandbox.enforces & set(finished.stdout.split()):
             return f"it does not confine {' or '.join(sorted(leaks))}"
         if finished.failure or not (work / "written").exists():
