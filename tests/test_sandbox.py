@@ -59,9 +59,9 @@ def sleeper(marker):
 def orphans(count, work):
     """Each leaves its session where it can, and loses its parent at once."""
     return python(
-        f"import contextlib, os, time\nfor _ in range({count}):\n"
+        f"import contextlib, os, sys, time\nfor _ in range({count}):\n"
         "  if os.fork(): os.wait(); continue\n"
-        "  with contextlib.suppress(OSError): os.setsid()\n"
+        "  with contextlib.suppress(OSError): sys.platform == 'darwin' or os.setsid()\n"
         f"  if not os.fork(): {work}; time.sleep(60)\n"
         "  os._exit(0)\ntime.sleep(60)"
     )
@@ -183,6 +183,10 @@ def test_an_installation_is_never_a_home_or_the_system(tmp_path, monkeypatch):
 @pytest.mark.parametrize("command", ["echo \0", "echo " + "x" * 3_000_000], ids=["nul", "long"])
 def test_a_command_that_cannot_start_is_a_failure(run, command):
     assert "status 126" in run(command).failure
+
+
+def test_input_can_be_opened_by_name(sandbox, tmp_path):
+    assert run_sandboxed(sandbox, "cat /dev/stdin", tmp_path, Grants(), stdin=b"x").stdout == "x"
 
 
 def test_the_command_is_given_as_written(run):

@@ -68,7 +68,8 @@ def _confine_files(rules: list[str]) -> None:
         "list": _READ_DIR,
         "device": _READ_FILE | _WRITE_FILE,
     }
-    for rule in (*rules, *(f"device={path}" for path in _DEVICES)):
+    given = ["read=/dev/stdin"] if os.path.isfile("/dev/stdin") else []  # a pipe needs no rule
+    for rule in (*rules, *given, *(f"device={path}" for path in _DEVICES)):
         kind, _, path = rule.partition("=")
         fitting = -1 if os.path.isdir(path) else _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
         try:

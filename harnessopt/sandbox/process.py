@@ -21,7 +21,7 @@ from harnessopt.core.text import one_line
 from harnessopt.sandbox.tree import Disk, Tree
 
 _GRACE_SECONDS = 1.0
-_WATCH_SECONDS = 0.05
+_WATCH_SECONDS = 0.1
 _THREADS_PER_PROCESS = 32  # on average, at the limit; threads use up process ids too
 
 

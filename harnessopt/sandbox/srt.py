@@ -1,7 +1,7 @@
 """Anthropic's sandbox-runtime: Seatbelt on macOS, and bubblewrap on Linux. No Mac has tried it.
 
 Its library writes each command line, in one Node process that stays up, since its `srt` command
-takes a third of a second to start. That process sits in an empty folder. So the names that srt guards
+takes 300 ms to start. That process sits in an empty folder. So the names that srt guards
 in its current folder (.git/hooks, .mcp.json and others) are left alone in a workspace.
 """
 
