@@ -1,10 +1,10 @@
 """Namespaces, through bubblewrap."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from harnessopt.sandbox.paths import links_among, outermost, real_paths
+from harnessopt.sandbox.programs import on_path
 
 
 class Bubblewrap:
@@ -18,7 +18,7 @@ class Bubblewrap:
         readable: Sequence[Path],
         hidden: Sequence[Path] = (),
     ) -> list[str]:
-        line: list[str | Path] = [shutil.which("bwrap") or "bwrap", "--unshare-all"]
+        line: list[str | Path] = [on_path("bwrap"), "--unshare-all"]
         line += ["--die-with-parent", "--new-session", "--cap-drop", "ALL", "--dev", "/dev"]
         line += ["--proc", "/proc", "--remount-ro", "/proc"]  # root could write to /proc/sys
         line += ["--tmpfs", "/tmp"]

@@ -1,4 +1,4 @@
-"""What must be readable for an installed program to run."""
+"""Installed programs, and what must be readable for one to run."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from harnessopt.core.errors import HarnessoptError
 from harnessopt.sandbox.paths import outermost
 
 _MOST_LINKS = 40
@@ -13,6 +14,13 @@ _HEAD_BYTES = 512
 # An installation that has a prefix to itself holds one of these beside its `bin`.
 _PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "lib/python3*/os.py", "include/node/node.h")
 _VERSION_MANAGERS = ("libexec/pyenv", "libexec/rbenv", "libexec/nodenv")
+
+
+def on_path(name: str) -> str:
+    """In full, since a command's own PATH and folder may hold a program of that name."""
+    if not (found := shutil.which(name)):
+        raise HarnessoptError(f"{name} is not on PATH")
+    return os.path.abspath(found)
 
 
 def installation_of(program: Path) -> list[Path]:

@@ -10,7 +10,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import threading
@@ -23,6 +22,7 @@ from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.text import one_line
 from harnessopt.sandbox.paths import links_among, outermost, real_paths
+from harnessopt.sandbox.programs import on_path
 
 _PATTERN = re.compile(r"[][*?]")
 _SHARED = ["/tmp/claude", "/private/tmp/claude"]  # srt opens these to all its sandboxes
@@ -70,9 +70,7 @@ class Srt:
         return str(reply["command"])
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        node, srt = shutil.which("node"), shutil.which("srt")
-        if not (node and srt):
-            raise HarnessoptError(f"{'node' if srt else 'srt'} is not on PATH")
+        srt, node = on_path("srt"), on_path("node")
         library = Path(srt).resolve().with_name("index.js")
         if not library.is_file():
             raise HarnessoptError(f"{srt} is not a link into @anthropic-ai/sandbox-runtime")
@@ -121,9 +119,8 @@ def _for_linux(line: list[str], links: dict[Path, Path]) -> list[str]:
     for path, target in links.items():
         if path.parent != path.parent.parent:  # srt keeps those in /
             added += ["--symlink", str(target), str(path)]
-    bwrap = shutil.which("bwrap") or "/usr/bin/bwrap"  # the command's PATH may hold its workspace
     end = line.index("--")
-    return [bwrap, *line[1:end], *added, *line[end:]]
+    return [on_path("bwrap"), *line[1:end], *added, *line[end:]]
 
 
 def _for_macos(line: list[str], ports: Sequence[int]) -> list[str]:
