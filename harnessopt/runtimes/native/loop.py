@@ -1,16 +1,17 @@
 """One rollout of the native agent: ask the model, make its calls, and ask again."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from harnessopt.core.errors import did_you_mean
+from harnessopt.core.errors import AgentFailed, did_you_mean
 from harnessopt.core.nouns import Message, as_messages, as_text, input_text
 from harnessopt.core.text import clip
 from harnessopt.envs.base import Action, Step, Tool
-from harnessopt.models.base import Reply, Request
+from harnessopt.models.base import Rejected, Reply, Request
 from harnessopt.runtimes.base import Episode, Outcome
 from harnessopt.runtimes.native import toolbox
 from harnessopt.runtimes.native.code import write_code
@@ -22,6 +23,7 @@ from harnessopt.runtimes.native.toolbox import Document, Handler, Toolbox
 
 Tools = dict[str, tuple[Tool, Handler]]
 _SHOWN_CHARACTERS, _TRACED_CHARACTERS = 60_000, 4000
+_OVERFLOW = re.compile(r"context|too long|too large|too many tokens", re.IGNORECASE)
 
 
 def reply_event(reply: Reply) -> dict[str, Any]:
@@ -36,12 +38,16 @@ class Loop:
         self._prompt, self._toolbox, self._episode = prompt, tools, episode
         self._hooks = Hooks(tools.plugins, episode.box, lambda: self._root)
         self._steps_left = episode.box.limits.steps
+        self._calls_functions = getattr(episode.meter.models["agent"], "calls_functions", False)
         self._done = False
         self._agent: list[str] = []  # the subagent at work, if any
         self._tasks: list[str] = []  # the agent's, and then the subagent's
 
     def run(self) -> Outcome:
-        episode, observation = self._episode, self._episode.begin()
+        episode = self._episode
+        if episode.environment or self._toolbox.plugins:  # it may end before its first call
+            episode.meter.open_rollout()
+        observation = episode.begin()
         self._tasks.append("\n".join(filter(None, [input_text(episode.input), observation])))
         tools = self._tools()
         dialect = self._dialect(tools, strict=not episode.environment)
@@ -70,7 +76,13 @@ class Loop:
         self._steps_left -= 1
         sent = self._hook("before_model", messages=messages)["messages"]
         shared = shared if sent[:shared] == messages[:shared] else 0
-        reply = self._episode.meter.ask("agent", Request(list(sent), shared, dialect.schemas))
+        try:
+            reply = self._episode.meter.ask("agent", Request(list(sent), shared, dialect.schemas))
+        except Rejected as rejection:
+            stepped = self._steps_left + 1 < self._episode.box.limits.steps
+            if stepped and _OVERFLOW.search(rejection.reason):
+                raise AgentFailed("its conversation outgrew the model's context") from None
+            raise
         self._record(**reply_event(reply))
         after = self._hook("after_model", text=reply.text, tool_calls=reply.tool_calls)
         return replace(reply, text=after["text"])
@@ -118,7 +130,7 @@ class Loop:
             toolbox.script_tool(script, self._episode.box, lambda: self._root)
             for script in own.scripts
         ]
-        if own.loads_skills(other_tools=bool(offered or own.subagents)):
+        if own.loads_skills(bool(offered or own.subagents) and self._calls_functions):
             offered.append((toolbox.LOAD_SKILL, self._load_skill))
         for subagent in own.subagents if team else ():
             offered.append((toolbox.subagent_tool(subagent), partial(self._delegate, subagent)))
@@ -157,7 +169,7 @@ class Loop:
 
     def _dialect(self, tools: Tools, strict: bool) -> Dialect:
         listed = [tool for tool, _ in tools.values()]
-        if not listed or getattr(self._episode.meter.models["agent"], "calls_functions", False):
+        if not listed or self._calls_functions:
             return Functions(listed)
         return Text(listed, strict=strict)
 

@@ -75,11 +75,11 @@ class Toolbox:
 
     @property
     def has_tools(self) -> bool:
-        return bool(self.scripts or self.subagents or self.loads_skills(other_tools=False))
+        return bool(self.scripts or self.subagents or self.loads_skills(False))
 
-    def loads_skills(self, other_tools: bool) -> bool:
-        """With no other tool, a skill in the prompt is cheaper than a second call to fetch it."""
-        wanted = other_tools if self._mode == "auto" else self._mode == "on-demand"
+    def loads_skills(self, calls_other_tools: bool) -> bool:
+        """A one-call agent would pay for a second to fetch a skill, and a small one never asks."""
+        wanted = calls_other_tools if self._mode == "auto" else self._mode == "on-demand"
         return bool(self.skills) and wanted
 
     @property
