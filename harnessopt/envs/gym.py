@@ -14,6 +14,7 @@ from harnessopt.core.user_code import UserCode
 from harnessopt.envs.adapter import ACT, Worker, typed
 from harnessopt.envs.base import Action, Step, Tool
 from harnessopt.envs.box import Box
+from harnessopt.envs.options import read_options
 
 _SUCCESS_KEYS = ("success", "is_success", "won")
 
@@ -34,7 +35,7 @@ class Gym:
             import gymnasium
         except ImportError:
             raise InputError(f"{self.path}: this suite needs `pip install gymnasium`") from None
-        self.options = _Options.model_validate(suite.environment.options)
+        self.options = read_options(_Options, suite, root)
         self.files: Sequence[Path] = ()
         self.identity = gymnasium.__version__
         file, _, name = self.name.partition(":")

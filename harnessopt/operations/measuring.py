@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from harnessopt import __version__
-from harnessopt.core.config import Caps
+from harnessopt.core.config import Caps, Config
 from harnessopt.core.nouns import digest
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.evaluate.executor import Threads
@@ -57,6 +57,16 @@ def caps_for(
     return Caps(max_cost=DEFAULT_MAX_COST), [note]
 
 
+def _episode_settings(config: Config) -> dict[str, Any]:
+    """Only those that are set, so that a run begun without them keeps its identity."""
+    shaping: dict[str, Any] = dict.fromkeys(("limits", "setup"), True)
+    shaping |= {"model": {"tool_calls"}, "sandbox": {"hosts", "memory", "processes"}}
+    given = config.model_dump(include=shaping, exclude_defaults=True)
+    given["skills"] = config.runtime_settings.skills.removeprefix("auto")
+    given["embedding_model"] = config.embedding_model and config.embedding_model.name
+    return {name: value for name, value in given.items() if value}
+
+
 def model_identity(project: Project, *, any_local_port: bool = False) -> str:
     """Covers each setting that can change a score, and no price, key or time-out."""
     parts: list[Any] = [project.runtime_name]
@@ -75,6 +85,7 @@ def model_identity(project: Project, *, any_local_port: bool = False) -> str:
         if settings.embedded:  # a folder of weights may be trained again
             weights = (project.root / settings.name.removeprefix("local/")).glob("*.safetensors")
             parts += sorted(file.stat().st_mtime_ns for file in weights)
+    parts += filter(None, [_episode_settings(project.config)])
     return digest(parts)
 
 
