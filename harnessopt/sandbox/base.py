@@ -109,7 +109,7 @@ def _readable(grants: Grants) -> tuple[list[Path], list[Path]]:
     if Path("/") in granted:  # each backend has its own /proc and /dev
         granted.remove(Path("/"))
         granted += [one for one in Path("/").iterdir() if one.name not in ("proc", "dev")]
-    real = {path: path.resolve() for path in (*system, *filter(Path.exists, granted))}
+    real = {path: path.resolve() for path in (*system, *filter(os.path.exists, granted))}
     readable = [path for path in real if not paths.is_within(real[path], hidden)]
     return readable, [secret for secret in hidden if paths.is_within(secret, real.values())]
 

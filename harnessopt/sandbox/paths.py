@@ -28,7 +28,7 @@ def system_paths() -> tuple[Path, ...]:
     if sys.platform == "darwin":
         paths += map(Path, _MACOS.split())
         paths += (Path("/opt/homebrew", name) for name in _HOMEBREW.split())
-    return tuple(filter(Path.exists, paths))
+    return tuple(filter(os.path.exists, paths))
 
 
 def bundled_suites() -> list[Path]:
