@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 from harnessopt import __version__
+from harnessopt.cli import suite
 
 if TYPE_CHECKING:
     from harnessopt.core.config import Caps
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 DAILY, SETUP, REVIEW, CAPS = "Daily", "Set-up", "Review", "Caps"
 HERE = Path()
+app.add_typer(suite.app, name="suite", rich_help_panel=SETUP)
 
 
 def _finite(value: float | None) -> float | None:

@@ -20,7 +20,7 @@ _LISTED = 40
 
 class Workspace:
     def __init__(self, task: Task, spec: Spec, sources: Sources, box: Box) -> None:
-        self._spec, self._sources, self._box = spec, sources, box
+        self._spec, self.sources, self._box = spec, sources, box
         self.brings_project = bool(spec.commit)
         names = [] if spec.tools is None and spec.answer_file else spec.tools
         self.tools = [tool for tool in TOOLS if names is None or tool.name in names]
@@ -29,9 +29,9 @@ class Workspace:
             self.verifier = Verifier(spec, sources.verifier(), task.text, box)
 
     def reset(self) -> str:
-        box, history = self._box, self._sources.history
+        box, history = self._box, self.sources.history
         with _making():
-            Folder(box.folder).lay(files := self._sources.start())
+            Folder(box.folder).lay(files := self.sources.start())
             if self.brings_project and history:
                 start_repository(box.folder)
                 lend_packages(box, history, self._spec.folder, files)

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from harnessopt.envs.box import Box
@@ -39,6 +40,12 @@ def lend_packages(box: Box, history: History, folder: str | None, paths: Iterabl
         search = [venv / "bin", Path(sys.executable).parent, os.environ.get("PATH", os.defpath)]
         box.env |= {"PATH": os.pathsep.join(map(str, search)), "VIRTUAL_ENV": str(venv)}
     _redirect_imports(box, project)
+
+
+def has_pytest(project: Path, top: Path) -> bool:
+    if venv := _virtualenv(project, top):
+        return any(venv.glob("lib/python*/site-packages/pytest"))
+    return find_spec("pytest") is not None
 
 
 def _redirect_imports(box: Box, project: Path) -> None:

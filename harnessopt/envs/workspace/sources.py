@@ -12,7 +12,7 @@ from harnessopt.envs.workspace.commits import History
 from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, Folder, Tree, is_under, text_entry
 from harnessopt.envs.workspace.spec import Spec
 
-_FROM_GIT = re.compile(rb'"from_git": ?\d+,\s*"id": ?"')  # a suite, whatever it was then called
+_FROM_GIT = re.compile(rb'"from_git": *\d')  # a suite of ours, whatever it was then called
 
 
 def read_folder(root: Path) -> dict[str, Entry]:

@@ -20,6 +20,7 @@ from harnessopt.envs.workspace.spec import Spec
 from harnessopt.sandbox.process import Finished
 
 _TAIL, _NAMED = 1500, 8
+_GO_ON = " --continue-on-collection-errors"
 _RUNNERS = r"pytest|unittest|nose2?|tox|jest|vitest|mocha"
 _LAST_LINE = re.compile(r"(?i)(all (\d+ )?(tests |checks )?)?(pass(ed)?|ok|success)[.!]?")
 _NOT_FOUND = re.compile(r"(?m): ([^\s:]+): ?(?:(?:command )?not found|Permission denied|No such)")
@@ -86,7 +87,7 @@ class Verifier:
             "HARNESSOPT_ANSWER": str(place.root / "answer"),
             "HARNESSOPT_REPORT": str(place.root / "report.xml"),
             # These make the runners name each test.
-            "PYTEST_ADDOPTS": f"{given.get('PYTEST_ADDOPTS', '')} -rpxXfE",
+            "PYTEST_ADDOPTS": f"{given.get('PYTEST_ADDOPTS', '')} -rpxXfE{_GO_ON}",
             "GOFLAGS": f"{given.get('GOFLAGS', '')} -v".strip(),
         }
         command, seconds = self._spec.verify or "", self._spec.verify_seconds

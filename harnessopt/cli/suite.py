@@ -1,0 +1,52 @@
+"""The `suite` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(help="Make an eval suite.", no_args_is_help=True)
+
+
+@app.command("from-git")
+def from_git(
+    directory: Annotated[
+        Path, Argument(metavar="DIR", help="The harness directory.", show_default=False)
+    ] = Path(),
+    since: Annotated[
+        str | None, Option(metavar="REV|DATE", help="Only commits after this one, or this date.")
+    ] = None,
+    paths: Annotated[
+        list[Path] | None, Option("--path", help="Only commits that touch it. Repeatable.")
+    ] = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="Stop at this many new tasks.")] = 100,
+    test_command: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="Runs the tests; {files} is those that the commit changed."),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Default: from-git.jsonl in DIR.")
+    ] = None,
+    repeats: Annotated[
+        int, Option(min=2, max=100, metavar="N", help="Runs on each side, to find flaky tests.")
+    ] = 3,
+    timeout: Annotated[
+        int | None, Option(min=1, max=86_400, metavar="SECONDS", help="For one run (default 300).")
+    ] = None,
+    sandbox: Annotated[str, Option(metavar="NAME", help="As for run.")] = "auto",
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Make a task of each commit that changes code and tests. Calls no model."""
+    from harnessopt.cli import output, suite_views
+    from harnessopt.operations import from_git as operation
+
+    options = operation.FromGitOptions(
+        since, paths or (), limit, test_command, out, repeats, timeout, sandbox
+    )
+    output.perform(
+        lambda watch: operation.from_git(directory, options, watch),
+        suite_views.from_git,
+        as_json,
+        directory,
+    )

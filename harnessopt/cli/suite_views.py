@@ -1,0 +1,34 @@
+"""What the `suite` commands print."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from harnessopt.cli.wording import command, count, line
+
+_FEW_TASKS = 40
+
+
+def from_git(result: dict[str, Any], directory: Path) -> Iterator[Text]:
+    made = f"Built {count(len(result['added']), 'task')} from {count(result['commits'], 'commit')}."
+    yield line((made, "bold"))
+    reasons = Counter(re.split(r": |; ", commit["reason"])[0] for commit in result["dropped"])
+    for reason, times in reasons.most_common():
+        yield line(f"  {times:,} dropped: {reason}")
+    if result["stopped"] != "exhausted":
+        why = "Interrupted" if result["stopped"] == "interrupted" else "Stopped at --limit"
+        yield line(f"{why}. The same command goes on to older commits.")
+    if not result["tasks"]:
+        yield line("Nothing was written. If the tests need more, see `sandbox` and `setup`.")
+        return
+    few = "; so few can show only a large gain" if result["tasks"] < _FEW_TASKS else ""
+    yield line(f"{result['path']} holds {count(result['tasks'], 'task')}{few}.")
+    if lines := result["add_to_settings"]:
+        missing = not (directory / "harness.yaml").exists()
+        first = f"Run `{command('init', directory)}`, and add" if missing else "Add"
+        yield line(f"{first} it to harness.yaml:\n{lines}")
+    yield line("Read the tasks' text, then: ", (command("eval", directory), "bold"))

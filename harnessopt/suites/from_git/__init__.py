@@ -1,0 +1,1 @@
+"""Making workspace tasks of the commits that changed code and tests together."""
