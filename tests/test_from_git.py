@@ -82,7 +82,7 @@ def test_a_history_becomes_a_suite_that_a_fix_passes(ws):
     assert rows(ws)[0]["input"] == (
         "Make this change to the project:\n\nOffer products\n\nUnlike  it does `[...]`.\n\n"
         "The tests use these new names:\n- times.py (a new file): multiply\n\n"
-        "Hidden tests will judge it: test_same, test_six"
+        "Hidden tests will judge it: test_six"
     )
     second = from_git(ws, *UNITTEST)
     assert [task["subject"] for task in second["added"]] == ["Mend add"]
@@ -206,7 +206,7 @@ def test_ctrl_c_keeps_the_tasks_so_far(ws):
     line = [sys.executable, "-m", "harnessopt", "suite", "from-git", ws.root, *UNITTEST]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
         try:
-            wait_for(lambda: "from-git" in ws.read("harness.yaml"), 200)
+            wait_for(lambda: "from-git" in ws.read("harness.yaml") or process.poll(), 200)
         finally:
             process.send_signal(signal.SIGINT)
         assert "Interrupted" in process.communicate(timeout=60)[0]

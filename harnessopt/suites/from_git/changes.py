@@ -71,7 +71,7 @@ def change_of(
         raise Dropped("it is a merge")
     if not commit.parents:
         raise Dropped("it has no parent here (the first commit, or the edge of a shallow clone)")
-    asked = ("-rz", "--name-status", "--no-renames", commit.parents[0], commit.id)
+    asked = ("-r", "-z", "--name-status", "--no-renames", commit.parents[0], commit.id)
     fields, prefix = history.text("diff-tree", *asked).split("\0"), f"{folder}/" if folder else ""
     statuses = {
         path.removeprefix(prefix): status

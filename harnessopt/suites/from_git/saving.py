@@ -86,7 +86,7 @@ def _with_suite(text: str, path: str) -> str:
             return text + newline * bool(text) + new + newline
         return insert(end + 1, new + newline)
 
-    if node is None and is_json:
+    if node is None and root and is_json:
         return insert(root.start_mark.index + 1, f'"suites": [{item}]' + ", " * bool(pairs))
     if node is None:
         return line_after(len(text), f"suites:{newline}  - {item}")
