@@ -63,8 +63,8 @@ class _Builder:
         self._path = os.path.relpath(self._out, project.root)
         self._known = saving.saved_commits(self._out)
         suites = [*project.config.suites, *project.config.regression_suites]
-        self._suites = {(project.root / suite.path).resolve(): suite for suite in suites}
-        self._listed = self._out in self._suites
+        self._suite = {(project.root / s.path).resolve(): s for s in suites}.get(self._out)
+        self._listed = self._suite is not None
         self._folder = self._own_project()
         self._built: list[dict[str, Any]] = []
         self._dropped: list[dict[str, str]] = []
@@ -112,17 +112,13 @@ class _Builder:
 
     def _prover(self) -> Prover:
         project, options = self._project, self._options
-        grants = project.confinement.grants
-        hidden = (*grants.hidden, *self._suites, self._out)
-        confinement = replace(project.confinement, grants=replace(grants, hidden=hidden))
         meter = Meter({}, Budget(Caps(), self._journal, ""), "")
-        suite = self._suites.get(self._out)
-        if not suite or not suite.environment:
+        if not (suite := self._suite) or not suite.environment:
             suite = SuiteConfig(path=self._path, environment=EnvironmentConfig(type="workspace"))
         top = self._history.top
         return Prover(
             Workspaces(suite, project.root, []),
-            lambda: Box(confinement, meter),
+            lambda: Box(project.confinement, meter),
             options.test_command,
             has_pytest(top / (self._folder or ""), top),
             options.repeats,

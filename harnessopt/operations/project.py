@@ -55,6 +55,7 @@ class Project:
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
         protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]
+        self._judging = protected  # even those that --suite leaves out
         if suites:
             chosen = [self._suite_at(path, listed) for path in suites]
             self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
@@ -122,7 +123,7 @@ class Project:
     def confinement(self) -> Confinement:
         """The user's grants, less all that judges a harness or holds its history."""
         granted, repository = self.config.sandbox, self.repository
-        hidden = [*self.suites.files, self.root / CONFIG_NAME, self.root / ".git"]
+        hidden = [*self._judging, *self.suites.files, self.root / CONFIG_NAME, self.root / ".git"]
         hidden += [self.journal_path.parent, *([repository.common_dir] if repository else [])]
         grants = Grants(
             tuple(Path(os.path.abspath(self.root / os.path.expanduser(p))) for p in granted.read),
