@@ -66,6 +66,7 @@ if __name__ == "__main__":
             result = evaluate(Path(sys.argv[1]).resolve(), reply, Path(scratch))
         print(
             f"{name}: {result['score'] * result['tasks']:.0f} of {result['tasks']} pass, "
-            f"{result['errors']} unscored, {result['calls']} calls, {time.monotonic() - began:.0f} s",
+            f"{result['errors']} unscored, {result['calls']} calls, "
+            f"{time.monotonic() - began:.0f} s",
             flush=True,
         )
