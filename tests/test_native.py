@@ -127,7 +127,7 @@ def test_a_subagent_has_its_own_context_and_shares_the_steps_and_the_cap(ws):
     assert ws.result["calls"] == 2 and "all its steps" in ws.result["results"][0]["feedback"]
     ws.server.script = lambda request: replies[system_of(request).startswith("Expert")]
     ws.configure(limits={"steps": 30})
-    capped = ws("eval", "--max-calls", 5)
+    capped = ws("eval", "--no-cache", "--max-calls", 5)
     assert (capped["stopped"], capped["calls"], capped["scored"]) == ("cap", 5, 0)
 
 

@@ -27,7 +27,7 @@ def make_task(pick: random.Random) -> dict[str, object]:
 
 if __name__ == "__main__":
     pick, tasks = random.Random(0), {}
-    while len(tasks) < 160:
+    while len(tasks) < 120:
         task = make_task(pick)
         tasks.setdefault(task["input"], task)
     rows = "".join(json.dumps(task) + "\n" for task in tasks.values())
