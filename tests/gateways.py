@@ -18,6 +18,11 @@ from harnessopt.models.roles import build_models
 KEY = "sk-made-up-real-key"
 HELLO = [{"role": "user", "content": "hello"}]
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
+UPSTREAMS = {
+    "chat": "openai/m",
+    "messages": "anthropic/claude-x",
+    "responses": "openai/responses/m",
+}
 BODIES = {
     "chat/completions": {"messages": HELLO},
     "messages": {"messages": HELLO, "max_tokens": 100},
@@ -77,3 +82,8 @@ class Rig(ExitStack):
 
     def reserved(self):
         return self.journal.events("reserved")[-1].data["cost"]
+
+
+def upstream(rig, protocol, **model):
+    base = rig.server.url.removesuffix("/v1" if protocol == "messages" else "")
+    return rig.start({"name": UPSTREAMS[protocol], "api_base": base, **model})

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from gateways import BODIES, HELLO, KEY, SCHEMA
+from gateways import BODIES, HELLO, KEY, SCHEMA, UPSTREAMS, upstream
 from pydantic import BaseModel
 from scripted import Response, question_of, results_of, system_of, tools_of
 
@@ -12,18 +12,8 @@ from harnessopt.gateway.transcript import UNANSWERED
 from harnessopt.models.base import Reply
 from harnessopt.models.embedded import Engine
 
-UPSTREAMS = {
-    "chat": "openai/m",
-    "messages": "anthropic/claude-x",
-    "responses": "openai/responses/m",
-}
 IMAGE = "iVBORw0KGgo="
 LONG = "é😀\n" * 1500  # several deltas
-
-
-def upstream(rig, protocol, **model):
-    base = rig.server.url.removesuffix("/v1" if protocol == "messages" else "")
-    return rig.start({"name": UPSTREAMS[protocol], "api_base": base, **model})
 
 
 def chat_agent(rig, stream):
@@ -208,6 +198,12 @@ def test_anthropics_caching_and_thinking_survive_and_are_priced(rig):
     assert (rig.sent["max_tokens"], rig.sent["thinking"]["budget_tokens"]) == (4000, 3000)
     assert rig.sent["headers"]["anthropic-beta"] == "a-beta"
     assert rig.meter.cost == pytest.approx((10 * 3 + 100 * 0.3 + 20 * 3.75 + 40 * 6 + 5 * 15) / 1e6)
+    relayed = rig.meter.cost
+    rig.rollout("translated").post(
+        "chat/completions", messages=[{"role": "user", "content": system}]
+    )
+    assert rig.sent["messages"][0]["content"] == system
+    assert rig.meter.cost == pytest.approx(relayed)
 
     upstream(rig, "messages").rollout("second").post("messages", **asked)  # with the user's price
     assert rig.meter.cost == pytest.approx((110 + 20 * 1.25 + 40 * 2 + 5 * 2) / 1e6)

@@ -152,6 +152,12 @@ def parsed_arguments(text: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
+def arguments_object(text: str) -> Json:
+    """Anthropic's protocol has no place for arguments that do not parse."""
+    parsed = parsed_arguments(text)
+    return {"unparsed_arguments": text} if parsed is None else parsed
+
+
 def new_id(prefix: str) -> str:
     return prefix + secrets.token_hex(12)
 

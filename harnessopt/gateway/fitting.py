@@ -3,10 +3,17 @@
 import json
 import threading
 from dataclasses import replace
+from itertools import groupby, takewhile
 
 from harnessopt.core.nouns import Message
 from harnessopt.core.text import find_json
-from harnessopt.gateway.exchange import Json, new_id, parsed_arguments
+from harnessopt.gateway.exchange import (
+    Json,
+    arguments_object,
+    function_call,
+    new_id,
+    parsed_arguments,
+)
 from harnessopt.models.base import Model, Reply, Request
 from harnessopt.models.hosted import HostedModel
 
@@ -14,7 +21,6 @@ _HOW_TO_CALL = (
     'To use a tool, reply with only {"tool": "its name", "arguments": {...}} and wait for its '
     "result. The tools:"
 )
-_TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 _THOUGHTS = ("reasoning_content", "thinking_blocks", "reasoning_items")
 
 
@@ -22,6 +28,7 @@ class Fitter:
     def __init__(self, model: Model) -> None:
         self._hosted = model if isinstance(model, HostedModel) else None
         self._functions = bool(self._hosted and self._hosted.calls_functions)
+        self._claude = bool(self._hosted and self._hosted.is_claude)
         # By call id. Reasoning models want these back, and no other protocol can carry them.
         self._thoughts: dict[str, Json] = {}
         self._lock = threading.Lock()
@@ -30,12 +37,16 @@ class Fitter:
         assert request.relay
         if self._verbatim(request):
             return request
-        messages = _in_order(request.messages)
+        messages = _images_moved(request.messages)
+        if request.relay.protocol != "chat" or not self._functions:
+            messages = _one_system(messages)
         tools, options = request.tools if self._functions else (), request.relay.options
         if not self._functions:
             messages = _as_text(messages, request)
-        if not tools:
-            options = {key: value for key, value in options.items() if key not in _TOOL_OPTIONS}
+        unfit = set() if tools else {"tool_choice", "parallel_tool_calls"}
+        if self._claude:  # LiteLLM would make it a thinking budget, which may pass our limit
+            unfit.add("reasoning_effort")
+        options = {key: value for key, value in options.items() if key not in unfit}
         messages = [self._message(message) for message in messages]
         # The embedded model computes a system prompt once for all tasks.
         shared = int(len(messages) > 1 and messages[0]["role"] == "system")
@@ -62,14 +73,16 @@ class Fitter:
 
     def _message(self, message: Message) -> Message:
         parts = [part for part in message["content"] if part.get("text") != ""]
-        if not (self._hosted and self._hosted.marks_cache):
+        if not self._claude:
             message, parts = _unmarked(message), [_unmarked(part) for part in parts]
         if not self._hosted:
             parts = [_text(part.get("text", "[an image]")) for part in parts]
         plain = all(part.keys() == {"type", "text"} for part in parts)  # which all servers take
         content = "\n\n".join(part["text"] for part in parts) if plain else parts
         if calls := message.get("tool_calls"):
-            return message | self._thoughts.get(calls[0]["id"], {}) | {"content": content or None}
+            thoughts = self._thoughts.get(calls[0]["id"], {})
+            calls = [_parsable(call) for call in calls] if self._claude else calls
+            return message | thoughts | {"content": content or None, "tool_calls": calls}
         return message | {"content": content}
 
 
@@ -77,6 +90,11 @@ def _next_id(taken: dict[str, Json]) -> str:
     """The same when a rollout is replayed."""
     name = f"call{len(taken):05}"
     return new_id("call_") if name in taken else name
+
+
+def _parsable(call: Json) -> Json:
+    arguments = json.dumps(arguments_object(call["function"]["arguments"]))
+    return function_call({"id": call["id"], **call["function"], "arguments": arguments})
 
 
 def _text(text: str) -> Json:
@@ -87,23 +105,27 @@ def _unmarked(holder: Json) -> Json:
     return {key: value for key, value in holder.items() if key != "cache_control"}
 
 
-def _in_order(messages: list[Message]) -> list[Message]:
-    """One system message, first; and a tool's images after the results, where they are allowed."""
-    ordered: list[Message] = []
-    images: list[Json] = []
-    for message in messages:
-        role, parts = message["role"], message["content"]
-        if role != "tool" and images:
-            ordered, images = [*ordered, {"role": "user", "content": images}], []
-        if role == "tool":
-            images += [part for part in parts if "image_url" in part]
-            said = [part if "text" in part else _text("[see the image below]") for part in parts]
-            ordered.append(message | {"content": said})
-        elif role == "system" and [each["role"] for each in ordered[:2]] == ["system"]:
-            ordered = [message | {"content": ordered[0]["content"] + parts}]
-        else:
-            ordered.append(message | {"role": "user"} if role == "system" and ordered else message)
-    return [*ordered, {"role": "user", "content": images}] if images else ordered
+def _images_moved(messages: list[Message]) -> list[Message]:
+    """A tool's result can hold no image, so those follow the results as the user's."""
+    moved: list[Message] = []
+    for from_tools, group in groupby(messages, lambda message: message["role"] == "tool"):
+        images = []
+        for message in group:
+            parts = message["content"]
+            if from_tools:
+                images += [part for part in parts if "image_url" in part]
+                parts = [p if "text" in p else _text("[see the image below]") for p in parts]
+            moved.append(message | {"content": parts})
+        moved += [{"role": "user", "content": images}] if images else []
+    return moved
+
+
+def _one_system(messages: list[Message]) -> list[Message]:
+    """Many chat templates take one system message, and only at the start."""
+    leading = list(takewhile(lambda message: message["role"] == "system", messages))
+    parts = [part for message in leading for part in message["content"]]
+    rest = [m | {"role": "user"} if m["role"] == "system" else m for m in messages[len(leading) :]]
+    return [{"role": "system", "content": parts}, *rest] if leading else rest
 
 
 def _as_text(messages: list[Message], request: Request) -> list[Message]:

@@ -13,6 +13,7 @@ from harnessopt.gateway.exchange import (
     Json,
     Kinds,
     Refusal,
+    arguments_object,
     event,
     function,
     function_call,
@@ -21,7 +22,6 @@ from harnessopt.gateway.exchange import (
     objects,
     optional,
     output_limit,
-    parsed_arguments,
     parts_of,
     picked,
     pieces,
@@ -61,7 +61,9 @@ class Messages(Exchange):
         parts = [text_part(block) for block in parts_of(body, "system")]
         system = [p for p in parts if not p["text"].startswith("x-anthropic-billing-header")]
         messages = [{"role": "system", "content": system}] if system else []
-        for turn in objects(body, "messages"):
+        if not (turns := objects(body, "messages")):
+            raise Refusal("`messages` is missing")
+        for turn in turns:
             messages += self._turn(turn)
         tools = [function(n, t, optional(t, "input_schema", dict)) for n, t in self._tools.items()]
         named = [beta for beta in re.findall(r"[a-z0-9-]+", betas) if not beta.startswith("oauth")]
@@ -81,8 +83,7 @@ class Messages(Exchange):
             return head | reply.body
         content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
         for call in reply.tool_calls:
-            given = parsed_arguments(call["arguments"])  # here they can only be an object
-            given = {"unparsed_arguments": call["arguments"]} if given is None else given
+            given = arguments_object(call["arguments"])
             content.append(
                 {"type": "tool_use", "id": call["id"], "name": call["name"], "input": given}
             )

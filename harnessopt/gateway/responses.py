@@ -147,6 +147,7 @@ class Responses(Exchange):
             item | {"tools": self._toolset.add(item)} if "tools" in item else item
             for item in items
             if item.get("type") != "reasoning" or item.get("encrypted_content")
+            if item.get("type") != "configuration_update"  # which would change the effort
         ]
 
     def _translated(self, reply: Reply) -> Json:
@@ -192,6 +193,9 @@ def _translate(item: Json, messages: list[Message]) -> None:
             _own_turn(messages)["content"] += parts
         else:
             messages.append({"role": "user" if role == "user" else "system", "content": parts})
+    elif kind == "agent_message":  # from another of Codex's agents
+        given = (p for p in parts_of(item, "content") if p.get("type") != "encrypted_content")
+        messages.append({"role": "user", "content": [_part(part) for part in given]})
     elif kind in CALL_ITEMS:
         picked(item, dict.fromkeys(("call_id", "name", "namespace", "input"), str))
         _own_turn(messages).setdefault("tool_calls", []).append(function_call(call_of(item)))
@@ -199,7 +203,7 @@ def _translate(item: Json, messages: list[Message]) -> None:
         found = Toolset()
         found.add(item)
         names = ", ".join(tool["function"]["name"] for tool in found.functions())
-        output = {"output": f"Tools found: {names or 'none'}"} if "tools" in item else item
+        output = {"output": f"Tools found: {names or 'none'}"} if kind.startswith("tool") else item
         parts = [_part(part) for part in parts_of(output, "output")]
         call = required(item, "call_id", str)
         messages.append({"role": "tool", "tool_call_id": call, "content": parts})

@@ -6,6 +6,7 @@ import secrets
 from concurrent.futures import wait
 from typing import Self
 
+from harnessopt.core.errors import AgentFailed
 from harnessopt.gateway.calls import Calls, OutOfSteps
 from harnessopt.gateway.chat import Chat
 from harnessopt.gateway.embeddings import Embeddings
@@ -39,11 +40,13 @@ class Gateway:
         self.url = f"http://127.0.0.1:{self.port}"
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
         try:
             self._calls.close()
         finally:
             self._listener.close()
+        if isinstance(error, AgentFailed) and not isinstance(self._calls.stopped, OutOfSteps):
+            self.raise_if_stopped()  # it may have failed waiting for a provider that was down
 
     @property
     def env(self) -> dict[str, str]:

@@ -16,7 +16,6 @@ from harnessopt.gateway.exchange import Json, Refusal
 
 BODY_LIMIT = 32 * MEGABYTE
 _MOST_CONNECTIONS = 256
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class Connection(BaseHTTPRequestHandler):
@@ -48,9 +47,8 @@ class Connection(BaseHTTPRequestHandler):
             raise Refusal(f"the body is not valid JSON ({error})") from None
         if not isinstance(body, dict):
             raise Refusal("the body must be a JSON object")
-        if _SURROGATE.search(data):  # JavaScript cuts text in the middle of a character
-            return dict(json.loads(json.dumps(body, ensure_ascii=False).encode("utf-8", "replace")))
-        return body
+        # JavaScript may cut text in the middle of a character, which then cannot be sent on.
+        return dict(json.loads(json.dumps(body, ensure_ascii=False).encode("utf-8", "replace")))
 
     def send_json(self, body: Json, status: int = 200) -> None:
         with contextlib.suppress(Refusal):  # a client may not read until it has written

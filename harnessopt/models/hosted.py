@@ -33,7 +33,7 @@ class HostedModel:
         self._overrun = 1.0
         self.calls_functions = calls_functions(config, route)
         self.speaks = verbatim.protocol_of(self.provider) if self.calls_functions else "chat"
-        self.marks_cache = self.provider.name == "anthropic" or "claude" in route
+        self.is_claude = self.provider.name == "anthropic" or "claude" in route
 
     def prepare(self) -> None:
         self.provider.check_key()
@@ -51,11 +51,10 @@ class HostedModel:
         text = json.dumps(sent, ensure_ascii=False).encode("utf-8", "replace")
         size += len(text) + sum(_IMAGE_TOKENS - length for length in _images(request))
         dearer = _LONG_CACHE if self._config.price and b'"cache_control":' in text else 1
-        limit = request.output_limit(self._max_tokens)
-        return self._overrun * _cost(self._dearest, size * dearer, limit)
+        return self._overrun * _cost(self._dearest, size * dearer, self._limit(request))
 
     def complete(self, request: Request, seconds_left: float) -> Reply:
-        protocol, limit = self._protocol(request), request.output_limit(self._max_tokens)
+        protocol, limit = self._protocol(request), self._limit(request)
         if request.relay and protocol != "chat":
             sent = verbatim.body_for(self.provider, request.relay, limit)
             body = verbatim.send(self.provider, request.relay, sent, seconds_left)
@@ -77,6 +76,10 @@ class HostedModel:
 
     def _protocol(self, request: Request) -> str:
         return self.speaks if request.relay and request.relay.protocol == self.speaks else "chat"
+
+    def _limit(self, request: Request) -> int:
+        least = verbatim.LEAST_OUTPUT.get(self.speaks, 1) if request.relay else 1
+        return max(request.output_limit(self._max_tokens), least)
 
     def _chat(self, request: Request, limit: int, seconds_left: float) -> Any:
         ours = {
@@ -107,10 +110,11 @@ class HostedModel:
                 if cost := float(sum(costs)):
                     return cost
         details = usage.get("prompt_tokens_details") or {}
-        long = details.get("cache_creation_token_details", {}).get("ephemeral_1h_input_tokens", 0)
+        lifetimes = details.get("cache_creation_token_details") or {}
+        long = lifetimes.get("ephemeral_1h_input_tokens") or 0
         brief = details.get("cache_creation_tokens", 0) - long
         surcharge = brief * (_BRIEF_CACHE - 1) + long * (_LONG_CACHE - 1)
-        return _cost(self._price, tokens_in + surcharge * self.marks_cache, tokens_out)
+        return _cost(self._price, tokens_in + surcharge * self.is_claude, tokens_out)
 
 
 def _cost(price: Price, tokens_in: float, tokens_out: int) -> float:

@@ -14,7 +14,12 @@ from harnessopt.models.listing import litellm, route_of
 
 _ANY_SECRET = re.compile(r"KEY|TOKEN|SECRET")
 _PROVIDER_KEY = re.compile(r"_(API_KEY|AUTH_TOKEN|ACCESS_KEY)$")
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|API usage limits")
+# Faults of the account or the settings, which some providers report as a bad request.
+_HOPELESS = re.compile(
+    r"insufficient_quota|credit balance is too low|API usage limits|API key not valid|"
+    r"model_not_found|(invalid|unknown) model( name| id)?[:. ]|not a valid model|model not exist",
+    re.IGNORECASE,
+)
 
 
 class Provider:
@@ -75,7 +80,7 @@ class Provider:
         self, text: str, status: int | None, headers: Mapping[str, str], *, answered: bool = True
     ) -> CallFailed:
         message = self._message(text)
-        if status in (401, 402, 403, 404) or _NO_CREDIT.search(message):
+        if status in (401, 402, 403, 404) or _HOPELESS.search(message):
             return CallFailed(message, fatal=True)
         if status in (400, 413, 422):
             return CallFailed(message, rejected=status)

@@ -14,7 +14,7 @@ from harnessopt.models.listing import output_limit_of
 _MAX_TOKENS = {"agent": (2048, 256), "proposer": (4096, 320), "judge": (1024, 128)}
 _PROPOSER_TEMPERATURE = 0.7
 # Outside agents think at length, and write a whole file in one reply.
-_OUTSIDE_MAX_TOKENS, _OUTSIDE_TIMEOUT = 16_384, 600
+_OUTSIDE_MAX_TOKENS, _OUTSIDE_TIMEOUT = 16_384, 300
 _CODING_AGENTS = ("claude-code", "codex", "opencode")
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from harnessopt.models.base import Relay
-from harnessopt.models.listing import listed_name, litellm
+from harnessopt.models.listing import listed_name, listing, litellm
 from harnessopt.models.provider import Provider
 
 if TYPE_CHECKING:
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 _OPENAI, _ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
 _LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
-_LEAST_OUTPUT = 16  # and OpenAI a smaller limit
+LEAST_OUTPUT = {"responses": 16}  # and OpenAI a smaller limit
+_SAMPLING = ("temperature", "top_p")
+# A response also repeats its instructions and tools, which would fill the journal.
+_ANSWER = ("output", "status", "incomplete_details", "model", "usage")
 
 
 def protocol_of(provider: Provider) -> str:
@@ -27,21 +30,17 @@ def protocol_of(provider: Provider) -> str:
 
 def body_for(provider: Provider, relay: Relay, max_tokens: int) -> dict[str, Any]:
     """The agent's request, with our model, limit and settings."""
-    model = listed_name(provider.route).partition("/")[2]
-    body = {**relay.body, "model": model}
+    body = {key: value for key, value in relay.body.items() if key not in _SAMPLING}
+    body["model"] = listed_name(provider.route).partition("/")[2]
+    settings = _settings(provider, body["model"], relay)
+    body |= {key: settings[key] for key in _SAMPLING if key in settings}
     if relay.protocol == "messages":
-        return _for_anthropic(provider, body, max_tokens)
-    config = provider.config
-    if config.reasoning_effort:
-        body["reasoning"] = {**body.get("reasoning", {}), "effort": config.reasoning_effort}
-    if config.temperature is not None:
-        body.pop("temperature", None)
-        body |= {k: v for k, v in _settings(provider, model).items() if k == "temperature"}
-    if litellm().supports_parallel_function_calling(model) and not litellm().supports_reasoning(
-        model
-    ):  # an older model, which refuses what Codex asks of every model
+        return _for_anthropic(provider, body, settings, max_tokens)
+    if effort := provider.config.reasoning_effort:
+        body["reasoning"] = {**body.get("reasoning", {}), "effort": effort}
+    if (listed := listing(provider.route)) and not listed.get("supports_reasoning"):
         body = {key: value for key, value in body.items() if key not in ("reasoning", "include")}
-    return body | {"max_output_tokens": max(max_tokens, _LEAST_OUTPUT), "store": False}
+    return body | {"max_output_tokens": max_tokens, "store": False}
 
 
 def send(provider: Provider, relay: Relay, body: Mapping[str, Any], seconds: float) -> Any:
@@ -51,24 +50,27 @@ def send(provider: Provider, relay: Relay, body: Mapping[str, Any], seconds: flo
         answer = _client().post(
             url, json=body, headers={**relay.headers, **headers}, timeout=timeout
         )
-        if answer.is_success:
-            return answer.json()
+        given = dict(answer.json()) if answer.is_success else {}
     except Exception as error:  # of the network, of TLS, or of a body that is no JSON
         raise provider.failure(error) from None
-    raise provider.refusal(_reason(answer), answer.status_code, answer.headers)
+    if not answer.is_success:
+        raise provider.refusal(_reason(answer), answer.status_code, answer.headers)
+    if given.get("error"):
+        raise provider.refusal(_reason(answer), None, answer.headers, answered=False)
+    return given if relay.protocol == "messages" else {k: given[k] for k in _ANSWER if k in given}
 
 
-def _for_anthropic(provider: Provider, body: dict[str, Any], max_tokens: int) -> dict[str, Any]:
-    ours = _settings(provider, body["model"])
+def _for_anthropic(
+    provider: Provider, body: dict[str, Any], ours: dict[str, Any], max_tokens: int
+) -> dict[str, Any]:
     output = dict(body.pop("output_config", {}))
     if provider.config.reasoning_effort:
         body.pop("thinking", None)
         output.pop("effort", None)
     if output := output | ours.pop("output_config", {}):
         body["output_config"] = output
-    body |= {key: ours[key] for key in ("thinking", "temperature") if key in ours}
-    thinking = body.pop("thinking", {})
-    if thinking.get("budget_tokens", 0) >= max_tokens:
+    thinking = ours.get("thinking", body.pop("thinking", {}))
+    if (thinking.get("budget_tokens") or 0) >= max_tokens:
         budget = max_tokens * 3 // 4
         thinking = {**thinking, "budget_tokens": budget} if budget >= _LEAST_THINKING else {}
     if "thinking" in ours and body.get("tool_choice", {}).get("type") in ("any", "tool"):
@@ -81,13 +83,16 @@ def _for_anthropic(provider: Provider, body: dict[str, Any], max_tokens: int) ->
     return body | ({"thinking": thinking} if thinking else {}) | {"max_tokens": max_tokens}
 
 
-def _settings(provider: Provider, model: str) -> dict[str, Any]:
-    """Those of harness.yaml, as this model takes them."""
-    given = provider.config.model_dump(
-        include={"temperature", "reasoning_effort"}, exclude_none=True
-    )
-    translate = litellm().utils.get_optional_params
-    return dict(translate(model, custom_llm_provider=provider.name, drop_params=True, **given))
+def _settings(provider: Provider, model: str, relay: Relay) -> dict[str, Any]:
+    """Ours over the agent's, as this model takes them: the agent may have meant another."""
+    tunable = {*_SAMPLING, "reasoning_effort"}
+    given = {key: value for key, value in relay.options.items() if key in tunable}
+    given |= provider.config.model_dump(include=tunable, exclude_none=True)
+    try:
+        translate = litellm().utils.get_optional_params
+        return dict(translate(model, custom_llm_provider=provider.name, drop_params=True, **given))
+    except Exception as error:  # such as an effort that the model lacks
+        raise provider.refusal(str(error), 400, {}) from None
 
 
 def _base(provider: Provider) -> str:
