@@ -216,10 +216,15 @@ def evaluate(
 def init(
     directory: Dir = HERE,
     example: Annotated[
-        str | None, Option(metavar="NAME", help="support-router or order-extractor.")
+        str | None,
+        Option(metavar="NAME", help="support-router, order-extractor, text-world or coding-agent."),
+    ] = None,
+    runtime: Annotated[
+        str | None,
+        Option(metavar="NAME", help="native, claude-code, codex or opencode (default: detected)."),
     ] = None,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="Any LiteLLM model (default: embedded).")
+        str | None, Option(metavar="NAME", help="Any LiteLLM model (default: by runtime).")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -227,7 +232,9 @@ def init(
     from harnessopt.cli import output, views
     from harnessopt.operations.init import init as operation
 
-    output.perform(lambda _: operation(directory, example, model), views.init, as_json, directory)
+    output.perform(
+        lambda _: operation(directory, example, model, runtime), views.init, as_json, directory
+    )
 
 
 @app.command(rich_help_panel=SETUP)

@@ -126,25 +126,52 @@ def comparison(result: Result, directory: Path) -> Iterator[Text]:
 
 
 def init(result: Result, directory: Path) -> Iterator[Text]:
-    yield line(f"Wrote {', '.join(result['files'])} in {directory}")
-    if not result["example"]:
+    yield line(f"Wrote {_some(result['files'])} in {directory}")
+    if result["runtime"] != "native":
+        yield line(f"The runtime is {result['runtime']}, and its own files are edited in place.")
+    elif not result["example"]:
         yield line(
             "Put your prompt in system.md and your tasks in tasks.jsonl: 100 or more is best."
         )
+    if others := result["other_runtimes"]:
+        yield line(
+            f"Also found files for {', '.join(others)}: to switch, set runtime in harness.yaml."
+        )
     steps = [("check", "look for problems"), ("run --dry-run", "see the cost"), ("run", "optimize")]
+    if not result["has_suite"]:
+        steps.insert(1, ("suite from-git", "make tasks from this project's history"))
     yield from _next((command(words, directory), purpose) for words, purpose in steps)
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:6]) + (f" and {len(paths) - 6} more" if len(paths) > 6 else "")
+
+
+def _sandboxes(reports: list[Result]) -> Iterator[Text]:
+    for one in reports:
+        state = "passes its self-test" if one["works"] else f"fails its self-test: {one['fault']}"
+        note = f" ({one['note']})" if one["note"] and one["works"] else ""
+        mend = f". To mend it, {one['mend']}" if one["mend"] else ""
+        yield line(("Sandbox ", "bold"), f"{one['name']} {state}{note}{mend}")
 
 
 def check(result: Result, directory: Path) -> Iterator[Text]:
     yield line(("Runtime ", "bold"), f"{result['runtime']}, on {result['model']}")
+    if others := result["other_runtimes"]:
+        yield line(f"Also found files for {', '.join(others)}: see them with --runtime.")
     for name, paths in result["components"].items():
         if paths:
-            more = f" and {len(paths) - 6} more" if len(paths) > 6 else ""
-            yield line((f"{name} ", "bold"), ", ".join(paths[:6]) + more)
+            yield line((f"{name} ", "bold"), _some(paths))
+    if links := [f"{link} -> {target}" for link, target in result["links"].items()]:
+        yield line(("Links ", "bold"), _some(links))
+    nouns = {name[:-1].replace("mcp_", "MCP "): n for name, n in result["counts"].items() if n}
+    if nouns:
+        yield line(("Found ", "bold"), ", ".join(count(n, noun) for noun, n in nouns.items()))
     for suite in result["suites"]:
         splits = ", ".join(f"{n} {split}" for split, n in suite["splits"].items()) or "regression"
         facts = f": {count(suite['tasks'], 'task')} ({splits}), scored by {suite['scorer']}"
         yield line(("Suite ", "bold"), suite["path"] + facts)
+    yield from _sandboxes(result["sandboxes"])
     yield from map(wording.warning, result["warnings"])
     if not result["warnings"]:
         yield line(("No problems found.", "green"))

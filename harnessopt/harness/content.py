@@ -31,7 +31,11 @@ class Retrieval(Settings):
 
 
 def memory_files(harness: Harness, name: str) -> list[str]:
-    return [path for path in harness.paths("memory") if path.rsplit("/", 1)[-1] == name]
+    return [
+        path
+        for path in harness.paths("memory")
+        if any(one.rsplit("/", 1)[-1] == name for one in harness.names(path))
+    ]
 
 
 def read_examples(harness: Harness) -> list[Example]:
@@ -61,5 +65,20 @@ def split_frontmatter(text: str) -> tuple[dict[str, Any], str]:
     try:
         settings = YamlFile(found[1] or "", "frontmatter").data
     except InputError:  # an unquoted colon in a description is common, and agents accept it
-        settings = dict(re.findall(r"^([\w-]+):[ \t]*(.*)$", found[1], re.MULTILINE))
+        settings = _key_by_key(found[1])
     return settings if isinstance(settings, dict) else {}, text[found.end() :]
+
+
+def _key_by_key(text: str) -> dict[str, Any]:
+    """Each key with its indented lines: as YAML where that is valid, and else as plain text."""
+    settings: dict[str, Any] = {}
+    for block in re.split(r"\n(?=[^\s#-])", text):
+        try:
+            parsed = YamlFile(block, "frontmatter").data
+        except InputError:
+            key, _, value = block.partition(":")
+            parsed = {key.strip("\"' \n"): value.strip()}
+        for key, value in parsed.items() if isinstance(parsed, dict) else ():
+            # Agents differ on which of two wins, so neither is dropped.
+            settings[key] = f"{settings[key]}, {value}" if key in settings else value
+    return settings

@@ -14,7 +14,7 @@ from harnessopt.core.files import MEGABYTE, read_text
 from harnessopt.harness.conventions import Convention
 from harnessopt.harness.layout import VENDORED, Layout, lineage
 from harnessopt.harness.links import follow, links_under
-from harnessopt.harness.repository import listed_files
+from harnessopt.harness.repository import is_ignored, listed_files
 from harnessopt.harness.settings import hook_handlers, items, parse_structured, roles, table
 from harnessopt.harness.snapshot import files_under
 
@@ -78,6 +78,7 @@ class _Search:
         self.places: dict[str, str] = {}
         self._files: dict[str, str] = {}  # each real file that was reached, and its component
         self._taken: set[str] = set()
+        self._ignored: set[str] = set()
 
     def _claim(self, path: str, component: str) -> None:
         if self._layout.may_hold(bare := path.rstrip("/")) and not self._layout.component_of(bare):
@@ -87,8 +88,10 @@ class _Search:
         """Give the component this file or folder, the links on the way, and all they lead to."""
         real, met = follow(path, self._read_link)
         for link in met:
-            self.links[link] = os.readlink(self._root / link)
+            is_new, self.links[link] = link not in self.links, os.readlink(self._root / link)
             self._claim(link, component)
+            if is_new and is_ignored(self._root, link):  # so no copy of the project would have it
+                self._ignored.add(link)
         if not real or real in self._taken or not all(map(self._leads_somewhere, met)):
             return
         self._taken.add(real)
@@ -104,7 +107,8 @@ class _Search:
         end = follow(link, self._read_link)[0]
         if not end or end in lineage(link):  # a folder above the link would take in the project
             return False
-        return self._layout.may_hold(end) and os.path.exists(self._root / end)
+        is_there = self._layout.may_hold(end) and os.path.exists(self._root / end)
+        return is_there and link not in self._ignored
 
     def _file(self, path: str) -> str | None:
         """The real path of a file inside the project."""
@@ -136,11 +140,23 @@ class _Search:
             except InputError:
                 continue
         if self._layout.runtime == "claude-code":
-            self._follow_imports()
+            self._follow_claude_md()
         for component, place in convention.places.items():
             singular = place.removesuffix("s/") + "/"
             if singular in self._layout.paths[component] and (self._root / singular).is_dir():
                 self.places[component] = singular
+
+    def _follow_claude_md(self) -> None:
+        if not (main := self._file("CLAUDE.md") or self._file(".claude/CLAUDE.md")):
+            for path in ("AGENTS.md", *listed_files(self._root, ["AGENTS.md"])):  # read instead
+                if VENDORED.isdisjoint(path.split("/")):
+                    self.take(path, "system_prompt")
+            main = self._file("AGENTS.md")
+        self._follow_imports()
+        if main and len(self._text(main).split()) == 1:  # it only points to another file
+            main = next(filter(None, map(self._file, self._imported(main))), main)
+        if main:
+            self.places["system_prompt"] = main
 
     def _follow_imports(self) -> None:
         rules = ("system_prompt", "guardrails", "memory", "tool_guidance")
@@ -150,11 +166,6 @@ class _Search:
             for path in (path for path in left if path.lower().endswith(PROSE)):
                 for imported in self._imported(path):
                     self._take_file(imported, self._files[path])
-        main = self._file("CLAUDE.md") or self._file(".claude/CLAUDE.md")
-        if main and len(self._text(main).split()) == 1:  # it only points to another file
-            main = next(filter(None, map(self._file, self._imported(main))), main)
-        if main:
-            self.places["system_prompt"] = main
 
     def _imported(self, path: str) -> list[str]:
         named = (one for one in imports(self._text(path)) if one.lower().endswith(PROSE))

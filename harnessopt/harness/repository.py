@@ -50,9 +50,18 @@ def _at_any_depth(names: Sequence[str]) -> list[str]:
     return [f":(glob)**/{name}" for name in names]
 
 
+def _ignore_status(root: Path, path: str) -> int:
+    """0 if git ignores the path, 1 if not, and more where git has no say."""
+    return run_git(root, "check-ignore", "-q", str(root / path))[0] if shutil.which("git") else 128
+
+
+def is_ignored(root: Path, path: str) -> bool:
+    return _ignore_status(root, path) == 0 and _ignore_status(root, ".") == 1
+
+
 def listed_files(root: Path, names: Sequence[str] = ()) -> list[str]:
     """The project's files, or those of these names. Git's list is quickest, where there is one."""
-    if shutil.which("git") and run_git(root, "check-ignore", "-q", str(root))[0] == 1:
+    if _ignore_status(root, ".") == 1:
         wanted = ("-coz", "--exclude-standard", "--", *_at_any_depth(names))
         listing = run_git(root, "ls-files", *wanted, env=_WITH_MAGIC)[1]
         return sorted({os.fsdecode(path) for path in listing.split(b"\0") if path})

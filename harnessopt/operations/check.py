@@ -1,18 +1,19 @@
 """`check`: what was found, and what would go wrong, with no model call."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME
-from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import COMPONENTS, SPLITS
-from harnessopt.harness.content import split_frontmatter
-from harnessopt.harness.snapshot import Harness, component_files
+from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
+from harnessopt.harness.inventory import counts, traps
+from harnessopt.harness.snapshot import Harness
 from harnessopt.operations import measuring
 from harnessopt.operations.project import Project
 from harnessopt.operations.run import DEFAULT_ROUNDS, build_proposers, proposer_roles
+from harnessopt.sandbox.choose import sandbox_report
 from harnessopt.search.leaks import unquoted
 from harnessopt.search.plan import make_plan
 
@@ -22,7 +23,13 @@ def check(
 ) -> dict[str, Any]:
     project = Project(directory, suites=suites, runtime=runtime)
     harness, loaded = project.working_harness(), project.suites
-    project.runtime.load(harness)
+    sandboxes = sandbox_report()
+    warnings = [
+        *_file_warnings(project, harness),
+        *_sandbox_warnings(project, harness, sandboxes),
+        *_runtime_warnings(project, harness),
+        *_run_warnings(project, harness),
+    ]
     everything = loaded.tasks + loaded.regression
     described = [
         {
@@ -40,37 +47,71 @@ def check(
         "runtime": project.runtime_name,
         "model": project.config.model.name,
         "components": {name: harness.paths(name) for name in COMPONENTS},
+        "links": harness.links,
+        "counts": counts(harness),
+        "other_runtimes": [n for n in detect_runtimes(project.root) if n != project.runtime_name],
         "suites": described,
-        "warnings": [*_file_warnings(project, harness), *_run_warnings(project, harness)],
+        "sandboxes": sandboxes,
+        "warnings": list(dict.fromkeys(warnings)),
     }
 
 
-def _file_warnings(project: Project, harness: Harness) -> Iterator[str]:
-    def some(paths: list[str]) -> str:
-        return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
 
+
+def _file_warnings(project: Project, harness: Harness) -> Iterator[str]:
     if not (project.root / CONFIG_NAME).exists():
         yield f"there is no {CONFIG_NAME}; `harnessopt init` writes one"
     if not harness.files:
-        yield "the harness has no component files, such as system.md"
-    if ignored := sorted({*component_files(project.root, project.layout)} - {*harness.files}):
-        yield f"ignored by git or in a submodule, so not part of the harness: {some(ignored)}"
-    if unread := sorted({*harness.files} - {*project.runtime.reads(harness)}):
-        yield f"the {project.runtime_name} runtime does not read {some(unread)}"
-    for path in harness.paths("skills"):
-        if os.path.basename(path) == "SKILL.md" and not split_frontmatter(harness.text(path))[
-            0
-        ].get("description"):
-            yield f"{path}:1: the skill has no description in its frontmatter"
+        example = project.layout.file_for("system_prompt", "system.md") or "system.md"
+        yield f"the harness has no component files, such as {example}"
+    if ignored := sorted({*project.working_files()} - {*harness.on_disk}):
+        yield f"ignored by git or in a submodule, so not part of the harness: {_some(ignored)}"
+    yield from traps(harness)
     for name in COMPONENTS:
         if harness.size(name) > project.config.size_limit(name):
             yield f"{name} is past its size limit, so no edit may grow it (size_limits)"
 
 
+def _sandbox_warnings(
+    project: Project, harness: Harness, sandboxes: list[dict[str, Any]]
+) -> Iterator[str]:
+    config, outside = project.config, project.runtime_name != "native"
+    proposers = [one for one in config.proposers or () if one.command or one.type in CONVENTIONS]
+    needs = {
+        f"the {project.runtime_name} runtime": outside,
+        "a script": harness.paths("scripts"),
+        "a plugin": harness.paths("plugins"),
+        "a suite": any(suite.world and suite.world.runs_code for suite in project.suites.each),
+        "a proposer": proposers,
+        "setup or teardown": config.setup or config.teardown,
+    }
+    online = outside or config.sandbox.hosts or any(not one.command for one in proposers)
+    usable = [one for one in sandboxes if "addresses" in one["enforces"] or not online]
+    if (who := next(filter(needs.get, needs), None)) and not any(one["works"] for one in usable):
+        mends = "; or ".join(one["mend"] for one in usable if one["mend"])
+        yield f"{who} needs a sandbox, and none that would do works here. To mend it, {mends}"
+
+
+def _runtime_warnings(project: Project, harness: Harness) -> Iterator[str]:
+    runtime = project.runtime
+    try:
+        runtime.load(harness)
+    except InputError:
+        raise
+    except HarnessoptError as error:  # no sandbox to try its code in
+        yield str(error)
+    if unread := sorted({*harness.files} - {*harness.links} - {*runtime.reads(harness)}):
+        yield f"the {project.runtime_name} runtime does not read {_some(unread)}"
+    yield from getattr(runtime, "warnings", list)()
+
+
 def _run_warnings(project: Project, harness: Harness) -> Iterator[str]:
     config, suites = project.config, project.suites
     if not suites.tasks:
-        yield "there is no suite to measure with"
+        hint = "; `harnessopt suite from-git` makes one" * (project.runtime_name in CONVENTIONS)
+        yield f"there is no suite to measure with{hint}"
         return
     held_out = [task for task in suites.tasks if task.split != "train"]
     if quoted := len(held_out) - len(unquoted(held_out, harness)):

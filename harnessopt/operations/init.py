@@ -1,12 +1,21 @@
 """`init`: a new harness, from an example or around the files that are there."""
 
 import json
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from harnessopt.core.config import CONFIG_NAME, EMBEDDED_MODEL, FORMAT_VERSION
+from harnessopt.core.config import (
+    CONFIG_NAME,
+    EMBEDDED_MODEL,
+    FORMAT_VERSION,
+    Config,
+    parse_settings,
+)
 from harnessopt.core.errors import InputError, did_you_mean
+from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.layout import NATIVE_PATHS
 
 _PACKAGE = Path(__file__).parents[1]
@@ -28,18 +37,32 @@ def _examples_root() -> Path:
     return _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent
 
 
-def _example_files(name: str) -> dict[str, bytes]:
+def _example_files(name: str) -> dict[str, Path]:
     root = _examples_root()
     names = sorted(path.name for path in (root / "harnesses").iterdir() if path.is_dir())
     if name not in names:
         raise InputError(f"unknown example '{name}'; {did_you_mean(name, names)}")
-    folder = root / "harnesses" / name
-    files = {
-        p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
+    found = {
+        path.relative_to(folder).as_posix(): path
+        for folder in (root / "harnesses" / name, root / "evals" / name)
+        for path in folder.rglob("*")
+        if path.is_file() and "__pycache__" not in path.relative_to(folder).parts
     }
-    files |= {path.name: path.read_bytes() for path in (root / "evals" / name).glob("*.jsonl")}
-    files[CONFIG_NAME] = files[CONFIG_NAME].replace(f"../../evals/{name}/".encode(), b"")
-    return files
+    found.pop("generate.py", None)
+    return found
+
+
+def _agent_config(directory: Path, runtime: str) -> str:
+    suites = (
+        "suites:\n  - {path: tasks.jsonl, scorer: contains}"
+        if (directory / "tasks.jsonl").exists()
+        else "# No suite yet: `harnessopt suite from-git` makes one from this project's history."
+    )
+    model = CONVENTIONS[runtime].model
+    return (
+        f"version: {FORMAT_VERSION}\nruntime: {runtime}\nmodel: {model}\n"
+        f"# budget: {{max_cost: 5.00}}\n{suites}\n"
+    )
 
 
 def _starter_files(directory: Path) -> dict[str, bytes]:
@@ -51,34 +74,65 @@ def _starter_files(directory: Path) -> dict[str, bytes]:
     return {name: text.encode() for name, text in {**files, CONFIG_NAME: _CONFIG}.items()}
 
 
-def _component_list(directory: Path) -> str:
+def _component_list(directory: Path, written: Iterable[str]) -> str:
     if not directory.is_dir() or all(path.name.startswith(".") for path in directory.iterdir()):
         return ""
     listed = (
         f"  {name}: [{paths[0]}]\n"
         for name, paths in NATIVE_PATHS.items()
         if name not in _COMMON_NAMES
+        or (any(path.startswith(paths[0]) for path in written) and not (directory / name).exists())
     )
     return f"# The only paths that an edit may touch.\ncomponents:\n{''.join(listed)}"
 
 
-def init(directory: Path, example: str | None = None, model: str | None = None) -> dict[str, Any]:
+def _with_model(config: str, model: str) -> str:
+    name = model if re.fullmatch(r"\w[\w./@-]*(:[\w.-]+)?", model) else json.dumps(model)
+    if model == EMBEDDED_MODEL and model in config:  # an example's limit on output suits only that
+        return config
+    return re.sub(r"(?m)^model:.*(\n[ \t]+.*)*", lambda _: f"model: {name}", config)
+
+
+def init(
+    directory: Path,
+    example: str | None = None,
+    model: str | None = None,
+    runtime: str | None = None,
+) -> dict[str, Any]:
     if directory.exists() and not directory.is_dir():
         raise InputError(f"{directory}: not a directory")
-    files = _example_files(example) if example else _starter_files(directory)
-    if present := [
-        name
-        for name in sorted(files)
-        if (directory / name).exists() or (directory / name).is_symlink()
-    ]:
+    if runtime and runtime not in (known := ["native", *CONVENTIONS]):
+        raise InputError(f"--runtime: unknown runtime '{runtime}'; {did_you_mean(runtime, known)}")
+    if runtime and example:
+        raise InputError("give either --example or --runtime: an example brings its own runtime")
+    detected = [] if example else detect_runtimes(directory)
+    runtime = runtime or next(iter(detected), "native")
+    sources = _example_files(example) if example else {}
+    if example:
+        files = {name: path.read_bytes() for name, path in sources.items()}
+        files[CONFIG_NAME] = files[CONFIG_NAME].replace(f"../../evals/{example}/".encode(), b"")
+    elif runtime in CONVENTIONS:
+        files = {CONFIG_NAME: _agent_config(directory, runtime).encode()}
+    else:
+        files = _starter_files(directory)
+    if present := [name for name in sorted(files) if os.path.lexists(directory / name)]:
         raise InputError(f"{directory / present[0]} already exists; nothing was written")
     config = files[CONFIG_NAME].decode()
-    if model:
-        name = model if re.fullmatch(r"\w[\w./@-]*(:[\w.-]+)?", model) else json.dumps(model)
-        if model != EMBEDDED_MODEL:  # the example's limit on output suits only that model
-            config = re.sub(r"(?m)^model:.*$", lambda _: f"model: {name}", config)
-    files[CONFIG_NAME] = (config + _component_list(directory)).encode()
+    settings = parse_settings(Config, config, CONFIG_NAME)
+    runtime = settings.runtime_settings.type
+    if runtime == "native" and settings.components is None:
+        config += _component_list(directory, files)
+    files[CONFIG_NAME] = (_with_model(config, model) if model else config).encode()
     for path, data in files.items():
         (directory / path).parent.mkdir(parents=True, exist_ok=True)
         (directory / path).write_bytes(data)
-    return {"directory": str(directory), "files": sorted(files), "example": example}
+        if path in sources and sources[path].stat().st_mode & 0o100:
+            (directory / path).chmod(0o755)
+    return {
+        "directory": str(directory),
+        "files": sorted(files),
+        "example": example,
+        "runtime": runtime,
+        "other_runtimes": [name for name in detected if name != runtime],
+        "has_suite": bool(settings.suites),
+    }

@@ -1,17 +1,16 @@
 """Reasons to reject an edit before it costs a rollout."""
 
-import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit
-from harnessopt.harness.content import split_frontmatter
+from harnessopt.harness.instructions import codex_limit, cut_off, hidden_instructions
+from harnessopt.harness.layout import lineage
+from harnessopt.harness.locked import locked_fault
+from harnessopt.harness.parts.placeholders import placeholder_fault
 from harnessopt.harness.snapshot import Harness
 from harnessopt.runtimes.base import Runtime
-
-_SETTING = re.compile(r"model|effort|reasoning|thinking|permission|tools|network|sandbox|mcp|hooks")
 
 
 def scope_fault(edit: Edit, edited: Harness, ignored: Sequence[str]) -> str:
@@ -23,8 +22,8 @@ def scope_fault(edit: Edit, edited: Harness, ignored: Sequence[str]) -> str:
             return f"{path} is outside the components"
         if path in ignored:
             return f"{path} is ignored by git, or in a submodule"
-    for path in edited.files:
-        if any(str(folder) in edited.files for folder in PurePosixPath(path).parents):
+    for path in edited.on_disk:
+        if any(folder in edited.on_disk for folder in lineage(path)[1:]):
             return f"{path} lies under a file"
     return edit.defect
 
@@ -35,24 +34,43 @@ def content_fault(
     changed = candidate.changed_from(parent)
     if not changed:
         return "it changes nothing"
-    for component in candidate.layout.components_of(changed):
+    # A frozen file may be a link to another component's.
+    names = [name for path in changed for name in parent.names(path)]
+    for component in candidate.layout.components_of(names):
         if component in config.frozen:
             return f"{component} is frozen"
         size, limit = candidate.size(component), config.size_limit(component)
         if size > max(limit, parent.size(component)):
             return f"{component} would be {size:,} bytes, past its size limit of {limit:,}"
     try:
-        for path in (path for path in changed if path.endswith(".md")):
-            if _settings(parent, path) != _settings(candidate, path):
-                return f"{path} changes a model, effort, permission or network setting"
+        fault = locked_fault(parent, candidate, config.frozen)
+        if fault := fault or _damage(parent, candidate, changed):
+            return fault
         runtime.load(candidate)
     except InputError as error:
         return f"it does not load: {error}"
-    if not {*changed} & {*runtime.reads(parent), *runtime.reads(candidate)}:
+    read = {path for one in (parent, candidate) for path in _read(one, runtime)}
+    if read.isdisjoint(changed):
         return f"the runtime does not read {changed[0]}, so nothing could change"
     return None
 
 
-def _settings(harness: Harness, path: str) -> dict[str, object]:
-    frontmatter = split_frontmatter(harness.text(path))[0]
-    return {key: value for key, value in frontmatter.items() if _SETTING.search(str(key).lower())}
+def _read(harness: Harness, runtime: Runtime) -> set[str]:
+    return {*runtime.reads(harness)} - {*hidden_instructions(harness)}
+
+
+def _damage(parent: Harness, candidate: Harness, changed: list[str]) -> str | None:
+    """What the edit would break in the way that the files are read."""
+    for path in (path for path in changed if path in parent.layout.parts):
+        if fault := placeholder_fault(parent.text(path), candidate.text(path)):
+            return f"{path} {fault}"
+    if broken := sorted(parent.targets.keys() - candidate.targets.keys()):
+        return f"it deletes what the link {broken[0]} leads to"
+    already = cut_off(parent)
+    for path, lost in cut_off(candidate).items():
+        if not already.get(path, b"").endswith(lost):
+            return (
+                f"Codex would cut the last {len(lost):,} bytes of {path}, which are past "
+                f"project_doc_max_bytes ({codex_limit(candidate):,})"
+            )
+    return None

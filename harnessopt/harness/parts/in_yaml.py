@@ -65,7 +65,7 @@ def locate(text: str, steps: list[str]) -> Literal:
             rows = [row and " " * indent + row for row in body.rstrip("\n").split("\n")]
             for opening in _headers(style if header else "|", indent - column):
                 yield line_end.join([opening + comment, *rows]), new
-        for unicode in (True, False):
+        for unicode in (node.value.isascii() or not text[start:end].isascii(), False):
             quoted = yaml.dump(new, default_style='"', width=sys.maxsize, allow_unicode=unicode)
             yield quoted.rstrip("\n") + comment, new
 

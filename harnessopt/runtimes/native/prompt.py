@@ -12,7 +12,8 @@ from harnessopt.runtimes.retrieval import Index
 
 def documents(harness: Harness) -> list[str]:
     """The files of the system message, in their order."""
-    notes = [path for path in harness.paths("memory") if path.lower().endswith(".md")]
+    parts = harness.layout.parts
+    notes = [p for p in harness.paths("memory") if p.lower().endswith(".md") or p in parts]
     before, after = ("system_prompt", "guardrails"), harness.paths("tool_guidance")
     return [*(path for name in before for path in harness.paths(name)), *notes, *after]
 
