@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AGENTS := .agents-under-test
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test lint lock agents coding-agents
 
 install: .venv/installed
 
@@ -19,7 +20,25 @@ demo: install
 	echo "To put harnessopt on your PATH: . $(BIN)/activate"
 
 test: lint
-	$(BIN)/pytest
+	PATH="$(CURDIR)/$(AGENTS)/bin:$$PATH" $(BIN)/pytest
+
+# The outside programs that some tests drive, about 1.5 GB. Without them, those tests skip.
+agents: coding-agents $(AGENTS)/venv/installed
+
+coding-agents: $(AGENTS)/bin/srt
+
+# Needs Node.js 20.11 or later.
+$(AGENTS)/bin/srt: tests/agents/package.json
+	mkdir -p $(AGENTS)/bin
+	cp $< $(AGENTS)/package.json
+	npm install --prefix $(AGENTS) --no-package-lock --no-audit --no-fund --loglevel error
+	ln -sf ../node_modules/.bin/srt $@
+	touch $@
+
+$(AGENTS)/venv/installed: tests/agents/requirements.txt
+	$(PYTHON) -m venv $(AGENTS)/venv
+	$(AGENTS)/venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

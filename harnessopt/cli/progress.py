@@ -31,6 +31,7 @@ class Progress:
         self._live: Live | None = None
         self._caps: dict[str, Any] = {}
         self._used = dict.fromkeys(("cost", "calls", "rollouts", "minutes"), 0.0)
+        self._estimated = False  # whether the dollars are, as on a subscription
         self._expected = self._rounds = self._round = self._done = 0
         self._candidate, self._phase, self._score = "", "measuring", ""
         self._began = self._last_line = time.monotonic()
@@ -50,7 +51,8 @@ class Progress:
             and time.monotonic() - self._last_line > _QUIET_SECONDS
             and self._caps
         ):
-            texts = [line(("  ... " + self._status() + "; " + wording.spend(self._used), "dim"))]
+            spent = wording.spend({**self._used, "cost_estimated": self._estimated})
+            texts = [line((f"  ... {self._status()}; {spent}", "dim"))]
         for text in texts:
             self._last_line = time.monotonic()
             self._console.print(text)
@@ -71,6 +73,7 @@ class Progress:
                 self._used["rollouts"] += data["opens_rollout"]
             case "settled":
                 self._used["cost"] += data["cost"]
+                self._estimated |= data.get("estimated", False)
             case "rollout":
                 self._done += 1
             case "phase":
@@ -118,7 +121,8 @@ class Progress:
                 )
                 whole = f"about {self._expected:,}" if cap is None else shown(cap)
                 bar = ProgressBar(self._expected if cap is None else cap, amount, width=30)
-                grid.add_row(name, bar, f"{shown(amount)} of {whole}")
+                label = "cost (estimated)" if name == "cost" and self._estimated else name
+                grid.add_row(label, bar, f"{shown(amount)} of {whole}")
         left = ""
         if self._done >= 8:
             minutes = max(self._expected - used["rollouts"], 1) * elapsed / self._done

@@ -31,7 +31,8 @@ def dollars(amount: float) -> str:
 
 def spend(result: Mapping[str, Any]) -> str:
     calls, rollouts = count(result["calls"], "call"), count(result["rollouts"], "rollout")
-    return f"{dollars(result['cost'])}, {calls}, {rollouts}"
+    estimated = " (estimated)" * bool(result.get("cost_estimated"))
+    return f"{dollars(result['cost'])}{estimated}, {calls}, {rollouts}"
 
 
 def command(words: str, directory: Path, flag: str = "") -> str:

@@ -32,6 +32,10 @@ class AgentFailed(Exception):
     """The agent crashed or ran out of time. The rollout scores zero, and the run goes on."""
 
 
+class Paused(HarnessoptError):
+    """A subscription cannot be used for now. The work goes on once it can."""
+
+
 class Edited(HarnessoptError):
     """The harness or its branch changed under us. The user's change wins."""
 

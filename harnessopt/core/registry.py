@@ -1,6 +1,6 @@
 """Finding an implementation by name: ours first, then other packages' entry points."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar, cast
 
 from harnessopt.core.errors import InputError, did_you_mean
@@ -8,7 +8,8 @@ from harnessopt.core.errors import InputError, did_you_mean
 T = TypeVar("T")
 
 
-def find(kind: str, name: str, built_in: Mapping[str, T]) -> T:
+def find(kind: str, name: str, built_in: Mapping[str, T], also: Iterable[str] = ()) -> T:
+    """`also` are names that the caller serves itself, which an error may suggest."""
     if name in built_in:
         return built_in[name]
     from importlib.metadata import entry_points
@@ -16,4 +17,5 @@ def find(kind: str, name: str, built_in: Mapping[str, T]) -> T:
     added = entry_points(group=f"harnessopt.{kind}")
     if name in added.names:
         return cast(T, added[name].load())
-    raise InputError(f"unknown {kind} '{name}'; {did_you_mean(name, [*built_in, *added.names])}")
+    hint = did_you_mean(name, [*built_in, *also, *added.names])
+    raise InputError(f"unknown {kind} '{name}'; {hint}")

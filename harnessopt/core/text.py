@@ -3,6 +3,8 @@
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from harnessopt.core.files import nests_too_deep
@@ -30,6 +32,17 @@ def clip(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int) -> str:
     return clip(" ".join(text.split()), limit)
+
+
+def redacted(value: Any, secrets: Sequence[str]) -> Any:
+    """The same JSON-like value, less the secrets."""
+    if isinstance(value, str):
+        return reduce(lambda text, secret: text.replace(secret, "[redacted]"), secrets, value)
+    if isinstance(value, dict) and secrets:
+        return dict(redacted(list(value.items()), secrets))
+    if isinstance(value, list | tuple) and secrets:
+        return type(value)(redacted(item, secrets) for item in value)
+    return value
 
 
 def unfence(text: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from harnessopt.core.errors import AgentFailed, InputError, Unscored
 from harnessopt.core.nouns import Score, Task
+from harnessopt.core.text import redacted
 from harnessopt.envs.box import Box, Confinement
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Actor, Agent, Episode, Outcome
@@ -30,7 +31,7 @@ def play(
             result |= {"score": 0.0, "feedback": f"the agent failed: {failure}"}
         except Unscored as error:
             result["error"] = str(error)
-    return result | {"trace": episode.trace}
+    return dict(redacted(result | {"trace": episode.trace}, episode.secrets))
 
 
 def _act(agent: Agent, episode: Episode) -> Outcome:

@@ -60,6 +60,7 @@ class Budget:
     def __init__(self, caps: Caps, journal: Journal, run: str) -> None:
         self.limit = limit_of(caps)
         self.set_aside = Spend()  # the sealed test's share, which the search may not touch
+        self.estimated = False  # whether some dollars are guesses, as on a subscription
         self.stopping = threading.Event()
         self.journal, self.run = journal, run
         self._spent = read_spend(journal, run)

@@ -84,6 +84,7 @@ def run_summary(project: Project, journal: Journal, run: Run) -> dict[str, Any]:
         "run": run.id,
         "stopped": run.stopped,
         "cost": spent.cost,
+        "cost_estimated": run.settings.get("cost_estimated", False),
         "calls": spent.calls,
         "rollouts": spent.rollouts,
         "minutes": spent.minutes,

@@ -17,9 +17,12 @@ from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget
 from harnessopt.models.roles import build_models, settings_for
 from harnessopt.operations.project import Project
+from harnessopt.operations.unmetered import require_subscriber, unmetered_notes
+from harnessopt.runtimes.outside import Outside
 
 DEFAULT_MAX_COST = 5.0
-_CONCURRENCY, _EMBEDDED_CONCURRENCY = 8, 64
+SUBSCRIPTION_CAPS = Caps(max_rollouts=200, max_minutes=120)
+_CONCURRENCY, _EMBEDDED_CONCURRENCY, _OUTSIDE_CONCURRENCY = 8, 64, 4
 _LOCAL_PORT = re.compile(r"(?<=//)(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
 
@@ -32,7 +35,11 @@ def _scoring_roles(project: Project) -> list[str]:
 
 
 def models_for(project: Project, extra_roles: Sequence[str] = ()) -> dict[str, Model]:
-    return build_models(project.config, [*_scoring_roles(project), *extra_roles], project.root)
+    roles = [*_scoring_roles(project), *extra_roles]
+    require_subscriber(project)
+    if subscription := project.subscription:
+        return {"agent": subscription, **build_models(project.config, roles[1:], project.root)}
+    return build_models(project.config, roles, project.root)
 
 
 @contextmanager
@@ -51,10 +58,25 @@ def caps_for(
 ) -> tuple[Caps, list[str]]:
     """The caps to keep (flags, then settings, then the default), and what to say about them."""
     caps = project.config.budget.overridden_by(flags or Caps())
-    if caps != Caps() or not any(model.paid for model in models.values()):
-        return caps, []
-    note = f"No cap was given, so the default of ${DEFAULT_MAX_COST:.2f} applies (--max-cost)."
-    return Caps(max_cost=DEFAULT_MAX_COST), [note]
+    notes = list(unmetered_notes(project))
+    if caps == Caps() and any(model.paid for model in models.values()):
+        caps = Caps(max_cost=DEFAULT_MAX_COST)
+        notes += [
+            f"No cap was given, so the default of ${DEFAULT_MAX_COST:.2f} applies (--max-cost)."
+        ]
+    if project.subscription:
+        caps = SUBSCRIPTION_CAPS.overridden_by(caps)
+        notes += [
+            f"It is capped at {caps.max_rollouts} rollouts (--max-rollouts), "
+            f"{project.config.limits.steps} turns each (limits.steps) and "
+            f"{caps.max_minutes:g} minutes (--max-minutes)."
+        ]
+    return caps, notes
+
+
+def runtime_identity(project: Project) -> str | None:
+    """Of an outside program. Raises if it could never start."""
+    return project.runtime.identity if isinstance(project.runtime, Outside) else None
 
 
 def _episode_settings(config: Config) -> dict[str, Any]:
@@ -90,7 +112,15 @@ def model_identity(project: Project, *, any_local_port: bool = False) -> str:
 
 
 def cache_identity(project: Project) -> str:
-    return digest(__version__, model_identity(project))
+    return digest(__version__, model_identity(project), *filter(None, [runtime_identity(project)]))
+
+
+def _default_concurrency(project: Project) -> int:
+    if project.subscription:  # a plan's rate limits are made for one person
+        return 2
+    if isinstance(project.runtime, Outside):  # each rollout is a process of some 500 MB
+        return min(max(os.cpu_count() or 0, 2), _OUTSIDE_CONCURRENCY)
+    return _EMBEDDED_CONCURRENCY if project.config.model.embedded else _CONCURRENCY
 
 
 def make_evaluator(
@@ -104,19 +134,25 @@ def make_evaluator(
     identity: str | None = None,
 ) -> Evaluator:
     budget = Budget(caps, journal, run)
-    embedded = project.config.model.embedded
 
     def stop() -> None:
         budget.stopping.set()
         for model in models.values():
             model.close()
 
-    executor = Threads(concurrency or (_EMBEDDED_CONCURRENCY if embedded else _CONCURRENCY), stop)
+    executor = Threads(concurrency or _default_concurrency(project), stop)
     settings, count = identity or cache_identity(project), trials or project.config.trials
     runtime, suites, confinement = project.runtime, project.suites, project.confinement
+    if isinstance(runtime, Outside):  # as they are now, which a resumed run need not match
+        settings = digest(settings, runtime.surroundings(project.layout))
     return Evaluator(runtime, suites, models, budget, executor, settings, count, True, confinement)
 
 
 def spend_summary(budget: Budget) -> dict[str, Any]:
     spent = budget.spent
-    return {"cost": spent.cost, "calls": int(spent.calls), "rollouts": int(spent.rollouts)}
+    return {
+        "cost": spent.cost,
+        "cost_estimated": budget.estimated,
+        "calls": int(spent.calls),
+        "rollouts": int(spent.rollouts),
+    }

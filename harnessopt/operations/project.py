@@ -25,6 +25,8 @@ from harnessopt.harness.undo import once_edited
 from harnessopt.journal.store import Event, Journal
 from harnessopt.runtimes.base import Runtime
 from harnessopt.runtimes.native import Native
+from harnessopt.runtimes.outside import OUTSIDE, CodingAgentRuntime
+from harnessopt.runtimes.subscription import Subscription
 from harnessopt.sandbox.base import Grants
 from harnessopt.sandbox.process import Limits
 from harnessopt.suites.custom import named_files
@@ -117,7 +119,16 @@ class Project:
     def runtime(self) -> Runtime:
         if self.runtime_name == "native":
             return Native(self.config.runtime_settings, self.confinement)
-        return find("runtime", self.runtime_name, RUNTIMES)()
+        if self.runtime_name not in OUTSIDE:
+            return find("runtime", self.runtime_name, RUNTIMES, also=OUTSIDE)()
+        protected = [self.root / path for path in self.layout.protected]
+        return OUTSIDE[self.runtime_name](self.config.runtime_settings, self.confinement, protected)
+
+    @property
+    def subscription(self) -> Subscription | None:
+        """The user's own login, if the agent runs on it."""
+        runtime = self.runtime
+        return runtime.agent.subscription if isinstance(runtime, CodingAgentRuntime) else None
 
     @cached_property
     def confinement(self) -> Confinement:

@@ -1,15 +1,12 @@
 """`run`: starting or resuming a search, and its summary."""
 
-import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harnessopt.core.config import CONFIG_NAME, Caps, ProposerConfig
+from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import digest
-from harnessopt.core.registry import find
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.discovery import record
 from harnessopt.journal.runs import Run, read_runs
@@ -18,19 +15,18 @@ from harnessopt.models.base import Model
 from harnessopt.operations import measuring
 from harnessopt.operations.history import run_summary
 from harnessopt.operations.project import Project, Watcher
+from harnessopt.operations.proposers import PROPOSERS as PROPOSERS
+from harnessopt.operations.proposers import build_proposers as build_proposers
+from harnessopt.operations.proposers import prepare_programs
+from harnessopt.operations.proposers import proposer_roles as proposer_roles
+from harnessopt.operations.proposers import proposer_settings as proposer_settings
+from harnessopt.operations.unmetered import subscribers
 from harnessopt.propose.base import Proposer
-from harnessopt.propose.command import Command
-from harnessopt.propose.mined import Mined
-from harnessopt.propose.reflective import Reflective
-from harnessopt.sandbox.base import Grants
-from harnessopt.sandbox.choose import choose_sandbox
-from harnessopt.sandbox.process import Limits
 from harnessopt.search.context import Context
 from harnessopt.search.loop import optimize
 from harnessopt.search.plan import make_plan
 
 DEFAULT_ROUNDS = 8
-PROPOSERS: dict[str, Callable[[], Proposer]] = {"mined": Mined, "reflective": Reflective}
 
 
 @dataclass(frozen=True)
@@ -45,40 +41,6 @@ class RunOptions:
     review: bool | None = None
     branch: str | None = None
     sandbox: str = "auto"
-
-
-def proposer_settings(project: Project) -> list[ProposerConfig]:
-    config = project.config
-    if config.proposers == []:
-        raise InputError(f"{project.root / CONFIG_NAME}: proposers: the list is empty")
-    # The embedded default writes poor edits, so it reflects only when asked to.
-    small = config.model.embedded and not config.proposer_model
-    names = ["mined"] if small else ["mined", "reflective"]
-    return config.proposers or [ProposerConfig(type=name) for name in names]
-
-
-def proposer_roles(project: Project) -> list[str]:
-    kinds = {settings.type for settings in proposer_settings(project)}
-    return ["proposer"] if kinds - {"mined", "command"} else []
-
-
-def build_proposers(project: Project, sandbox: str) -> list[Proposer]:
-    listed, granted = proposer_settings(project), project.config.sandbox
-    confined = choose_sandbox(sandbox) if any(one.command for one in listed) else None
-    hidden = [*project.suites.files, project.root / CONFIG_NAME, project.root / ".git"]
-    hidden += [project.journal_path.parent]
-    hidden += [project.repository.common_dir] if project.repository else []
-    top = project.repository.top if project.repository else project.root
-    read = tuple(Path(os.path.abspath(project.root / os.path.expanduser(p))) for p in granted.read)
-    env = {name: os.environ[name] for name in granted.env if name in os.environ}
-    return [
-        Command(
-            one.command, confined, Grants(read, tuple(hidden), (top,), env, Limits(one.timeout))
-        )
-        if one.command and confined
-        else find("proposer", one.type, PROPOSERS)()
-        for one in listed
-    ]
 
 
 def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
@@ -98,6 +60,7 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
     project.runtime.load(project.working_harness())
     proposers = build_proposers(project, options.sandbox)
     models = measuring.models_for(project, proposer_roles(project))
+    prepare_programs(project, proposers)
     with measuring.ready(models):
         notes = [] if project.repository else [f"Created a git repository in {project.root}."]
         repository = project.repository or project.create_repository()
@@ -163,7 +126,9 @@ def _identity(project: Project) -> dict[str, str]:
     """What must not change within a run, by the name that an error gives it."""
     suites, config = project.suites, project.config
     tasks = (digest(t.as_dict(), t.split, t.critical) for t in suites.tasks + suites.regression)
+    runtime = measuring.runtime_identity(project)
     return {
+        **({"the runtime": runtime} if runtime else {}),  # its command, arguments or version
         "the model settings": measuring.model_identity(project, any_local_port=True),
         "the tasks": digest(sorted(tasks)),
         "the scorers": digest([suite.scoring for suite in suites.each]),
@@ -216,6 +181,7 @@ def _start(
         "protected": sorted(project.layout.protected),
         "layout": record(project.layout),
         "cache": measuring.cache_identity(project),
+        "cost_estimated": bool(subscribers(project)),
         "notes": notes + said,
     }
     journal.append(name, "started", settings)
@@ -225,7 +191,7 @@ def _start(
 def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) -> bool:
     """Record the resumption. False if the run has nothing left to do."""
     was, configured = last.settings, project.config.budget.model_dump()
-    changed = [name for name, now in _identity(project).items() if was["identity"][name] != now]
+    changed = [name for name, now in _identity(project).items() if was["identity"].get(name) != now]
     changed += ["--seed"] * (options.seed not in (None, was["seed"]))
     changed += ["--branch"] * (options.branch not in (None, was["ref"].removeprefix("refs/heads/")))
     if changed:

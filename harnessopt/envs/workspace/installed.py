@@ -25,7 +25,7 @@ def lend_packages(box: Box, history: History, folder: str | None, paths: Iterabl
     for manifest in (path for path in paths if posixpath.basename(path) == "package.json"):
         if (modules := (project / manifest).with_name("node_modules")).is_dir():
             read += [modules, modules.resolve()]
-            Folder(box.folder).lay(dict(_module_links(modules, project, box.folder)))
+            Folder(box.folder).lay(dict(module_links(modules, project, box.folder)))
     hidden = [history.git_dir, *_copies_of(history.top, venv or Path(sys.prefix))]
     if any(history.top.is_relative_to(granted.resolve()) for granted in box.grants.read):
         tracked = {path.partition("/")[0] for path in history.text("ls-files", "-z").split("\0")}
@@ -39,7 +39,7 @@ def lend_packages(box: Box, history: History, folder: str | None, paths: Iterabl
     if venv and "PATH" not in box.grants.env:
         search = [venv / "bin", Path(sys.executable).parent, os.environ.get("PATH", os.defpath)]
         box.env |= {"PATH": os.pathsep.join(map(str, search)), "VIRTUAL_ENV": str(venv)}
-    _redirect_imports(box, project)
+    redirect_imports(box, project)
 
 
 def has_pytest(project: Path, top: Path) -> bool:
@@ -48,7 +48,7 @@ def has_pytest(project: Path, top: Path) -> bool:
     return find_spec("pytest") is not None
 
 
-def _redirect_imports(box: Box, project: Path) -> None:
+def redirect_imports(box: Box, project: Path) -> None:
     call = f"\nredirect({str(project)!a}, {str(box.folder)!a})\n"
     (box.place("python") / "sitecustomize.py").write_bytes(_REDIRECT.read_bytes() + call.encode())
 
@@ -87,7 +87,7 @@ def _copies_of(top: Path, venv: Path) -> Iterator[Path]:
             yield from (origin.parents[1] / name for name in names - {"..", origin.parent.name})
 
 
-def _module_links(modules: Path, project: Path, workspace: Path) -> Iterator[tuple[str, Entry]]:
+def module_links(modules: Path, project: Path, workspace: Path) -> Iterator[tuple[str, Entry]]:
     """A link for each package, so that those of a monorepo can lead into the workspace."""
     for package in (*modules.glob("[!@.]*"), *modules.glob("@*/*"), *modules.glob(".bin")):
         real, target = package.resolve(), package

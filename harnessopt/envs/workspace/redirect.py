@@ -16,7 +16,12 @@ def redirect(project: str, workspace: str) -> None:
             return path
         return os.path.normpath(workspace + real[len(project) :])
 
-    own = [moved(path) for path in sys.path if moved(path) != path]
+    listed = sys.path[:]  # which lacks what a .pth file names, where the sandbox hides that
+    for folder in (path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)):
+        for name in sorted(name for name in os.listdir(folder) if name.endswith(".pth")):
+            with open(os.path.join(folder, name), "rb") as file:
+                listed += [os.fsdecode(line.rstrip()) for line in file if line.startswith(b"/")]
+    own = [moved(path) for path in listed if moved(path) != path]
     if not os.path.exists(os.path.join(workspace, "src", "__init__.py")):
         own.append(os.path.join(workspace, "src"))
     others = [path for path in sys.path if moved(path) == path]
