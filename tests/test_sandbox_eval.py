@@ -4,7 +4,7 @@ import socket
 
 import pytest
 from coding import obedient, rollouts, task, write
-from test_sandbox import sandbox  # noqa: F401
+from test_sandbox import python, sandbox  # noqa: F401
 
 
 @pytest.fixture
@@ -54,3 +54,16 @@ def test_code_under_test(bare, sandbox, attempts):  # noqa: F811
 
     bare.server.script = obedient
     check_each_failure_is_recorded(bare, sandbox.name, attempts, arrange)
+
+
+def test_an_outside_agent(bare, sandbox, attempts):  # noqa: F811
+    def arrange(programs, seconds):
+        bare.configure(limits={"seconds": seconds})
+        bare.tasks({"id": name, "input": code, "target": "PASS"} for name, code in programs.items())
+
+    bare.configure(runtime={"command": python("import json, sys; exec(json.load(sys.stdin))")})
+    if "addresses" in sandbox.enforces:
+        check_each_failure_is_recorded(bare, sandbox.name, attempts, arrange)
+    else:
+        refusal = bare("eval", "--sandbox", sandbox.name, status=1)["error"]
+        assert "cannot confine addresses" in refusal and not bare.server.requests
