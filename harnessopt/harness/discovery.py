@@ -173,8 +173,11 @@ class _Search:
 
     def _follow_settings(self, path: str, settings: dict[str, Any]) -> None:
         folder = posixpath.dirname(path)
-        for handler in hook_handlers(settings):
-            self.found[self._file(path) or path] = "plugins"
+        handlers, real = list(hook_handlers(settings)), self._file(path) or path
+        # Noted even with no hooks, so that history keeps its component if an edit adds one.
+        if owner := "plugins" if handlers else self._layout.component_of(real):
+            self.found[real] = owner
+        for handler in handlers:
             for script in _hook_scripts(str(handler.get("command") or "")):
                 self._take_file(script, "plugins")
         for role in roles(settings).values():
