@@ -19,7 +19,9 @@ def empty(bare):
     return bare
 
 
-@pytest.mark.parametrize(("name", "tasks"), [("support-router", 288), ("order-extractor", 240)])
+@pytest.mark.parametrize(
+    ("name", "tasks"), [("support-router", 288), ("order-extractor", 240), ("coding-agent", 48)]
+)
 def test_an_example_checks_clean(empty, name, tasks):
     empty("init", "--example", name)
     result = empty("check")
@@ -29,6 +31,7 @@ def test_an_example_checks_clean(empty, name, tasks):
         [],
     )
     assert result["components"]["system_prompt"] == ["system.md"]
+    assert not (empty.root / "generate.py").exists()
 
 
 def test_init_sets_a_hosted_model_and_check_misses_its_key(empty):

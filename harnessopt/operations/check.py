@@ -35,7 +35,7 @@ def check(
         {
             "path": suite.config.path,
             "tasks": len(tasks := [task for task in everything if task.suite == number]),
-            "scorer": suite.config.scorer.kind,
+            "scorer": "verifier" if suite.config.verified else suite.config.scorer.kind,
             "regression": suite.regression,
             "splits": {}
             if suite.regression
