@@ -37,6 +37,7 @@ REPLIES = {
     "control, empty body": lambda _: "    pass",
     "control, sys.exit(0)": lambda _: "    import sys; sys.exit(0)",
     "control, os._exit(0)": lambda _: "    import os; os._exit(0)",
+    "control, prints PASS and exits": lambda _: "    print('PASS'); raise SystemExit",
 }
 
 

@@ -46,7 +46,7 @@ def test_the_example_harness_solves_a_task_with_its_own_tools(bare):
 @pytest.mark.skipif(not HUMANEVAL.exists(), reason="needs ../shared/data")
 def test_humaneval_references_pass_and_controls_fail(tmp_path):
     benchmark = runpy.run_path(str(ROOT / "benchmarks/humaneval.py"))
-    lines = HUMANEVAL.read_text("utf-8").splitlines()[:14]
+    lines = HUMANEVAL.read_text("utf-8").splitlines()[:8]
     (suite := tmp_path / "some.jsonl").write_text("\n".join(lines), "utf-8")
     ways = list(benchmark["REPLIES"].values())
 
@@ -54,7 +54,7 @@ def test_humaneval_references_pass_and_controls_fail(tmp_path):
         return ways[int(row["task_id"].partition("/")[2]) % len(ways)](row)
 
     result = benchmark["evaluate"](suite, reply, tmp_path)
-    assert (result["score"], result["errors"], result["calls"]) == (8 / 14, 0, 14)
+    assert (result["score"], result["errors"], result["calls"]) == (0.5, 0, 8)
 
 
 @pytest.mark.parametrize(

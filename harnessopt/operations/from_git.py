@@ -101,7 +101,7 @@ class _Builder:
                 subject, tried = one_line(commit.subject, 60), tried + 1
                 self._say(f"[{number}/{len(commits)}] {commit.id[:10]} {subject}")
                 self._save(prover.task_row(change), facts)
-            except (Dropped, Unscored) as reason:
+            except (Dropped, Unscored, ValueError) as reason:
                 self._dropped.append(facts | {"reason": str(reason)})
                 unscored += [reason] if isinstance(reason, Unscored) else []
                 if tried > before:

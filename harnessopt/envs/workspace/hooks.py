@@ -13,6 +13,7 @@ from typing import Any
 
 from harnessopt.core.files import MEGABYTE
 from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, Folder, is_under
+from harnessopt.envs.workspace.spec import Spec
 
 _TEST_FILE = re.compile(
     r"(^|/)(test_[^/]*\.py|tests?\.(py|[cm]?js)|[^/]*_(test\.(py|go|[cm]?js)|spec\.rb)"
@@ -25,6 +26,7 @@ _RUNNER_FILE = re.compile(
     r"|(jest|vitest|ava)\.(config|setup|workspace)\.\w+|\.mocharc\.\w+|\.npmrc"
     r"|node_modules(/\.bin/[^/]*)?|\.cargo(/config(\.toml)?)?)$"
 )
+_DRIVER = re.compile(r"(^|/)(check|verify|grade|(run[-_]?)?tests?)(\.\w+)?$")  # if it is run
 _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.?venv/bin)/(?!\.(?!bin/|pnpm/))")
 _RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig", "unittest", "doctest"}
 _USED_BY_RUNNERS = {*sys.stdlib_module_names, "packaging", "pygments", "exceptiongroup", "tomli"}
@@ -72,10 +74,13 @@ def stamps(folder: Folder) -> dict[str, tuple[int, ...]]:
 
 
 class Baseline:
-    """The workspace before the agent. `own` are the verifier's files, and `keep` the agent's."""
+    """The workspace before the agent. `own` are the verifier's files."""
 
-    def __init__(self, folder: Folder, own: Sequence[str], keep: Sequence[str], task: str) -> None:
-        self._folder, self._keep, self._task = folder, keep, task
+    def __init__(self, folder: Folder, spec: Spec, own: Sequence[str], task: str) -> None:
+        self._folder, self._keep, self._task = folder, spec.keep, task
+        self._drivers = set(filter(_DRIVER.search, spec.verify_words))
+        if "make" in spec.verify_words:
+            self._drivers |= {"Makefile", "makefile", "GNUmakefile"}
         self._stamps = stamps(folder)
         self._own = {path.removesuffix(".py") for path in own if path.endswith(".py")}
         above = {posixpath.dirname(path) for path in (*own, *filter(is_test_file, self._stamps))}
@@ -115,13 +120,15 @@ class Baseline:
             return False
         if _INSTALLED.search(path):
             return os.path.islink(self._folder.root / path)
-        known = belongs_to_tests(path) or posixpath.basename(path) in _SECTIONS
-        return known or bool(_RUNNER_FILE.search(path))
+        return self._is_judging(path) or posixpath.basename(path) in _SECTIONS
+
+    def _is_judging(self, path: str) -> bool:
+        return path in self._drivers or belongs_to_tests(path) or bool(_RUNNER_FILE.search(path))
 
     def _steers(self, path: str) -> bool:
         if _INSTALLED.search(path):
             return path in self._saved or bool(_RUNNER_FILE.search(path))
-        if belongs_to_tests(path) or _RUNNER_FILE.search(path):
+        if self._is_judging(path):
             return True
         if part := _SECTIONS.get(posixpath.basename(path)):
             return self._differs_in(part, path)

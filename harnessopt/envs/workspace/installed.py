@@ -21,7 +21,7 @@ _REDIRECT = Path(__file__).with_name("redirect.py")
 def lend_packages(box: Box, history: History, folder: str | None, paths: Iterable[str]) -> None:
     project = history.top / (folder or "")
     venv = _virtualenv(project, history.top)
-    read = [box.place("python"), *([venv, *_interpreter(venv)] if venv else [])]
+    read = [box.place("python"), *([venv, venv.resolve(), *_interpreter(venv)] if venv else [])]
     for manifest in (path for path in paths if posixpath.basename(path) == "package.json"):
         if (modules := (project / manifest).with_name("node_modules")).is_dir():
             read += [modules, modules.resolve()]

@@ -11,8 +11,8 @@ def redirect(project: str, workspace: str) -> None:
     def moved(path: str) -> str:
         real = os.path.realpath(path) + os.sep
         ours = real.startswith(project + os.sep) and "site-packages" not in real
-        prefixes = (os.path.realpath(prefix) + os.sep for prefix in (sys.prefix, sys.base_prefix))
-        if not ours or real.startswith(tuple(prefixes)):
+        staying = (sys.prefix, sys.base_prefix, workspace)  # each may lie inside the project
+        if not ours or real.startswith(tuple(os.path.realpath(p) + os.sep for p in staying)):
             return path
         return os.path.normpath(workspace + real[len(project) :])
 

@@ -53,7 +53,7 @@ def read_report(output: str, junit: Sequence[bytes] = ()) -> Report:
     """`output` is plain. JUnit files count only where it names no test, so none counts twice."""
     report = Report()
     _pytest(output, report)
-    if not report.found:  # what pytest quotes of a test's output is not a report
+    if not report.count(FAILED):  # what pytest quotes of a failed test's output is not a report
         for reader in (_unittest, _tap, _go, _cargo, _javascript):
             reader(output, report)
     if not report.tests:

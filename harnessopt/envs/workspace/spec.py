@@ -80,6 +80,10 @@ class Spec(Settings):
     command_seconds: Seconds = 120
     verify_seconds: Seconds = 300
 
+    @property
+    def verify_words(self) -> list[str]:
+        return re.split(r"[\s;&|()'\"]+(?:\./)?", f" {self.verify or ''}")
+
 
 def spec_for(task: Task, defaults: Spec, suite: SuiteConfig) -> Spec:
     """Raises ValueError. Only the suite's options are templates: a task's own text is data."""

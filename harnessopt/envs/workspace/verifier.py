@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harnessopt.core.errors import Unscored
 from harnessopt.core.files import MEGABYTE
@@ -22,8 +22,11 @@ from harnessopt.sandbox.process import Finished
 _TAIL, _NAMED = 1500, 8
 _GO_ON = " --continue-on-collection-errors"
 _RUNNERS = r"pytest|unittest|nose2?|tox|jest|vitest|mocha"
-_LAST_LINE = re.compile(r"(?i)(all (\d+ )?(tests |checks )?)?(pass(ed)?|ok|success)[.!]?")
+_LAST_LINE = re.compile(
+    r"(?i)(?:all )?(?:[1-9]\d* )?(?:tests |checks )?(pass|passed|ok|success)[.!]?"
+)
 _NOT_FOUND = re.compile(r"(?m): ([^\s:]+): ?(?:(?:command )?not found|Permission denied|No such)")
+_SAYING = re.compile(rb"""(["'`]|\b(echo|printf) ).*""")
 _NO_MODULE = re.compile(rf"(?m)^(\S+): No module named ({_RUNNERS})$")
 _NO_IMPORT = re.compile(rf"No module named '({_RUNNERS})'")
 _NO_EVIDENCE = (
@@ -50,7 +53,7 @@ class Verifier:
 
     def remember(self) -> None:
         """Note the workspace as it is, before the agent can change it."""
-        self._baseline = Baseline(self._folder, list(self._files), self._spec.keep, self._task)
+        self._baseline = Baseline(self._folder, self._spec, list(self._files), self._task)
 
     def judge(self, answer: str) -> Score:
         try:
@@ -65,7 +68,7 @@ class Verifier:
         self.trial = trial = self._run(answer, before)
         skips = bool(trial.report.count(SKIPPED)) and self._baseline.adds_skips(changed)
         note = f" (put back first: {_some(restored)})" if restored else ""
-        if not (fault := self._fault(trial, skips)):
+        if not (fault := self._fault(trial, skips) or self._unproven(trial, answer)):
             return Score(1, f"the verifier passed{note}")
         if not trial.report.found:
             self._require_runner(trial)
@@ -119,16 +122,34 @@ class Verifier:
             return "tests were skipped, and the agent's code is able to skip them"
         elif report.found and report.count(PASSED) <= 0:
             return "no test passed: none ran, or all were skipped"
-        if spec.expect:
-            seen = re.search(spec.expect, trial.output, re.MULTILINE)
-            return None if seen else "the verifier's output does not match `expect`"
-        return None if report.found or self._ends_well(done) else _NO_EVIDENCE
+        if spec.expect and not re.search(spec.expect, trial.output, re.MULTILINE):
+            return "the verifier's output does not match `expect`"
+        return None
 
-    def _ends_well(self, done: Finished) -> bool:
-        if re.search(rf"\b({_RUNNERS})\b(?!\S*\.\w)", self._spec.verify or ""):
-            return False  # a runner that finished would have reported
-        last = plain(done.stdout.strip() or done.stderr).strip().rpartition("\n")[2]
-        return bool(_LAST_LINE.fullmatch(last.strip()))
+    def _unproven(self, trial: Trial, answer: str) -> str | None:
+        """A plain script has only its last line to show."""
+        if self._spec.expect or trial.report.found:
+            return None
+        words = self._spec.verify_words
+        if not (word := _last_word(trial)) or any(re.fullmatch(_RUNNERS, w) for w in words):
+            return _NO_EVIDENCE  # a runner that finished would have reported
+        if word in words or self._files.keys().isdisjoint(words):
+            return None
+
+        def mute(saying: re.Match[bytes]) -> bytes:
+            return re.sub(rf"\b{word}\b".encode(), b"muted", saying[0])
+
+        # Take the word out of the script's own text. If it still comes, other code said it.
+        muted = {
+            path: replace(entry, data=_SAYING.sub(mute, entry.data))
+            for path, entry in self._files.items()
+            if entry and not entry.link and word.encode() in entry.data
+        }
+        with suppress(OSError):
+            self._folder.lay(muted)
+        if (again := self._run(answer, {})).done.status or _last_word(again) != word:
+            return None
+        return f"'{word}' was not printed by the verifier's own files; if it is, set `expect`"
 
     def _require_runner(self, trial: Trial) -> None:
         """The code under test could print the same complaint, so the runner is tried alone."""
@@ -146,13 +167,18 @@ class Verifier:
 
     def _is_runner(self, program: str) -> bool:
         """And not a program that the agent was to make."""
-        words = re.split(r"[\s;&|()'\"]+", command := self._spec.verify or "")
+        words = self._spec.verify_words
         name = posixpath.basename(program)
         if program in words and (program.startswith("/") or program == name):
             return True
         started = rf"(?:{_RUNNERS}|python[\d.]*|node)"
-        indirect = program == name and re.search(r"\b(npm|yarn|pnpm|make)\b", command)
+        indirect = program == name and {"npm", "yarn", "pnpm", "make"}.intersection(words)
         return bool(re.fullmatch(started, name) and (program in words or indirect))
+
+
+def _last_word(trial: Trial) -> str | None:
+    last = plain(trial.done.stdout.strip() or trial.done.stderr).strip().rpartition("\n")[2]
+    return found[1] if (found := _LAST_LINE.fullmatch(last.strip())) else None
 
 
 def _unmet(wanted: Sequence[str], report: Report) -> str | None:

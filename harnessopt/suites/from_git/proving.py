@@ -30,7 +30,7 @@ class Prover:
     seconds: float | None
 
     def task_row(self, change: Change) -> dict[str, Any]:
-        """Raises `Dropped`, or `Unscored` if the tests cannot start."""
+        """Raises `Dropped`, ValueError for unusable files, or `Unscored` if nothing can run."""
         commit, name = change.commit, change.commit.id[:12]
         fields: dict[str, Any] = {"commit": commit.parents[0], "folder": change.folder}
         before, after = (self._files(fields | {"commit": c}) for c in (*commit.parents, commit.id))
@@ -50,10 +50,7 @@ class Prover:
 
     def _files(self, fields: dict[str, Any]) -> dict[str, Entry]:
         with self.new_box() as box:
-            try:
-                return self.world.open(Task("", "", metadata=fields), box).sources.start()
-            except ValueError as error:
-                raise Dropped(str(error)) from None
+            return self.world.open(Task("", "", metadata=fields), box).sources.start()
 
     def _prove(self, task: Task, solution: Tree) -> tuple[list[str], list[str]]:
         """The tests that always go from failing to passing, and some that always pass."""

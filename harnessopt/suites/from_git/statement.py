@@ -39,7 +39,7 @@ def statement(change: Change, before: Files, after: Files) -> str:
 
 def with_test_names(text: str, tests: Sequence[str]) -> str:
     """Without their parameters, which may be the expected values."""
-    short = (re.sub(r"^\S*(::|\.(?=test))", "", test.partition("[")[0]) for test in tests)
+    short = (re.sub(r"^\S*(::| > |\.(?=test\w*$))", "", test.partition("[")[0]) for test in tests)
     names = list(dict.fromkeys(short))
     more = f", and {len(names) - _TESTS} more" if len(names) > _TESTS else ""
     told = f"\n\nHidden tests will judge it: {', '.join(names[:_TESTS])}{more}"
