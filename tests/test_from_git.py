@@ -108,8 +108,18 @@ def test_a_flaky_test_is_dropped(ws, tmp_path):
     ws.configure(setup=f'echo >> {count}; echo RUN=$(wc -l < {count}) > "$HARNESSOPT_ENV"')
     flaky = cases(sometimes="int(os.environ['RUN']) == 1")
     commit(ws, "Flaky", {"calc.py": ADD, "tests/test_calc.py": flaky})
-    assert reasons(from_git(ws, *UNITTEST))["Flaky"] == "its tests are flaky"
+    assert "its tests are flaky" in reasons(from_git(ws, *UNITTEST))["Flaky"]
     assert not (ws.root / "from-git.jsonl").exists()
+
+
+def test_tests_that_hang_before_a_commit_or_have_no_names_count_as_a_whole(ws):
+    commit(ws, "Begin", {"calc.py": "import time; time.sleep(600)"})
+    commit(ws, "Never hang", {"calc.py": ADD, "tests/check.sh": "test $(wc -l < calc.py) = 2"})
+    hangs = "grep -q sleep calc.py && sleep 600; printf '1..1\\nok 1 - ends\\n'"
+    from_git(ws, "--test-command", hangs, "--timeout", 2, "--repeats", 2)
+    assert (rows(ws)[0]["tests"], rows(ws)[0]["failing_before"]) == (["ends"], [])
+    plain = ("--test-command", "sh {files} && echo PASS", "--out", ws.root / "plain.jsonl")
+    assert from_git(ws, *plain)["added"][0]["tests"] == 0
 
 
 FINDER = """\

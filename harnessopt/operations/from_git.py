@@ -133,7 +133,9 @@ class _Builder:
         self._built.append(facts | {"id": row["id"], "failing_before": fixed, "tests": tests})
         self._list()
         said = f"{fixed} test(s) to mend, {tests - fixed} to keep passing"
-        self._say(f"  task {len(self._built)}: {said if tests else 'the command must pass'}")
+        self._say(
+            f"  task {len(self._built)}: {said if fixed else 'its tests fail as a whole before it'}"
+        )
 
     def _list(self) -> None:
         settings = self._project.root / CONFIG_NAME

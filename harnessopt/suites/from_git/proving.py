@@ -10,14 +10,20 @@ from harnessopt.core.text import one_line
 from harnessopt.envs.box import Box
 from harnessopt.envs.workspace import Workspaces
 from harnessopt.envs.workspace.folder import Entry, Folder, Tree
-from harnessopt.envs.workspace.reports import PASSED, SKIPPED, Report
+from harnessopt.envs.workspace.reports import FAILED, PASSED, Report
 from harnessopt.envs.workspace.spec import FROM_GIT_VERSION
 from harnessopt.suites.from_git.changes import Change, Dropped
 from harnessopt.suites.from_git.runner import test_command
 from harnessopt.suites.from_git.statement import statement, with_test_names
 
 _STILL_PASSING = 50
-Run = tuple[Score, Report]
+
+
+@dataclass(frozen=True)
+class _Run:
+    score: Score
+    report: Report
+    exceeded: bool  # a limit
 
 
 @dataclass(frozen=True)
@@ -53,43 +59,48 @@ class Prover:
             return self.world.open(Task("", "", metadata=fields), box).sources.start()
 
     def _prove(self, task: Task, solution: Tree) -> tuple[list[str], list[str]]:
-        """The tests that always go from failing to passing, and some that always pass."""
-        befores: list[Run] = []
-        afters: list[Run] = []
+        """The tests that always go from failing to passing, and others that must pass."""
+        befores: list[_Run] = []
+        afters: list[_Run] = []
         for repeat in range(self.repeats):
-            afters.append(self._run(task, solution))
-            score, report = afters[0]
-            if not score.value and not report.named(PASSED):
-                raise Dropped(f"its tests do not pass after it: {one_line(score.feedback, 400)}")
+            afters.append(after := self._run(task, solution))
+            if not after.score.value and (after.exceeded or not after.report.named(PASSED)):
+                why = one_line(after.score.feedback, 400)
+                raise Dropped(
+                    f"its tests {'are flaky' if repeat else 'do not pass after it'}: {why}"
+                )
             befores.append(self._run(task, {}))
-            fixed, kept = _steady(befores, afters)
-            whole = all(s.value for s, _ in afters) and not any(s.value for s, _ in befores)
-            if not fixed and (report.named(PASSED) or not whole):
-                raise Dropped("its tests are flaky" if repeat else _no_difference(score))
+            passing = afters[0].report.named(PASSED)
+            passing = [name for name in passing if _outcomes(name, afters) == {PASSED}]
+            hung = [run.exceeded for run in befores]
+            # One that was not seen could not even be loaded, unless the run never ended.
+            fixed = [
+                n for n in passing if _outcomes(n, befores) <= {FAILED, None} and not any(hung)
+            ]
+            # Where no test can be named, the command as a whole must go from failing to passing.
+            unnamed = all(hung) or not after.report.named(PASSED)
+            whole = all(r.score.value for r in afters) and not any(r.score.value for r in befores)
+            if not fixed and not (unnamed and whole):
+                raise Dropped("its tests are flaky" if repeat else _no_difference(after.score))
+        if not fixed:
+            return [], passing
+        kept = [name for name in passing if _outcomes(name, befores) == {PASSED}]
         return fixed, sorted(sorted(kept, key=digest)[:_STILL_PASSING])
 
-    def _run(self, task: Task, solution: Tree) -> Run:
+    def _run(self, task: Task, solution: Tree) -> _Run:
         with self.new_box() as box:
             workspace = self.world.open(task, box)
             workspace.reset()
             box.set_up()
             Folder(box.folder).lay(solution)
             score, trial = workspace.verify(""), workspace.verifier.trial
-        if not trial or trial.done.exceeded:
-            raise Dropped(score.feedback.partition("\n")[0])
-        return score, trial.report
+        if not trial:
+            raise Dropped(score.feedback)
+        return _Run(score, trial.report, bool(trial.done.exceeded))
 
 
-def _steady(befores: list[Run], afters: list[Run]) -> tuple[list[str], list[str]]:
-    fixed, kept = [], []
-    for name in afters[0][1].named(PASSED):
-        if all(report.tests.get(name) == PASSED for _, report in afters):
-            seen = {report.tests.get(name) for _, report in befores}
-            if seen == {PASSED}:
-                kept.append(name)
-            elif seen.isdisjoint({PASSED, SKIPPED}):  # it failed, or could not even be loaded
-                fixed.append(name)
-    return fixed, kept
+def _outcomes(test: str, runs: list[_Run]) -> set[str | None]:
+    return {run.report.tests.get(test) for run in runs}
 
 
 def _no_difference(after: Score) -> str:
