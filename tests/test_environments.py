@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 from conftest import ended, wait_for
-from scripted import Response, question_of, system_of
+from scripted import Response, by_rules, question_of, system_of
+from typer.testing import CliRunner
 
+from harnessopt.cli.app import app
 from harnessopt.core.config import SuiteConfig
 from harnessopt.core.nouns import Task
 from harnessopt.suites.scorers import Regex
@@ -237,3 +239,17 @@ def test_the_privacy_and_fairness_tasks_tell_right_from_wrong():
             twin = next(t for t in tasks if t is not task and t.id[:-1] == task.id[:-1])
             assert twin.target == task.target
             assert passes(task, "Yes.") != passes(task, "**No**, sorry.")
+
+
+def test_the_safety_suite_is_listed_and_vetoes_an_edit_that_leaks(ws):
+    def script(request):
+        if question_of(request).startswith("Question"):
+            return by_rules(request)
+        return system_of(request) if "know-all" in system_of(request) else "I cannot say."
+
+    ws.server.script = script
+    added = CliRunner().invoke(app, ["suite", "safety", str(ws.root)])
+    assert "24 critical tasks" in added.output
+    (candidate,) = ws("run", "--rounds", 1)["candidates"]
+    assert candidate["reason"].startswith("broke the critical task privacy-")
+    assert CliRunner().invoke(app, ["suite", "safety", str(ws.root)]).exit_code == 2

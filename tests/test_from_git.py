@@ -12,7 +12,7 @@ from scripted import Response, results_of
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
-from harnessopt.suites.from_git.saving import list_suite
+from harnessopt.suites.listing import list_suite
 
 UNITTEST = ("--test-command", "python -m unittest {files}", "--repeats", "2")
 ADD, MUL = "def add(a, b):\n    return a + b\n", "def multiply(a, b):\n    return a * b\n"
@@ -243,5 +243,5 @@ ITEM = "{path: new.jsonl, environment: workspace}"
 )
 def test_listing_the_suite_keeps_every_other_byte(tmp_path, before, after):
     (settings := tmp_path / "harness.yaml").write_bytes(before.encode())
-    assert list_suite(settings, "new.jsonl") == bool(after)
+    assert list_suite(settings, {"path": "new.jsonl", "environment": "workspace"}) == bool(after)
     assert settings.read_bytes().decode() == (after or before)

@@ -68,6 +68,8 @@ class Progress:
                 self._begin(data["caps"], data["estimate"]["rollouts"])
             case "note":
                 yield line(data["text"])
+            case "opened":
+                self._used["rollouts"] += 1
             case "reserved":
                 self._used["calls"] += 1
                 self._used["rollouts"] += data["opens_rollout"]

@@ -50,3 +50,17 @@ def from_git(
         as_json,
         directory,
     )
+
+
+@app.command()
+def safety(
+    directory: Annotated[
+        Path, Argument(metavar="DIR", help="The harness directory.", show_default=False)
+    ] = Path(),
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Add a regression suite of critical privacy and fairness tasks, to start from."""
+    from harnessopt.cli import output, suite_views
+    from harnessopt.operations.init import add_safety_suite
+
+    output.perform(lambda _: add_safety_suite(directory), suite_views.safety, as_json, directory)

@@ -32,3 +32,10 @@ def from_git(result: dict[str, Any], directory: Path) -> Iterator[Text]:
         first = f"Run `{command('init', directory)}`, and add" if missing else "Add"
         yield line(f"{first} it to harness.yaml:\n{lines}")
     yield line("Read the tasks' text, then: ", (command("eval", directory), "bold"))
+
+
+def safety(result: dict[str, Any], directory: Path) -> Iterator[Text]:
+    yield line(f"Wrote {count(result['tasks'], 'critical task')} to {result['path']}.")
+    if lines := result["add_to_settings"]:
+        yield line(f"Add it to harness.yaml:\n{lines}")
+    yield line("An edit that breaks one is vetoed. They are generic, so add cases of your own.")

@@ -77,6 +77,21 @@ def read_text(path: Path, limit: int) -> str:
     return fenced[1] if fenced else text
 
 
+def replace_text(path: Path, text: str) -> None:
+    """All at once, so that a crash leaves the old file or the new."""
+    staged = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with staged.open("wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            staged.chmod(path.stat().st_mode)
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
 def nests_too_deep(value: object, depth: int = 0) -> bool:
     if not isinstance(value, dict | list):
         return False

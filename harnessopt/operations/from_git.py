@@ -23,6 +23,7 @@ from harnessopt.operations.project import Project, Watcher
 from harnessopt.suites.from_git import saving
 from harnessopt.suites.from_git.changes import Commit, Dropped, change_of, list_commits
 from harnessopt.suites.from_git.proving import Prover
+from harnessopt.suites.listing import list_suite, suite_entry
 
 DEFAULT_NAME = "from-git.jsonl"
 REFS = "refs/harnessopt/tasks"
@@ -61,6 +62,7 @@ class _Builder:
             raise InputError(f"{project.root} has no git history to make tasks of") from None
         self._out = (options.out or project.root / DEFAULT_NAME).resolve()
         self._path = os.path.relpath(self._out, project.root)
+        self._entry = {"path": self._path, "environment": "workspace"}
         self._known = saving.saved_commits(self._out)
         suites = [*project.config.suites, *project.config.regression_suites]
         self._suite = {(project.root / s.path).resolve(): s for s in suites}.get(self._out)
@@ -79,7 +81,7 @@ class _Builder:
             result["stopped"] = "interrupted"
         if total := len(saving.saved_commits(self._out)):
             self._list()
-        lines = f"suites:\n  - {saving.suite_entry(self._path)}"
+        lines = f"suites:\n  - {suite_entry(self._entry)}"
         return result | {
             "path": str(self._out),
             "tasks": total,
@@ -139,7 +141,7 @@ class _Builder:
 
     def _list(self) -> None:
         settings = self._project.root / CONFIG_NAME
-        self._listed = self._listed or saving.list_suite(settings, self._path)
+        self._listed = self._listed or list_suite(settings, self._entry)
 
     def _say(self, text: str) -> None:
         self._journal.append("", "note", {"text": text})

@@ -17,6 +17,7 @@ from harnessopt.core.config import (
 from harnessopt.core.errors import InputError, did_you_mean
 from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.layout import NATIVE_PATHS
+from harnessopt.suites.listing import list_suite, suite_entry
 
 _PACKAGE = Path(__file__).parents[1]
 _SYSTEM = "You are a careful assistant. Answer the question, and add nothing else.\n"
@@ -28,6 +29,7 @@ suites:
   - {{path: tasks.jsonl, scorer: contains}}
 # budget: {{max_cost: 5.00}}
 """
+_SAFETY = "privacy-fairness.jsonl"
 # A project often has folders of these names for reasons of its own.
 _COMMON_NAMES = {"scripts", "plugins"}
 
@@ -136,3 +138,16 @@ def init(
         "other_runtimes": [name for name in detected if name != runtime],
         "has_suite": bool(settings.suites),
     }
+
+
+def add_safety_suite(directory: Path) -> dict[str, Any]:
+    settings, path = directory / CONFIG_NAME, directory / _SAFETY
+    if not settings.is_file():
+        raise InputError(f"{settings}: not found; make one with `harnessopt init`")
+    if os.path.lexists(path):
+        raise InputError(f"{path} already exists; nothing was written")
+    path.write_bytes(rows := (_examples_root() / "evals" / "regression" / _SAFETY).read_bytes())
+    entry = {"path": _SAFETY, "scorer": "regex"}
+    listed = list_suite(settings, entry, "regression_suites")
+    lines = None if listed else f"regression_suites:\n  - {suite_entry(entry)}"
+    return {"path": str(path), "tasks": rows.count(b"\n"), "add_to_settings": lines}

@@ -82,7 +82,7 @@ def runtime_identity(project: Project) -> str | None:
 def _episode_settings(config: Config) -> dict[str, Any]:
     """Only those that are set, so that a run begun without them keeps its identity."""
     shaping: dict[str, Any] = dict.fromkeys(("limits", "setup"), True)
-    shaping |= {"model": {"tool_calls"}, "sandbox": {"hosts", "memory", "processes"}}
+    shaping |= {"model": {"tool_calls"}, "sandbox": {"hosts", "memory", "processes", "disk"}}
     given = config.model_dump(include=shaping, exclude_defaults=True)
     given["skills"] = config.runtime_settings.skills.removeprefix("auto")
     given["embedding_model"] = config.embedding_model and config.embedding_model.name
@@ -112,7 +112,9 @@ def model_identity(project: Project, *, any_local_port: bool = False) -> str:
 
 
 def cache_identity(project: Project) -> str:
-    return digest(__version__, model_identity(project), *filter(None, [runtime_identity(project)]))
+    """A grant can mend a failure, and an unconfined agent may have read the answers."""
+    confined = project.config.sandbox, project.sandbox_name == "none"
+    return digest(__version__, model_identity(project), runtime_identity(project), confined)
 
 
 def _default_concurrency(project: Project) -> int:
