@@ -16,6 +16,10 @@ from outside import (
 )
 from scripted import Response, by_rules, results_of
 
+from harnessopt.core.errors import InputError
+from harnessopt.core.nouns import Edit
+from harnessopt.operations.project import Project
+
 SKILL = "---\nname: the-skill\ndescription: Use it.\n---\nDo it well.\n"
 PROMPT_HOOK = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "echo the-hook"}]}]}
 ELSEWHERE = "<the server itself, past the gateway>"
@@ -126,6 +130,17 @@ def test_a_coding_agent_proposes_without_obeying_the_harness(ws, name):
     assert "train set" in results_of(last)[0]
     assert "validation set" not in json.dumps(last)
     assert [e.data["role"] for e in ws.events("reserved")].count("proposer") == 3
+
+
+def test_opencode_parses_a_candidates_typescript(ws):
+    set_up(ws, "opencode")
+    ws.write(".opencode/tools/own.ts", "import { tool } from '@opencode-ai/plugin'\n")
+    assert any("needs @opencode-ai/plugin" in one for one in ws("check")["warnings"])
+    project = Project(ws.root)
+    project.runtime.load(own := project.working_harness())
+    project.runtime.load(own.edited(Edit({".opencode/tools/own.ts": b"let b: string\n"}, "")))
+    with pytest.raises(InputError, match=r"own\.ts:2: does not parse"):
+        project.runtime.load(own.edited(Edit({".opencode/tools/own.ts": b"\nlet = (;"}, "")))
 
 
 def test_claude_code_mends_a_workspace(ws):

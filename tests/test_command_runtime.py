@@ -100,6 +100,7 @@ def test_the_projects_packages_are_lent_and_import_the_copy(app):
     (site / "installed.py").write_bytes(b"")
     (site / "editable.pth").write_text(f"{app.root / 'code'}\n", "utf-8")
     app.write("code/own.py", "")
+    app.write("pyproject.toml", "")
     executable(app.root / "node_modules/.bin/tool", "#!/bin/sh\necho tool\n")
     where = "import installed, own, os; print(os.path.relpath(own.__file__))"
     command = f"python -c '{where}'; '{app.root}/.venv/bin/python' -c '{where}'; tool"
@@ -150,8 +151,9 @@ def test_what_could_never_work_is_one_error_before_any_spend(app, settings, said
     assert not app.events("rollout")
 
 
-def test_a_dry_run_starts_nothing(app):
+def test_check_and_a_dry_run_need_no_program(app):
     app.configure(runtime={"type": "claude-code", "program": "./absent"})
+    assert any("npm install" in one for one in app("check")["warnings"])
     estimate = app("run", "--dry-run")["estimate"]
     assert estimate["cost"] / estimate["rollouts"] > 0.01  # it sends over 10,000 tokens
 
@@ -190,6 +192,7 @@ def test_code_that_does_not_parse_is_rejected_without_a_rollout(app):
         assert candidate["stage"] == "checks"
         assert f"scripts/{path}:" in candidate["reason"]
     assert result["rollouts"] == 1
+    assert any("template.py:1: does not parse" in one for one in app("check")["warnings"])
 
 
 def test_grants_that_bypass_the_gateway_are_announced(app):

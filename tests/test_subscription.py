@@ -142,4 +142,5 @@ def test_a_missing_or_expired_login_is_one_clear_error(ws, provider, sign_in):
     assert ws("run", status=2)["error"] == f"{login}:1: not valid JSON; log in again"
     login.unlink()
     assert "claude setup-token" in ws("run", status=2)["error"]
+    assert any("claude setup-token" in one for one in ws("check")["warnings"])
     assert not provider.requests

@@ -12,7 +12,9 @@ from harnessopt.harness.inventory import counts, traps
 from harnessopt.harness.snapshot import Harness
 from harnessopt.operations import measuring
 from harnessopt.operations.project import Project
-from harnessopt.operations.run import DEFAULT_ROUNDS, build_proposers, proposer_roles
+from harnessopt.operations.proposers import build_proposers, coding_agents, proposer_roles
+from harnessopt.operations.run import DEFAULT_ROUNDS
+from harnessopt.operations.unmetered import unmetered_notes
 from harnessopt.sandbox.choose import sandbox_report
 from harnessopt.search.leaks import unquoted
 from harnessopt.search.plan import make_plan
@@ -45,7 +47,7 @@ def check(
     ]
     return {
         "runtime": project.runtime_name,
-        "model": project.config.model.name,
+        "model": (project.subscription or project.config.model).name,
         "components": {name: harness.paths(name) for name in COMPONENTS},
         "links": harness.links,
         "counts": counts(harness),
@@ -116,12 +118,19 @@ def _run_warnings(project: Project, harness: Harness) -> Iterator[str]:
     held_out = [task for task in suites.tasks if task.split != "train"]
     if quoted := len(held_out) - len(unquoted(held_out, harness)):
         yield f"the harness already quotes {quoted} validation or test task(s)"
+    yield from unmetered_notes(project)
+    proposers = []
     try:
-        build_proposers(project, "auto")
+        proposers = build_proposers(project, "auto")
     except HarnessoptError as error:
         if error.exit_status == 2:
             raise
         yield str(error)
+    for program in coding_agents(project, proposers):
+        try:
+            program.require_installed()
+        except HarnessoptError as error:
+            yield str(error)
     try:
         models = measuring.models_for(project, proposer_roles(project))
         caps = measuring.caps_for(project, None, models)[0]

@@ -19,6 +19,7 @@ from harnessopt.propose.mined import Mined
 from harnessopt.propose.reflective import Reflective
 from harnessopt.runtimes.clis import CLIS
 from harnessopt.runtimes.coding_agent import CodingAgent
+from harnessopt.runtimes.outside import CodingAgentRuntime
 from harnessopt.runtimes.shell_command import ShellCommand
 
 PROPOSERS: dict[str, Callable[[], Proposer]] = {"mined": Mined, "reflective": Reflective}
@@ -78,6 +79,13 @@ def build_proposers(project: Project, sandbox: str) -> list[Proposer]:
     if sandbox != confinement.backend:
         confinement = replace(confinement, backend=sandbox)
     return [_build(one, project, confinement) for one in proposer_settings(project)]
+
+
+def coding_agents(project: Project, proposers: list[Proposer]) -> list[CodingAgent]:
+    players = (project.runtime, *proposers)
+    return [
+        one.agent for one in players if isinstance(one, CodingAgentRuntime | CodingAgentProposer)
+    ]
 
 
 def prepare_programs(project: Project, proposers: list[Proposer]) -> None:

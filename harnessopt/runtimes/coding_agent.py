@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from harnessopt.sandbox.base import run_sandboxed
 from harnessopt.sandbox.process import Finished
 from harnessopt.sandbox.programs import installation_of
 
-_VERSION_SECONDS = 60
+_BRIEF_SECONDS = 60
 
 
 class NeverStarted(AgentFailed):
@@ -74,27 +74,38 @@ class CodingAgent:
         search = shutil.which("rg")  # OpenCode would download one
         return installation_of(self.program) + (installation_of(Path(search)) if search else [])
 
-    def prepare(self) -> str:
-        """Fail now, before any spend, if it cannot start in the sandbox. Returns its version."""
+    def require_installed(self) -> None:
+        """All that can be found wrong without running it."""
         if not self._model and not self.subscription:
             raise InputError(
                 f"{self._confinement.root / CONFIG_NAME}: {self._settings.type} needs a `model`, "
                 "or `auth: subscription` to use your own login"
             )
-        given, command = self._confinement.grants, shlex.join([str(self.program), "--version"])
-        limits = replace(given.limits, seconds=_VERSION_SECONDS)
-        grants = replace(given, read=(*given.read, *self._installation), limits=limits)
-        if self.subscription:
+        if self.program and self.subscription:
             self.subscription.prepare()
-        with scratch_folder() as folder:
-            sandbox = self._confinement.sandbox(gateway=True)
-            finished = run_sandboxed(sandbox, command, folder, grants)
+
+    def prepare(self) -> str:
+        """Fail now, before any spend, if it cannot start in the sandbox. Returns its version."""
+        self.require_installed()
+        finished = self.briefly(["--version"])
         if finished.failure:
             raise HarnessoptError(
                 f"{self.program} cannot start in the sandbox: {finished.failure}. Install it with "
                 f"`npm install -g {self.cli.package}`, or grant what it needs in sandbox.read."
             )
         return one_line(finished.stdout, 200)
+
+    def briefly(
+        self, args: list[str], files: Mapping[str, bytes] = {}, env: Mapping[str, str] = {}
+    ) -> Finished:
+        """Run it with no network, in a folder that holds these files."""
+        given, command = self._confinement.grants, shlex.join([str(self.program), *args])
+        limits, read = replace(given.limits, seconds=_BRIEF_SECONDS), given.read
+        grants = replace(given, read=(*read, *self._installation), limits=limits, hosts=(), env=env)
+        with scratch_folder() as folder:
+            for name, data in files.items():
+                (folder / name).write_bytes(data)
+            return run_sandboxed(self._confinement.sandbox(gateway=True), command, folder, grants)
 
     def run(self, job: Job) -> Outcome:
         try:
@@ -188,7 +199,9 @@ class CodingAgent:
                 watch=poll,
             )
             transcript.catch_up(last=True)
-        return _failure(finished, redacted(account.problem or transcript.log, job.secrets))
+        return _failure(
+            finished, redacted(account.problem or account.crash or transcript.log, job.secrets)
+        )
 
 
 def _as_prompt(text: str) -> str:
@@ -199,4 +212,4 @@ def _as_prompt(text: str) -> str:
 def _failure(finished: Finished, said: str) -> str | None:
     if finished.exceeded:
         raise AgentFailed(finished.failure)
-    return replace(finished, stderr=said + finished.stderr).failure
+    return replace(finished, stderr=one_line(said + finished.stderr, 390)).failure

@@ -32,6 +32,8 @@ from harnessopt.runtimes.syntax import syntax_faults
 from harnessopt.sandbox.programs import installation_of
 
 _ALWAYS_SENT = ("system_prompt", "guardrails", "memory", "tool_guidance")
+_PLUGIN_PACKAGE = "node_modules/@opencode-ai/plugin"
+_PLUGIN_IMPORT = re.compile(rb"import (?!type)[^;'\"]{0,200}['\"]@opencode-ai/plugin")
 _MISSING = re.compile(r"ModuleNotFoundError|Cannot find (module|package)|can't open file")
 
 
@@ -140,7 +142,8 @@ class Outside(ABC):
             if not os.path.lexists(box.folder / venv.name):
                 links[venv.name] = Entry(os.fsencode(venv), link=True)
         folder.lay(links)
-        if not box.place("python").joinpath("sitecustomize.py").exists():
+        installable = any((self._root / name).exists() for name in ("pyproject.toml", "setup.py"))
+        if installable and not box.place("python").joinpath("sitecustomize.py").exists():
             box.read.append(box.place("python"))
             redirect_imports(box, self._root)
         if "PATH" not in self._confinement.grants.env:
@@ -186,6 +189,32 @@ class CodingAgentRuntime(Outside):
             p for n in ours if n.encode() not in told for p in content.memory_files(harness, n)
         }
         return sorted(harness.files.keys() - unread)
+
+    def load(self, harness: Harness) -> Agent:
+        agent = super().load(harness)
+        if self._settings.type == "opencode" and self._own:
+            for path in harness.changed_from(self._own):
+                if path.endswith(".ts") and path in harness.files:
+                    self._require_typescript(path, harness.files[path].data)
+        return agent
+
+    def _require_typescript(self, path: str, data: bytes) -> None:
+        """OpenCode's executable is also Bun, which parses what Node cannot."""
+        args = ["build", "--no-bundle", "script.ts"]
+        said = self.agent.briefly(args, {"script.ts": data}, {"BUN_BE_BUN": "1"}).stderr
+        if found := re.search(r"(?m)^error: (.*)\n.*script\.ts:(\d+)", said):
+            raise InputError(f"{path}:{found[2]}: does not parse ({found[1]})")
+
+    def warnings(self) -> list[str]:
+        files = self._own.files.items() if self._own and self._settings.type == "opencode" else ()
+        if any((self._root / above / _PLUGIN_PACKAGE).is_dir() for above in ("", ".opencode")):
+            files = ()
+        return super().warnings() + [
+            f"{path} needs @opencode-ai/plugin, which cannot be fetched in the sandbox; start "
+            "OpenCode here once to install it"
+            for path, file in files
+            if path.endswith((".ts", ".js")) and _PLUGIN_IMPORT.search(file.data)
+        ]
 
     def _run(self, episode: Episode) -> Outcome:
         text, box = _as_plain_text(episode.input), episode.box

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from harnessopt.core.config import ModelConfig, Price
 from harnessopt.core.errors import AgentFailed, InputError, Paused, Unscored
+from harnessopt.core.hosts import Host
 from harnessopt.core.nouns import as_text
 from harnessopt.core.text import one_line
 from harnessopt.models.base import CallFailed, Reply, Request
@@ -24,7 +25,7 @@ _RATE_LIMIT = re.compile(r"(?i)rate.limit|too many requests|\b429\b")
 _SIGNED_OUT = re.compile(
     r"(?i)\b40[13]\b|authenticat|unauthori|/login|(sign|log) in|token.*expired"
 )
-_TOO_LONG = re.compile(r"(?i)too long|context.(window|length)")
+_TOO_LONG = re.compile(r"(?i)too long|context.(window|length|limit)")
 
 
 class Subscription:
@@ -37,7 +38,13 @@ class Subscription:
         self.name = model.name if model else f"{cli.title}'s own choice"
 
     def prepare(self) -> None:
-        self.login()
+        try:
+            for host in self.hosts(self.login()):
+                Host.parse(host)
+        except ValueError as error:
+            raise InputError(
+                f"model.api_base cannot be reached from the sandbox: {error}"
+            ) from None
 
     def login(self) -> Login:
         """Read again for each rollout, since the user's own sessions renew it."""
@@ -79,7 +86,7 @@ class Subscription:
         return self.cost(round(account.tokens_in), round(account.tokens_out))
 
     def pause_at_limit(self, problem: str) -> None:
-        if _LIMIT.search(problem):
+        if _LIMIT.search(problem) and not _TOO_LONG.search(problem):
             raise Paused(
                 f"{self._cli.title} has reached your plan's usage limit. Resume once it resets. "
                 f"It said: {one_line(problem, 400)}"

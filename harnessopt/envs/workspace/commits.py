@@ -95,5 +95,6 @@ def start_repository(folder: Path) -> None:
         config.write("[gc]\nauto = 0\n[maintenance]\nauto = false\n")
     (own / "info").mkdir(exist_ok=True)
     (own / "info" / "exclude").write_bytes(b"node_modules\n")
-    git(folder, "add", "-Af", stdin=b"", **env)
+    packed = {"GIT_CONFIG_PARAMETERS": "'core.bigFileThreshold=0' 'core.compression=0'"}  # quicker
+    git(folder, "add", "-Af", stdin=b"", **env, **packed)
     git(folder, "commit", "-q", "--allow-empty", "-m", "Start", stdin=b"", **env)

@@ -59,6 +59,7 @@ class Account:
     trace: list[dict[str, Any]] = field(default_factory=list)
     answer: str = ""
     problem: str = ""  # from the provider, since the last reply
+    crash: str = ""  # its own error, where its log would bury that
     out_of_steps: bool = False
     turns: int = 0  # calls of the model that it has made, or is now bound to make
     tokens_in: float = 0  # cached ones count for less

@@ -33,6 +33,7 @@ _HOSTS = {
 _OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")
 _PROJECTS_OWN = ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE")
 _STREAM_ERROR = re.compile(r'message="stream error".* error\.error="?(.*?)"?$')
+_ERROR = re.compile(r'level=ERROR.* (?:error|cause)="(.{1,300}?)(?:\\n|"(?: |$))')
 
 
 class OpenCode:
@@ -104,6 +105,8 @@ class OpenCode:
             case None if logged := _STREAM_ERROR.search(record["log"]):
                 # It waits out a usage limit in silence, but for this.
                 account.problem = account.problem or logged[1]
+            case None if logged := _ERROR.search(record["log"]):
+                account.crash = account.crash or logged[1]
 
 
 def _named(model: ModelConfig | None) -> tuple[str, str]:
