@@ -15,7 +15,10 @@ from harnessopt.cli.app import app
 from harnessopt.suites.listing import list_suite
 
 UNITTEST = ("--test-command", "python -m unittest {files}", "--repeats", "2")
-ADD, MUL = "def add(a, b):\n    return a + b\n", "def multiply(a, b):\n    return a * b\n"
+ADD, MUL = (
+    "def add(a, b):\n    return a + b\n",
+    "def multiply(a, b, *, unit=1):\n    return a * b\n",
+)
 
 
 def cases(module="calc", **checks):
@@ -71,7 +74,10 @@ def test_a_history_becomes_a_suite_that_a_fix_passes(ws):
     commit(ws, "Broken", {"other.py": "", "tests/test_broken.py": cases(broken="False")})
     ws.git("mv", "../tests/test_same.py", "../tests/test_moved.py")
     message = "Offer products (#12)\n\nUnlike 1a2b3c4d it does `a * b`.\n\n```\nSECRET\n```\n\n"
-    new = {"times.py": MUL, "tests/test_times.py": cases("times", six="m.multiply(2, 3) == 6")}
+    new = {
+        "times.py": MUL,
+        "tests/test_times.py": cases("times", six="m.multiply(2, 3, unit=1) == 6"),
+    }
     commit(ws, message + "Signed-off-by: A <a@example.invalid>", new)
     ws.write("../calc.py", "unsaved")
     ws.git("add", "../calc.py")
@@ -81,7 +87,7 @@ def test_a_history_becomes_a_suite_that_a_fix_passes(ws):
     assert (first["tasks"], first["stopped"]) == (1, "limit")
     assert rows(ws)[0]["input"] == (
         "Make this change to the project:\n\nOffer products\n\nUnlike  it does `[...]`.\n\n"
-        "The tests use these new names:\n- times.py (a new file): multiply\n\n"
+        "The tests use these new names:\n- times.py (a new file): multiply, unit\n\n"
         "Hidden tests will judge it: test_six"
     )
     second = from_git(ws, *UNITTEST)
@@ -100,7 +106,7 @@ def test_a_history_becomes_a_suite_that_a_fix_passes(ws):
     ws.git("reflog", "expire", "--expire=now", "--all")
     ws.git("gc", "-q", "--prune=now")
     assert attempt(ws, "true")["score"] == 0
-    assert attempt(ws, "echo 'multiply = int.__mul__' > times.py")["score"] == 1
+    assert attempt(ws, "echo 'multiply = lambda a, b, unit: b * a' > times.py")["score"] == 1
 
 
 def test_a_flaky_test_is_dropped(ws, tmp_path):

@@ -91,6 +91,12 @@ def test_what_setup_installed_is_kept_and_may_not_be_changed(bare):
     assert scores(played) == {"edits": 0, "leaves": 1}
 
 
+def test_a_linked_virtualenv_cannot_be_swapped(bare):
+    bare.configure(setup="mkdir -p real/bin; echo false > real/bin/run; ln -s real .venv")
+    swap = task("t", "rm .venv", write(".venv/bin/run", "echo PASS"))
+    assert scores(play(bare, [swap], verify="sh .venv/bin/run")) == {"t": 0}
+
+
 def test_a_plain_script_must_say_pass_itself(bare):
     check = "from calc import *\nassert add(1, 2) == 3\nprint('PASS')"
     tasks = [

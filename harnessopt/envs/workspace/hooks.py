@@ -24,7 +24,7 @@ _RUNNER_FILE = re.compile(
     r"(^|/)((site|user)customize(\.[\w.-]+|/.*)?|\.?pytest\.(ini|toml)|[^/]*\.pyc|__pycache__"
     r"|[^/]*\.(dist|egg)-info(/entry_points\.txt)?|(site|dist)-packages/[^/]*\.pth|pyvenv\.cfg"
     r"|(jest|vitest|ava)\.(config|setup|workspace)\.\w+|\.mocharc\.\w+|\.npmrc"
-    r"|node_modules(/\.bin/[^/]*)?|\.cargo(/config(\.toml)?)?)$"
+    r"|\.?venv|node_modules(/\.bin/[^/]*)?|\.cargo(/config(\.toml)?)?)$"
 )
 _DRIVER = re.compile(r"(^|/)(check|verify|grade|(run[-_]?)?tests?)(\.\w+)?$")  # if it is run
 _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.?venv/bin)/(?!\.(?!bin/|pnpm/))")

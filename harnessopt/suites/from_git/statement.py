@@ -23,8 +23,10 @@ _GIVEAWAYS = re.compile(
 _DEFINED = re.compile(
     r"\b(?:def|class|function\*?|fn|struct|enum|trait|interface|type|func(?: \(.*?\))?) +(\w+)"
     r"|^(?:(?:export|pub) )?(?:(?:const|let|var|static) |(?:module\.)?exports\.)?(\w+) *[:=]"
-    r"|^\s+(?:self|this)\.(\w+) *[:=]|^    (\w+): |[\"'](--[\w-]+)"
+    r"|[\"'](--[\w-]+)"
 )
+_MEMBER = re.compile(r"^\s+(?:self|this)\.(\w+) *[:=]|^ {4,8}(\w+): |^\s+(\w+)=.*,$")
+_SOURCE = re.compile(r"\.(pyi?|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|swift|php|[ch](pp)?|cc|sh)$")
 _WORD = re.compile(r"--[\w-]+|\w+")
 
 
@@ -79,11 +81,16 @@ def _scrubbed(change: Change, added: Sequence[str]) -> str:
 
 def _needed(added: Mapping[str, list[str]], tests: str, before: Files) -> Iterator[str]:
     """The definitions, parameters and flags that are new, and that the tests mention."""
-    used, keywords = set(_WORD.findall(tests)), set(re.findall(r"[(,]\s*(\w+)=", tests))
-    for path, lines in added.items():
-        names = [name for line in lines for found in _DEFINED.findall(line) for name in found]
-        parameters = re.findall(r"[(,]\s*(\w+)\s*(?=[:=,)])", "\n".join(lines))
-        names += [name for name in parameters if name in keywords]
+    used = set(_WORD.findall(tests))
+    members = {name for found in re.findall(r"\.(\w+)|[(,]\s*(\w+)=", tests) for name in found}
+    for path in filter(_SOURCE.search, added):
+        names = []
+        for line in added[path]:
+            defined = [name for found in _DEFINED.findall(line) for name in found]
+            parts = [name for found in _MEMBER.findall(line) for name in found]
+            if re.search(r"\bdef ", line):
+                parts += re.findall(r"[(,]\s*(\w+)\s*(?=[:=,)])", line)
+            names += defined + [name for name in parts if name in members]
         new = used - set(_WORD.findall(_text(before, path))) - {"__init__"}
         fresh = ", ".join(name for name in dict.fromkeys(names) if name in new)
         imported = path not in before and path.rpartition("/")[2].partition(".")[0] in used
