@@ -126,7 +126,10 @@ def test_evidence_limits_and_missing_runners(bare):
         task("hangs", verify="sleep 60", verify_seconds=0.2),
         task("not built", verify="./program"),
         task("feigns no runner", write("x", says), verify="python -V; sh x"),
-        task("no runner", verify="no-such-runner tests"),
+        task("feigns a file", write("x", says.replace("python", "x")), verify="sh x"),
+        task("feigns a module", write("x", "echo python: No module named tox"), verify="sh x"),
+        task("feigns a python", write("x", "echo no: No module named pytest"), verify="sh x"),
+        task("no runner", verify="cd . && A=1 no-such-runner tests"),
         task("no module", verify="python -m nose2"),
     ]
     played = play(bare, tasks)

@@ -3,9 +3,10 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from harnessopt.core.errors import Unscored
 from harnessopt.core.files import MEGABYTE
@@ -22,12 +23,13 @@ from harnessopt.sandbox.process import Finished
 _TAIL, _NAMED = 1500, 8
 _GO_ON = " --continue-on-collection-errors"
 _RUNNERS = r"pytest|unittest|nose2?|tox|jest|vitest|mocha"
+_STARTED = rf"{_RUNNERS}|python[\d.]*|node"
 _LAST_LINE = re.compile(
     r"(?i)(?:all )?(?:[1-9]\d* )?(?:tests |checks )?(pass|passed|ok|success)[.!]?"
 )
 _NOT_FOUND = re.compile(r"(?m): ([^\s:]+): ?(?:(?:command )?not found|Permission denied|No such)")
 _SAYING = re.compile(rb"""(["'`]|\b(echo|printf) ).*""")
-_NO_MODULE = re.compile(rf"(?m)^(\S+): No module named ({_RUNNERS})$")
+_NO_MODULE = re.compile(rf"(?m)^\S+: No module named ({_RUNNERS})$")
 _NO_IMPORT = re.compile(rf"No module named '({_RUNNERS})'")
 _NO_EVIDENCE = (
     "the verifier exited 0, but no test was seen to pass. Either the code under test ended it "
@@ -153,11 +155,15 @@ class Verifier:
 
     def _require_runner(self, trial: Trial) -> None:
         """The code under test could print the same complaint, so the runner is tried alone."""
-        missing: list[tuple[str, ...]]
-        missing = [(python, "-c", f"import {m}") for python, m in _NO_MODULE.findall(trial.output)]
-        if trial.done.status in (126, 127):
-            missing += [(program, "--version") for program in _NOT_FOUND.findall(trial.output)]
-        if probe := next((p for p in missing if p[1] == "-c" or self._is_runner(p[0])), None):
+        modules = set(_NO_MODULE.findall(trial.output))
+        named = _NOT_FOUND.findall(trial.output) if trial.done.status in (126, 127) else []
+        for program, *arguments in self._commands():
+            if missing := [m for m in modules if ("-m", m) in pairwise(arguments)]:
+                probe = [program, "-c", f"import {missing[0]}"]
+            elif program in named and _is_runner(program):
+                probe = [program, "--version"]
+            else:
+                continue
             tried = self._box.run(shlex.join(probe), seconds=30, fresh=True)
             if tried.status in (126, 127) or _NO_IMPORT.search(tried.stderr):
                 raise Unscored(
@@ -165,15 +171,27 @@ class Verifier:
                     "its runner, and grant the folder under sandbox.read in harness.yaml"
                 )
 
-    def _is_runner(self, program: str) -> bool:
-        """And not a program that the agent was to make."""
-        words = self._spec.verify_words
-        name = posixpath.basename(program)
-        if program in words and (program.startswith("/") or program == name):
-            return True
-        started = rf"(?:{_RUNNERS}|python[\d.]*|node)"
-        indirect = program == name and {"npm", "yarn", "pnpm", "make"}.intersection(words)
-        return bool(re.fullmatch(started, name) and (program in words or indirect))
+    def _commands(self) -> Iterator[list[str]]:
+        """Those that the verifier names, itself or in files that the agent could not change."""
+        words, lines = self._spec.verify_words, [self._spec.verify or ""]
+        with suppress(OSError):
+            if "make" in words:
+                lines.append(self._folder.read("Makefile").data.decode("utf-8", "replace"))
+        with suppress(OSError):
+            if {"npm", "yarn", "pnpm"}.intersection(words):
+                manifest = self._folder.read("package.json").data.decode("utf-8", "replace")
+                lines += re.findall(r'"[^"]*test[^"]*"\s*:\s*"([^"]*)', manifest)
+        for number, text in enumerate(lines):
+            for command in re.split(r"[\n;&|()]", text):
+                parts = re.sub(r"^[\s@]*(\w+=\S* +)*", "", command).split()
+                if parts and (not number or re.fullmatch(_STARTED, parts[0])):
+                    yield parts
+
+
+def _is_runner(program: str) -> bool:
+    """And not a program that the agent was to make."""
+    name = posixpath.basename(program)
+    return program.startswith("/") or program == name or bool(re.fullmatch(_STARTED, name))
 
 
 def _last_word(trial: Trial) -> str | None:
