@@ -112,6 +112,12 @@ class Shop:
     ws.server.script = in_turn([Response("", tool_calls=[("run", {"line": "touch made"})])])
     assert ws("eval")["score"] == 1
 
+    ws.configure(limits={"seconds": 1})
+    for line in (7, "sleep 600"):  # the agent's faults, though they pass through the user's code
+        ws.server.script = in_turn([Response("", tool_calls=[("run", {"line": line})])])
+        failed = ws("eval", "--no-cache")
+        assert (failed["score"], failed["errors"]) == (0, 0)
+
 
 def test_a_fault_in_the_users_class_is_unscored_and_a_change_is_measured_again(ws):
     environment, fields, replies, _ = KINDS["python"]

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harnessopt.core.errors import Unscored
+from harnessopt.core.errors import AgentFailed, CapReached, HarnessoptError, Interrupted, Unscored
 from harnessopt.core.user_code import place_of
 from harnessopt.envs.base import Tool
 from harnessopt.envs.box import Box
@@ -16,6 +16,7 @@ from harnessopt.envs.box import Box
 T = TypeVar("T")
 ACT = Tool("act", "Do one thing in the environment.", {"action": "What to do"})
 _CALL_SECONDS = 300
+_OUR_SIGNALS = (AgentFailed, CapReached, Interrupted, HarnessoptError)  # from `box.run`
 
 
 def typed(value: Any) -> Any:
@@ -51,7 +52,7 @@ class Worker:
                 self._box.budget.seconds_left()  # raises at the cap, or on Ctrl-C
                 continue
             self._stuck = False
-            if error:
+            if error and not isinstance(error, _OUR_SIGNALS):
                 raise Unscored(f"{place_of(error, self._path)}: {name}() raised {error!r}")
             return result.result()
         raise Unscored(f"{self._path}: {name}() took over {_CALL_SECONDS} seconds")

@@ -41,7 +41,7 @@ class Environment(Protocol):
         """Go to the start. Returns what the agent is shown after the task's input, if anything."""
 
     def step(self, action: Action) -> Step:
-        """The action names one of `tools`, and has its required arguments."""
+        """The action names one of `tools`, and has its required arguments, as text."""
 
     def verify(self, answer: str) -> Score:
         """Judge the state that the agent left, and its last words."""

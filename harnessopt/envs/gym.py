@@ -9,7 +9,7 @@ from pydantic import Field
 
 from harnessopt.core.config import CONFIG_NAME, Settings, SuiteConfig
 from harnessopt.core.errors import InputError, Unscored
-from harnessopt.core.nouns import Score, Task, as_text, digest
+from harnessopt.core.nouns import Score, Task, digest
 from harnessopt.core.user_code import UserCode
 from harnessopt.envs.adapter import ACT, Worker, typed
 from harnessopt.envs.base import Action, Step, Tool
@@ -97,7 +97,7 @@ class _Episode:
         return self._worker.call("reset", start)
 
     def step(self, action: Action) -> Step:
-        text, choices = as_text(action.arguments["action"]).strip(), self._gym.choices
+        text, choices = action.arguments["action"].strip(), self._gym.choices
         if choices and text.casefold() not in choices:
             return Step(self.tools[0].description, invalid=True)
 

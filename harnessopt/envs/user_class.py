@@ -47,7 +47,10 @@ def _as_tool(given: Any) -> Tool:
     if isinstance(given, Tool):
         return given
     optional = frozenset(given.get("optional", ()))
-    return Tool(given["name"], given.get("description", ""), given.get("parameters", {}), optional)
+    name, parameters = given["name"], given.get("parameters", {})
+    if not isinstance(parameters, dict) or not all(isinstance(v, str) for v in parameters.values()):
+        raise TypeError(f"the parameters of {name} must map each name to a description")
+    return Tool(name, given.get("description", ""), parameters, optional)
 
 
 class _Instance:
@@ -69,7 +72,7 @@ class _Instance:
     def step(self, action: Action) -> Step:
         def advance() -> Step:
             plain = self.tools == [ACT]
-            result = self._object.step(as_text(action.arguments["action"]) if plain else action)
+            result = self._object.step(action.arguments["action"] if plain else action)
             if isinstance(result, Step):
                 return result
             seen, *flags = result if isinstance(result, tuple) else (result,)
