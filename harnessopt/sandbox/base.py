@@ -82,6 +82,8 @@ def run_sandboxed(
         try:
             return run_process(argv, folder, env, grants.limits, stopping, stdin, writable)
         except OSError as error:
+            if error.filename == folder:  # an earlier command locked it
+                return Finished(_CANNOT_RUN, "", f"the work folder: {error.strerror}", None)
             if error.errno != errno.E2BIG:
                 raise
             return Finished(_CANNOT_RUN, "", "the command is too long for this system", None)
