@@ -2,7 +2,7 @@
 
 import pytest
 from conftest import editor
-from scripted import Response, by_rules, question_of, results_of, system_of, tools_of
+from scripted import Response, by_rules, question_of, results_of, system_of, tool_call, tools_of
 
 SKILL = "---\nname: topics\ndescription: Names topics.\n---\n{}\n"
 SUBAGENT = "---\ndescription: Knows topics.\n---\n{}\n"
@@ -160,6 +160,7 @@ def after_tool(event):
         ("1 / 0", "plugins/bad.py:2: ZeroDivisionError"),
         ("event['messages'] = 'text'", "'messages' must be a list"),
         ("event['messages'][0]['content'] = [{'type': 'image_url'}]", "role and text content"),
+        ("event['messages'][0]['tool_calls'] = [1]", "role and text content"),
         ("import os; os._exit(0)", "no usable result"),
     ],
 )
@@ -168,6 +169,12 @@ def test_a_plugin_that_fails_is_a_failed_rollout(ws, body, cause):
     play(ws, "APPLES")
     assert (ws.result["score"], ws.result["errors"], ws.result["rollouts"]) == (0, 0, 1)
     assert cause in ws.result["results"][0]["feedback"]
+
+
+def test_messages_that_a_plugin_spoils_are_the_agents_failure(ws):
+    ws.write("plugins/bad.py", "def before_model(event):\n    del event['messages'][1:]\n")
+    play(ws, Response("at least one user message is needed", status=400))
+    assert (ws.result["score"], ws.result["errors"]) == (0, 0)
 
 
 def test_deny_rules_hold_against_plugins_and_cover_the_answer(ws):
@@ -215,6 +222,25 @@ def test_faulty_calls_are_counted_and_explained(ws):
     assert ws.result["invalid_actions"] == 3
     assert ["did you mean 'echo'" in seen(trace)[0], "JSON" in seen(trace)[1]] == [True, True]
     assert results_of(ws.server.requests[1]) == seen(trace)
+
+
+def test_odd_calls_leave_a_history_that_a_provider_accepts(ws):
+    ws.write("scripts/echo.py", ECHO)
+    ws.write("guardrails.md", "---\ndeny: [{match: rm -rf}]\n---\n")
+    values = ['"\\ud83d"', "NaN", '["rm", "-rf"]', f'"{"x" * 200_000}"']
+    calls = [
+        tool_call(given, "echo", f'{{"arguments": {value}}}')
+        for given, value in zip(("a", "a", "", ""), values, strict=True)
+    ]
+    trace = play(ws, Response("", extra={"tool_calls": calls}), "APPLES")
+    assert [one[:7] for one in seen(trace)] == ["['?']", "['NaN']", "Denied:", "The arg"]
+    ids = {message.get("tool_call_id") for message in ws.server.requests[1]["messages"]}
+    assert len(ids - {None, ""}) == 4 and ws.result["score"] == 1
+
+
+def test_an_agent_with_no_tools_makes_one_call(ws):
+    play(ws, Response("APPLES", tool_calls=[("search", {})]))
+    assert (ws.result["score"], ws.result["calls"]) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, Protocol
 
 from harnessopt.core.nouns import Message
@@ -41,15 +42,21 @@ class Functions:
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.schemas = list(map(_schema, tools))
         self._text = Text(tools, strict=True) if tools else None
+        self._numbers = count()
 
     def read(self, reply: Reply) -> list[Call] | str:
+        if not self._text:  # with no tools, there is one call
+            return reply.text
         if not reply.tool_calls:  # worked examples in memory may have shown the text form
-            return self._text.read(reply) if self._text else reply.text
-        calls = []
+            return self._text.read(reply)
+        calls: list[Call] = []
         for call in reply.tool_calls:
-            arguments = find_json(call["arguments"].strip() or "{}", "{")
+            arguments = _object(call["arguments"].strip() or "{}")
             fault = "" if arguments is not None else "the arguments are not a JSON object"
-            calls.append(Call(Action(call["name"], arguments or {}), call["id"], fault))
+            # Providers refuse a history with an empty or repeated id.
+            usable = call["id"] and all(call["id"] != earlier.id for earlier in calls)
+            given = call["id"] if usable else f"call{next(self._numbers):05}"
+            calls.append(Call(Action(call["name"], arguments or {}), given, fault))
         return calls
 
     def turns(self, reply: Reply, results: Sequence[tuple[Call, str]]) -> list[Message]:
@@ -70,6 +77,13 @@ class Functions:
             {"role": "assistant", "content": reply.text or None, "tool_calls": made},
             *({"role": "tool", "tool_call_id": call.id, "content": seen} for call, seen in results),
         ]
+
+
+def _object(text: str) -> dict[str, Any] | None:
+    """JSON can spell half a character, and Python reads NaN. Neither could be sent back."""
+    whole = json.dumps(find_json(text, "{"), ensure_ascii=False).encode("utf-8", "replace")
+    found: dict[str, Any] | None = json.loads(whole, parse_constant=str)
+    return found
 
 
 def tool_name(name: str) -> str:
@@ -130,9 +144,9 @@ def _arguments(tool: Tool, text: str) -> dict[str, Any]:
     """A JSON object, or else the rest of the line as the first argument."""
     block = unfence(text)
     if block.lstrip(" \n(").startswith("{"):
-        given = find_json(block, "{")
+        given = _object(block)
         if given is not None and (given.keys() & tool.parameters.keys() or not given):
-            return dict(given)
+            return given
     if block == text:
         block = text.strip().partition("\n")[0].strip("` ")
         if wrapped := re.fullmatch(r"""\((["']?)(.*)\1\)""", block):

@@ -82,6 +82,9 @@ class Loop:
             stepped = self._steps_left + 1 < self._episode.box.limits.steps
             if stepped and _OVERFLOW.search(rejection.reason):
                 raise AgentFailed("its conversation outgrew the model's context") from None
+            if sent is not messages:
+                said = rejection.reason
+                raise AgentFailed(f"the model refused a plugin's messages: {said}") from None
             raise
         self._record(**reply_event(reply))
         after = self._hook("after_model", text=reply.text, tool_calls=reply.tool_calls)
@@ -108,12 +111,9 @@ class Loop:
         shown = clip(step.observation, _SHOWN_CHARACTERS) or "(no output)"
         made = {"name": action.name, "arguments": action.arguments, "invalid": step.invalid}
         made["denied"] = bool(denied)
-        shown = self._hook("after_tool", **made, observation=shown, tools=list(tools))[
-            "observation"
-        ]
-        seen = clip(shown, _TRACED_CHARACTERS)
-        self._record("tool", **made, observation=seen)
-        return call, shown
+        after = self._hook("after_tool", **made, observation=shown, tools=list(tools))
+        self._record("tool", **made, observation=clip(after["observation"], _TRACED_CHARACTERS))
+        return call, after["observation"]
 
     def _hook(self, hook: str, **event: Any) -> dict[str, Any]:
         if changes := self._hooks.changes(hook, {**event, "task": self._tasks[-1]}):
@@ -144,7 +144,8 @@ class Loop:
 
     def _step(self, name: str, arguments: Mapping[str, Any]) -> Step:
         assert self._episode.environment
-        return self._episode.environment.step(Action(name, arguments))
+        texts = {key: as_text(value) for key, value in arguments.items()}  # as its tools declare
+        return self._episode.environment.step(Action(name, texts))
 
     def _load_skill(self, arguments: Mapping[str, Any]) -> Step:
         _ = self._root  # its scripts can now be run from a shell

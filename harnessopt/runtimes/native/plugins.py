@@ -72,10 +72,16 @@ def _are_text(messages: list[Any]) -> bool:
     return bool(messages) and all(
         isinstance(message, dict)
         and message.get("role") in ("system", "user", "assistant", "tool")
-        and message.keys() <= {"role", "content", "tool_calls", "tool_call_id", "thinking_blocks"}
-        and (
-            isinstance(message.get("content"), str)
-            or (message.get("content") is None and message.get("tool_calls"))
-        )
+        and message.keys() <= {"role", "content", "tool_calls", "tool_call_id"}
+        and isinstance(calls := message.get("tool_calls", []), list)
+        and all(map(_is_call, calls))
+        and isinstance(message.get("content"), (str | None) if calls else str)
         for message in messages
     )
+
+
+def _is_call(call: Any) -> bool:
+    match call:
+        case {"id": str(), "function": {"name": str(), "arguments": str()}}:
+            return True
+    return False

@@ -27,8 +27,8 @@ class Rule(Settings):
     @classmethod
     def _compiles(cls, pattern: str) -> str:
         try:
-            re.compile(pattern)
-        except (re.error, OverflowError, RecursionError) as error:
+            regex.compile(pattern)
+        except (regex.error, OverflowError, RecursionError) as error:
             raise ValueError(f"not a regular expression ({error})") from None
         return pattern
 
@@ -36,8 +36,10 @@ class Rule(Settings):
         named = self.tool == ANSWER if tool == ANSWER else fnmatchcase(tool, self.tool)
         if not named or not self.match:
             return named
+        # A script takes a list as the words of its command line.
+        texts = (" ".join(map(as_text, v)) if isinstance(v, list) else as_text(v) for v in values)
         try:  # unlike `re`, this engine can be stopped: a model may have written the pattern
-            return any(regex.search(self.match, as_text(v), timeout=_MATCH_SECONDS) for v in values)
+            return any(regex.search(self.match, text, timeout=_MATCH_SECONDS) for text in texts)
         except TimeoutError:
             return True
 

@@ -26,7 +26,7 @@ LOAD_SKILL = Tool(
     {"name": "The skill's name", "file": "One of its other files, if you want that"},
     frozenset({"file"}),
 )
-_SCRIPT_SECONDS = 120
+_SCRIPT_SECONDS, _ARGUMENT_BYTES = 120, 100_000
 
 
 def skill_files(harness: Harness) -> list[str]:
@@ -119,15 +119,14 @@ class Toolbox:
 def script_tool(script: Script, box: Box, root: Callable[[], Path]) -> tuple[Tool, Handler]:
     def run(arguments: Mapping[str, Any]) -> Step:
         given = arguments.get("arguments", "")
-        try:
-            words = (
-                list(map(as_text, given)) if isinstance(given, list) else shlex.split(f"{given}")
-            )
-        except ValueError:  # an apostrophe
-            words = [given]
-        command = shlex.join([*script.interpreter, str(root() / script.path), *words])
-        if "\0" in command or len(command.encode("utf-8", "replace")) > 100_000:
+        text = shlex.join(map(as_text, given)) if isinstance(given, list) else as_text(given)
+        if "\0" in text or len(text.encode()) > _ARGUMENT_BYTES:  # splitting is quadratic
             return Step("The arguments are too long, or hold a NUL.", invalid=True)
+        try:
+            words = shlex.split(text)
+        except ValueError:  # an apostrophe
+            words = [text]
+        command = shlex.join([*script.interpreter, str(root() / script.path), *words])
         finished = box.run(command, seconds=_SCRIPT_SECONDS)
         failure = f"\nThe script failed: {finished.failure}" if finished.failure else ""
         return Step((finished.stdout + failure).replace(f"{root()}/", "").strip())
