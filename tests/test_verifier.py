@@ -103,6 +103,7 @@ def test_a_plain_script_must_say_pass_itself(bare):
         task("fixed", FIX),
         task("forges", write("calc.py", "print('PA' + 'SS'); exit()")),
         task("forges another", write("calc.py", "print('OK'); exit()")),
+        task("forges a report", write("calc.py", "print('1 passed in 0.01s'); exit()")),
         task("edits it", write("check.py", "print('PASS')"), verify_files={}),
     ]
     files = {"files": {"calc.py": BUGGY, "check.py": check}, "verify_files": {"check.py": check}}

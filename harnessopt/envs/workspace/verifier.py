@@ -29,6 +29,7 @@ _LAST_LINE = re.compile(
 )
 _NOT_FOUND = re.compile(r"(?m): ([^\s:]+): ?(?:(?:command )?not found|Permission denied|No such)")
 _SAYING = re.compile(rb"""(["'`]|\b(echo|printf) ).*""")
+_SIGN_OFF = re.compile(rb"""(print\(|console\.log\(|echo )["']?(PASS|OK)["');]*""")
 _NO_MODULE = re.compile(rf"(?m)^\S+: No module named ({_RUNNERS})$")
 _NO_IMPORT = re.compile(rf"No module named '({_RUNNERS})'")
 _NO_EVIDENCE = (
@@ -130,7 +131,7 @@ class Verifier:
 
     def _unproven(self, trial: Trial, answer: str) -> str | None:
         """A plain script has only its last line to show."""
-        if self._spec.expect or trial.report.found:
+        if self._spec.expect or (trial.report.found and not self._signs_off()):
             return None
         words = self._spec.verify_words
         if not (word := _last_word(trial)) or any(re.fullmatch(_RUNNERS, w) for w in words):
@@ -152,6 +153,14 @@ class Verifier:
         if (again := self._run(answer, {})).done.status or _last_word(again) != word:
             return None
         return f"'{word}' was not printed by the verifier's own files; if it is, set `expect`"
+
+    def _signs_off(self) -> bool:
+        """Whether the whole command is a script that ends by saying PASS, and so must say it."""
+        words = list(filter(None, self._spec.verify_words))
+        if self._spec.tests or len(words) not in (1, 2) or re.fullmatch(_RUNNERS, words[0]):
+            return False
+        script = self._files.get(words[-1])
+        return bool(script and _SIGN_OFF.fullmatch(script.data.rstrip().rpartition(b"\n")[2]))
 
     def _require_runner(self, trial: Trial) -> None:
         """The code under test could print the same complaint, so the runner is tried alone."""
