@@ -41,7 +41,10 @@ def statement(change: Change, before: Files, after: Files) -> str:
 
 def with_test_names(text: str, tests: Sequence[str]) -> str:
     """Without their parameters, which may be the expected values."""
-    short = (re.sub(r"^\S*(::| > |\.(?=test\w*$))", "", test.partition("[")[0]) for test in tests)
+    short = (
+        re.sub(r"^.*\.py::(\w+::)*|^\S*(::| > |\.(?=test\w*$))", "", test.partition("[")[0])
+        for test in tests
+    )
     names = list(dict.fromkeys(short))
     more = f", and {len(names) - _TESTS} more" if len(names) > _TESTS else ""
     told = f"\n\nHidden tests will judge it: {', '.join(names[:_TESTS])}{more}"
@@ -63,6 +66,7 @@ def _scrubbed(change: Change, added: Sequence[str]) -> str:
         message = re.sub(rf"\b{commit[:7]}[0-9a-f]*\b", "", message)
     lines = {" ".join(line.split()).rstrip(";") for line in added}
     # A line's expression gives as much away as the line.
+    lines |= {line[line.find("return ") :] for line in lines if "return " in line}
     lines |= {re.sub(r"^(return|if|elif|while|[\w.]+ =) |:$", "", line) for line in lines}
     code = [line for line in lines if len(line) >= 5 and re.search(r"\w.*[ (\[].", line)]
     flat = "".join(message.split())
