@@ -109,6 +109,12 @@ def test_a_scripts_arguments_stay_text_and_it_cannot_read_the_answers(ws):
     assert "The script failed" in seen(trace)[2] and "APPLES" not in seen(trace)[2]
 
 
+def test_a_script_may_extend_its_own_search_path(ws):
+    ws.write("scripts/lib/fruit.py", "print('found')\n")
+    ws.write("scripts/look.py", "import sys\nsys.path.append(sys.path[0] + '/lib')\nimport fruit\n")
+    assert seen(play(ws, call("look"), "APPLES")) == ["found"]
+
+
 def test_a_subagent_has_its_own_context_and_shares_the_steps_and_the_cap(ws):
     ws.write("scripts/echo.py", ECHO)
     ws.write("scripts/other.py", ECHO)

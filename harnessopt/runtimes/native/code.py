@@ -74,8 +74,9 @@ def require_loadable(harness: Harness, plugins: list[str], confinement: Confinem
     """In the sandbox, import each plugin and each Python script's imports. No script is run."""
     scripts = scripts_of(harness)
     python = [script.path for script in scripts if script.path.endswith(".py")]
-    # What `setup` installs is not there yet.
-    request = {"plugins": plugins, "scripts": [] if confinement.config.setup else python}
+    # What `setup` installs is not there yet, and these variables lead to other packages.
+    elsewhere = confinement.config.setup or confinement.grants.env.keys() & {"PATH", "PYTHONPATH"}
+    request = {"plugins": plugins, "scripts": [] if elsewhere else python}
     checks = {"": HOST_COMMAND} if any(request.values()) else {}
     for script in scripts:
         if check := _SYNTAX_CHECKS.get(PurePosixPath(script.interpreter[-1]).name):

@@ -9,6 +9,7 @@ import os
 import sys
 import traceback
 import types
+from itertools import takewhile
 from typing import Any
 
 
@@ -16,7 +17,9 @@ def _load(path: str, imports_only: bool = False) -> types.ModuleType:
     with open(path, "rb") as file:
         tree = ast.parse(file.read(), path)
     if imports_only:
-        tree.body = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        # Once the script has changed its search path, only running it would tell.
+        early = takewhile(lambda node: "sys.path" not in ast.unparse(node), tree.body)
+        tree.body = [node for node in early if isinstance(node, ast.Import | ast.ImportFrom)]
     sys.path.insert(0, os.path.dirname(path))
     module = types.ModuleType(f"plugin_{len(sys.modules)}")
     module.__file__, sys.modules[module.__name__] = path, module
