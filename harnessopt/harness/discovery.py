@@ -58,8 +58,8 @@ def imports(text: str) -> list[str]:
     return [path.replace("\\ ", " ") for path in _IMPORT.findall(_CODE.sub(" ", text))]
 
 
-def _hook_scripts(command: str) -> Iterator[str]:
-    """What a hook runs, and not the files that it passes to a linter or a test runner."""
+def scripts_in(command: str) -> Iterator[str]:
+    """What a command runs, and not the files that it passes to a linter or a test runner."""
     for each in re.split(r"[;&|]+", _PROJECT_FOLDER.sub("", re.sub("[\"']", "", command))):
         yield from [word for word in each.split() if not _RUNNER.fullmatch(word)][:1]
 
@@ -178,7 +178,7 @@ class _Search:
         if owner := "plugins" if handlers else self._layout.component_of(real):
             self.found[real] = owner
         for handler in handlers:
-            for script in _hook_scripts(str(handler.get("command") or "")):
+            for script in scripts_in(str(handler.get("command") or "")):
                 self._take_file(script, "plugins")
         for role in roles(settings).values():
             prompts = re.findall(r"\{file:([^}]+)\}", str(role.get("prompt")))

@@ -15,9 +15,10 @@ from harnessopt.core.files import MEGABYTE, cache_folder
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
 from harnessopt.envs.box import Confinement
+from harnessopt.envs.workspace import Workspaces
 from harnessopt.harness.branch import finish_landing
 from harnessopt.harness.conventions import CONVENTIONS, SIZE_LIMITS, detect_runtimes
-from harnessopt.harness.discovery import as_recorded, discover
+from harnessopt.harness.discovery import as_recorded, discover, scripts_in
 from harnessopt.harness.layout import Layout
 from harnessopt.harness.repository import Repository, run_git
 from harnessopt.harness.snapshot import Harness, component_files, read_folder
@@ -71,13 +72,21 @@ class Project:
         self.runtime_name, self.sandbox_name = self.config.runtime_settings.type, sandbox
         self.suites = load_suites(self.config, self.root) if measuring else Suites([], [], [], [])
         self._needs_git = resume or not measuring
-        layout = Layout.of(self.config, self.root, protected + self.suites.files)
+        judges = [*protected, *self.suites.files, *self._verifier_scripts()]
+        layout = Layout.of(self.config, self.root, judges)
         self.layout = discover(layout, self.root)
         if self.layout.convention:
             limits = SIZE_LIMITS | self.config.size_limits
             self.config = self.config.model_copy(update={"size_limits": limits})
         if self._needs_git and self.repository:
             self.layout = self.repository.layout = self._earlier_layout(resume)
+
+    def _verifier_scripts(self) -> set[Path]:
+        """An outside agent's candidate is laid over the workspace, so none may hold these."""
+        worlds = (suite.world for suite in self.suites.each if self.runtime_name in OUTSIDE)
+        lines = {line for one in worlds if isinstance(one, Workspaces) for line in one.commands}
+        named = {self.root / script for line in lines for script in scripts_in(line)}
+        return {form for path in filter(os.path.isfile, named) for form in (path, path.resolve())}
 
     def _earlier_layout(self, resume: bool) -> Layout:
         """A run keeps the layout that it began with, and history sees every run's files."""
@@ -121,8 +130,7 @@ class Project:
             return Native(self.config.runtime_settings, self.confinement)
         if self.runtime_name not in OUTSIDE:
             return find("runtime", self.runtime_name, RUNTIMES, also=OUTSIDE)()
-        protected = [self.root / path for path in self.layout.protected]
-        return OUTSIDE[self.runtime_name](self.config.runtime_settings, self.confinement, protected)
+        return OUTSIDE[self.runtime_name](self.config.runtime_settings, self.confinement)
 
     @property
     def subscription(self) -> Subscription | None:

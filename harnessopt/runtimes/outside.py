@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,11 +40,9 @@ class Outside(ABC):
     prompt_bytes = 0  # that the program adds to each request
     needs_repository = False
 
-    def __init__(
-        self, settings: RuntimeConfig, confinement: Confinement, protected: Sequence[Path]
-    ) -> None:
+    def __init__(self, settings: RuntimeConfig, confinement: Confinement) -> None:
         self._settings, self._confinement, self._root = settings, confinement, confinement.root
-        self._project = ProjectCopy(self._root, [*confinement.grants.hidden, *protected])
+        self._project = ProjectCopy(self._root, confinement.grants.hidden)
         self._own: Harness | None = None  # the first that is loaded, which is the user's
         self._has_started = False
 
@@ -168,10 +165,8 @@ class _OutsideAgent:
 class CodingAgentRuntime(Outside):
     needs_repository = True  # they find their project by its git root
 
-    def __init__(
-        self, settings: RuntimeConfig, confinement: Confinement, protected: Sequence[Path]
-    ) -> None:
-        super().__init__(settings, confinement, protected)
+    def __init__(self, settings: RuntimeConfig, confinement: Confinement) -> None:
+        super().__init__(settings, confinement)
         config = confinement.config
         model = config.model if "model" in config.model_fields_set else None
         self.agent = CodingAgent(settings, model, confinement)

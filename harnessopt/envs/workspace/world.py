@@ -15,7 +15,7 @@ from harnessopt.envs.workspace.spec import Spec, spec_for
 
 
 class Workspaces:
-    """`files` and `identity` cover the tasks that have been checked."""
+    """`files`, `commands` and `identity` cover the tasks that have been checked."""
 
     runs_code = True
 
@@ -26,6 +26,7 @@ class Workspaces:
         self._histories: dict[str | None, History] = {}
         self._contents: dict[Path, str] = {}
         self.files: Sequence[Path] = []
+        self.commands: set[str] = set()  # the verifiers'
         self.identity = ""
 
     def check(self, task: Task) -> None:
@@ -35,6 +36,7 @@ class Workspaces:
                 "no 'verify' command. Give one in the task or under the environment's options, "
                 "or give the suite a scorer"
             )
+        self.commands.add(spec.verify or "")
         listed = isinstance(spec.verify_files, list)
         if listed and spec.verify_files and not (spec.commit or spec.verify_commit):
             raise ValueError("verify_files: a list of paths needs 'commit' or 'verify_commit'")
