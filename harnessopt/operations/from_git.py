@@ -157,7 +157,7 @@ class _Builder:
     def _is_component(self, path: str) -> bool:
         inside = os.path.relpath(self._history.top / path, self._project.root)
         laid_over = self._project.runtime_name != "native"
-        return laid_over and bool(self._project.layout.component_of(inside))
+        return laid_over and self._project.layout.holds(inside)
 
     def _in_repository(self, path: Path) -> str:
         """From here, from the harness, or from the top: whichever the history has."""
