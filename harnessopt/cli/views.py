@@ -115,7 +115,9 @@ def evaluation(result: Result, directory: Path) -> Iterator[Text]:
             f"errors are left out of the score. The first: {result['first_error']}"
         )
     if result["stopped"]:
-        yield wording.warning("the cap was reached. Run it again to score the rest.")
+        advanced = any(not one["reused"] for one in result["results"])
+        how = "Run it again" if advanced else "Raise it"
+        yield wording.warning(f"the cap was reached. {how} to score the rest.")
 
 
 def comparison(result: Result, directory: Path) -> Iterator[Text]:

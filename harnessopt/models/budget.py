@@ -67,6 +67,7 @@ class Budget:
         self._began = time.monotonic()
         self._in_flight: dict[int, float] = {}
         self._changed = threading.Condition()
+        self._explained = False
 
     @property
     def spent(self) -> Spend:
@@ -100,6 +101,7 @@ class Budget:
                 self.seconds_left()
                 wanted = self.spent + self.set_aside + Spend(cost, 1, opens_rollout)
                 if measure := wanted.passes(self.limit):
+                    self._explain_if_oversized(cost)
                     raise CapReached(measure)
                 if not (wanted + Spend(math.fsum(self._in_flight.values()))).passes(self.limit):
                     break
@@ -121,6 +123,17 @@ class Budget:
             self._changed.notify_all()
             self._record("settled", {"reservation": reservation, "cost": charge, **outcome}, key)
             return charge
+
+    def _explain_if_oversized(self, cost: float) -> None:
+        """Or else a command would reach its cap with nothing spent, and give no reason."""
+        room = self.limit.cost - self.set_aside.cost
+        if cost > room and not self._explained:
+            self._explained = True
+            text = (
+                f"One call could cost up to ${cost:.4f}, and the cap has room for ${room:.4f}. "
+                "Raise --max-cost, or lower model.max_tokens."
+            )
+            self._record("note", {"text": text})
 
     def _record(self, kind: str, data: dict[str, Any], key: str | None = None) -> int:
         return self.journal.append(self.run, kind, {**data, "minutes": self.spent.minutes}, key).id
