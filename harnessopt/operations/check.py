@@ -45,13 +45,15 @@ def check(
         }
         for number, suite in enumerate(loaded.each)
     ]
+    # A command's system.md is its own, and no sign of our agent.
+    used = {project.runtime_name, *["native"] * (project.runtime_name == "command")}
     return {
         "runtime": project.runtime_name,
         "model": (project.subscription or project.config.model).name,
         "components": {name: harness.paths(name) for name in COMPONENTS},
         "links": harness.links,
         "counts": counts(harness),
-        "other_runtimes": [n for n in detect_runtimes(project.root) if n != project.runtime_name],
+        "other_runtimes": [name for name in detect_runtimes(project.root) if name not in used],
         "suites": described,
         "sandboxes": sandboxes,
         "warnings": list(dict.fromkeys(warnings)),

@@ -58,7 +58,7 @@ def _agent_config(directory: Path, runtime: str) -> str:
     suites = (
         "suites:\n  - {path: tasks.jsonl, scorer: contains}"
         if (directory / "tasks.jsonl").exists()
-        else "# No suite yet: `harnessopt suite from-git` makes one from this project's history."
+        else "# `harnessopt suite from-git` makes a suite from this project's history."
     )
     model = CONVENTIONS[runtime].model
     return (

@@ -119,7 +119,8 @@ class Project:
         path = self.root / CONFIG_NAME
         if not self.suites.tasks:
             raise InputError(
-                f"{path}: lists no suite; add `suites: [{{path: tasks.jsonl, scorer: exact}}]`"
+                f"{path}: lists no suite; add `suites: [{{path: tasks.jsonl, scorer: exact}}]`, "
+                "or make one with `harnessopt suite from-git`"
                 if path.exists()
                 else f"{path}: not found; make one with `harnessopt init`"
             )
