@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -174,13 +174,14 @@ class Harness:
                 target.write_bytes(file.data)
                 target.chmod(0o755 if file.executable else 0o644)
 
-    def lay_over(self, folder: Path) -> None:
-        """Make the components in a copy of the project exactly these."""
+    def lay_over(self, folder: Path, copied: Container[str] | None = None) -> None:
+        """Replace the components in a copy of the project. A file that was not `copied` stays."""
         for root in self.layout.roots:  # a linked folder would show the agent other files
             if met := follow(root, links_under(folder))[1]:
                 (folder / met[0]).unlink()
         for path in component_files(folder, self.layout):
-            (folder / path).unlink()
+            if copied is None or path in copied:
+                (folder / path).unlink()
         self.write_to(folder)
 
 

@@ -103,7 +103,7 @@ class Outside(ABC):
         if not brought:
             self._project.copy_to(box.folder)
         episode.begin()
-        harness.lay_over(box.folder)
+        harness.lay_over(box.folder, None if brought else set(self._project.paths))
         self._lend_packages(box)
         if self.needs_repository and (brought or not os.path.lexists(box.folder / ".git")):
             Folder(box.folder).lay({".git": None})  # or the candidate would show as a change
