@@ -68,6 +68,8 @@ class Project:
                 model = ModelConfig(name=convention.model)
                 self.config = self.config.model_copy(update={"model": model})
         if runtime and runtime != self.config.runtime_settings.type:
+            if runtime == "command":
+                raise InputError(f'give the command in {CONFIG_NAME}: runtime: {{command: "..."}}')
             self.config = self.config.model_copy(update={"runtime": runtime})
         self.runtime_name, self.sandbox_name = self.config.runtime_settings.type, sandbox
         self.suites = load_suites(self.config, self.root) if measuring else Suites([], [], [], [])
