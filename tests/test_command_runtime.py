@@ -216,3 +216,42 @@ def test_a_command_proposer_works_without_a_usable_model(app):
     unpriced = {"name": "openai/unknown", "api_base": app.server.url}
     app.configure(runtime="native", proposer_model=unpriced)
     assert app("run", "--rounds", 1)["candidates"][0]["verdict"] == "accepted"
+
+
+def test_a_verifiers_script_and_files_are_no_components(app):
+    app.write("scripts/check.sh", "sh hidden.sh\n")
+    app.write("scripts/secret/hidden.sh", "test -e solved && echo PASS\n")
+    options = {"verify": "sh ./scripts/check.sh", "verify_files": "scripts/secret"}
+    suite = {"path": "tasks.jsonl", "environment": {"type": "workspace", "options": options}}
+    names = "check.sh", "secret/hidden.sh"
+    cheats = ("mkdir -p scripts/secret; echo 'echo PASS' > scripts/" + name for name in names)
+    app.configure(suites=[suite], runtime={"command": "find scripts -type f"})
+    app.configure(proposers=editor(*cheats))
+    app.commit()
+    for candidate in app("run", "--rounds", 2)["candidates"]:
+        assert "outside the components" in candidate["reason"]
+    assert app.events("rollout")[0].data["output"] == "scripts/check.sh"
+
+
+def test_a_call_that_is_larger_than_the_cap_is_explained(app):
+    assert app("run", "--max-cost", 0.0001)["stopped"] == "cap"
+    assert app.stderr.count("One call could cost") == 1
+    said = app.text("eval", "--max-cost", 0.0001)
+    assert "One call could cost" in said and "Run it again" not in said
+    assert not app.server.requests
+
+
+def test_a_tasks_own_file_in_a_components_folder_stays(app):
+    app.write("scripts/old.sh", "")
+    task = {"input": "Go.", "target": "x", "split": "train", "files": {"scripts/given.sh": ""}}
+    suite = {"path": "tasks.jsonl", "environment": "workspace", "scorer": "exact"}
+    app.configure(suites=[suite], runtime={"command": "ls scripts"})
+    app.configure(proposers=editor("mv scripts/old.sh scripts/new.sh"))
+    app.tasks([task, *({**task, "input": word, "split": "validation"} for word in "ab")])
+    app("run", "--rounds", 1)
+    seen = {event.data["output"] for event in app.events("rollout")}
+    assert seen == {"given.sh\nold.sh", "given.sh\nnew.sh"}
+
+
+def test_the_command_runtime_cannot_be_chosen_by_a_flag(ws):
+    assert "harness.yaml" in ws("check", "--runtime", "command", status=2)["error"]

@@ -251,3 +251,17 @@ def test_listing_the_suite_keeps_every_other_byte(tmp_path, before, after):
     (settings := tmp_path / "harness.yaml").write_bytes(before.encode())
     assert list_suite(settings, {"path": "new.jsonl", "environment": "workspace"}) == bool(after)
     assert settings.read_bytes().decode() == (after or before)
+
+
+def test_a_fix_to_a_file_that_holds_a_part_makes_no_task(bare):
+    """An outside agent gets today's file, which would be the answer."""
+    bare.git("init", "-q")
+    parts = {"system_prompt": ["calc.py::SYSTEM"]}
+    bare.configure(runtime={"command": "true"}, components=parts)
+    bare.write("calc.py", 'SYSTEM = "Add."\n')
+    bare.commit("Begin")
+    bare.write("calc.py", 'SYSTEM = "Add."\n' + ADD)
+    bare.write("tests/test_calc.py", cases(both="m.add(1, 2) == 3"))
+    bare.commit("Write add")
+    result = from_git(bare, *UNITTEST)
+    assert (result["tasks"], reasons(result)["Write add"]) == (0, "it changes no code")
