@@ -255,3 +255,15 @@ def test_a_tasks_own_file_in_a_components_folder_stays(app):
 
 def test_the_command_runtime_cannot_be_chosen_by_a_flag(ws):
     assert "harness.yaml" in ws("check", "--runtime", "command", status=2)["error"]
+
+
+def test_a_commit_gets_the_candidate_and_nothing_later(app):
+    old = app.git("rev-parse", "HEAD")
+    app.write("system.md", "today\n")
+    app.write("answer.txt", "")
+    app.commit()
+    place = {"commit": old, "folder": app.root.name}
+    app.tasks([{"input": "Go.", "target": "x", "split": "train", **place}])
+    app.configure(suites=[{"path": "tasks.jsonl", "environment": "workspace", "scorer": "exact"}])
+    look = "cat system.md; ls; git status --short; git log --all --format=%s"
+    assert output_of(app, look).split() == ["today", "agent.py", "ask.py", "system.md", "Start"]

@@ -105,7 +105,7 @@ class Outside(ABC):
         episode.begin()
         harness.lay_over(box.folder, None if brought else set(self._project.paths))
         self._lend_packages(box)
-        if self.needs_repository and (brought or not os.path.lexists(box.folder / ".git")):
+        if brought or (self.needs_repository and not os.path.lexists(box.folder / ".git")):
             Folder(box.folder).lay({".git": None})  # or the candidate would show as a change
             start_repository(box.folder)
         for step in box.after_setup:  # so that a verifier takes none of this for the agent's work
