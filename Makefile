@@ -20,7 +20,7 @@ demo: install
 	echo "To put harnessopt on your PATH: . $(BIN)/activate"
 
 test: lint
-	PATH="$(CURDIR)/$(AGENTS)/bin:$$PATH" $(BIN)/pytest
+	PATH="$(CURDIR)/$(AGENTS)/bin:$$PATH" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The outside programs that some tests drive, about 1.5 GB. Without them, those tests skip.
 agents: coding-agents $(AGENTS)/venv/installed

@@ -58,7 +58,7 @@ def _steps(result: Result, kept: bool, directory: Path) -> Iterator[tuple[str, s
         how = "commit it" if stopped == "review" else "commit it, marked unverified"
         yield command(f"approve {offer}", directory, "-C"), how
     if stopped in ("interrupted", "review", None):
-        yield command("run --resume", directory), "continue; nothing is paid for twice"
+        yield command("run --resume", directory), "continue; finished rollouts are kept"
     elif stopped == "edited":
         yield command("run", directory), "start again from your version"
     elif not kept and not offer:
