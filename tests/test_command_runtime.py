@@ -20,7 +20,6 @@ def ask(system, user):
     request = urllib.request.Request(
         os.environ["OPENAI_BASE_URL"] + "/chat/completions",
         json.dumps({"model": "any", "messages": messages}).encode(),
-        {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]},
     )
     return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
 """

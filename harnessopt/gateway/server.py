@@ -50,10 +50,11 @@ class Gateway:
 
     @property
     def env(self) -> dict[str, str]:
-        """What the usual clients read."""
+        """What the usual clients read. The addresses hold the token, for those with no key."""
+        base = f"{self.url}/{self.token}"
         return {
-            **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{self.url}/v1"),
-            **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"), self.url),
+            **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{base}/v1"),
+            **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"), base),
             **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), self.token),
         }
 
@@ -67,12 +68,14 @@ class Gateway:
             raise self._calls.stopped
 
     def _serve(self, http: Connection) -> None:
-        path = re.sub(r"^(/+v1(?=/|$))*/*", "/", http.path.partition("?")[0].rstrip("/"))
+        whole = http.path.partition("?")[0].rstrip("/")
+        in_path, _, rest = whole[1:].partition("/") if whole.startswith("/sk-") else ("", "", whole)
+        path = re.sub(r"^(/*v1(?=/|$))*/*", "/", rest)
         anthropic = path.startswith("/messages") or "anthropic-version" in http.headers
         try:
             if http.command == "HEAD" or path in ("/", "/api/hello"):  # clients probe without a key
                 return http.send_json({})
-            self._authenticate(http)
+            self._authenticate(http, in_path)
             if http.command == "GET" and re.match(r"/models(/|$)", path):
                 return http.send_json(self._models(listed=path == "/models"))
             if http.command != "POST" or path not in _POSTED:
@@ -87,10 +90,14 @@ class Gateway:
             self._calls.stop(error)
             raise
 
-    def _authenticate(self, http: Connection) -> None:
+    def _authenticate(self, http: Connection, in_path: str) -> None:
         bearer = http.headers.get("Authorization", "").partition(" ")[2]
-        given = (key.strip().encode() for key in (bearer, http.headers.get("x-api-key", "")))
-        if not any(secrets.compare_digest(key, self.token.encode()) for key in given):
+        keys = [
+            key for given in (bearer, http.headers.get("x-api-key", "")) if (key := given.strip())
+        ]
+        if not any(
+            secrets.compare_digest(k.encode(), self.token.encode()) for k in keys or [in_path]
+        ):
             how = "use the one in OPENAI_API_KEY or ANTHROPIC_API_KEY"
             raise Refusal(f"the key is not this rollout's; {how}", 401, "invalid_api_key")
 

@@ -92,7 +92,8 @@ def make_plan(
     if (share := _times(test, full_test)) < 1:
         warnings.append(f"half of the cap pays for only about {share:.0%} of the sealed test")
     if rehearsal.worst > limit.cost - test.cost:
-        warnings.append(f"one call reserves up to ${rehearsal.worst:.4f}; lower model.max_tokens")
+        advice = "raise the cap, or lower model.max_tokens"
+        warnings.append(f"one call reserves up to ${rehearsal.worst:.4f}; {advice}")
     return {
         "tasks": {**sizes, "regression": len(suites.regression)},
         "caps": caps.model_dump(),
