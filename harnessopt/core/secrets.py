@@ -1,0 +1,157 @@
+"""Taking secrets out of text before it is stored or sent.
+
+Every pattern starts at a literal or at the start of a word, and what it can scan in vain is
+bounded, so the time is linear in the length of the text.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+MASK = "[REDACTED]"
+# A shorter value of a secret-named variable, such as "1" or "true", is a switch.
+SHORTEST_VARIABLE = 8
+
+# A word starts here, or after an escaped line break, as in JSON inside a log.
+_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
+_SHAPES = (
+    r"(?:sk|xai|pplx|csk|nvapi)-(?=[a-z-]{0,40}[0-9A-Z_])[\w-]{20,}",  # model providers
+    r"(?:gsk|hf|r8|npm|gh[pousr]|dop_v1|shpat|whsec)_[A-Za-z0-9]{24,}",
+    r"(?:github_pat_|lsv2_|glpat-|pypi-AgE|tvly-|GOCSPX-|hvs\.|ya29\.)[\w-]{20,}",
+    r"[sr]k_(?:live|test)_[A-Za-z0-9]{10,}",  # Stripe
+    r"(?:AKIA|ASIA|ABIA|ACCA)[0-9A-Z]{16,}",  # AWS
+    r"AIza[\w-]{30,}",  # Google
+    r"(?:xox[abeprs]|xapp)-[\w-]{10,}",  # Slack
+    r"SG\.[\w-]{16,64}\.[\w-]{16,}",  # SendGrid
+    r"eyJ[\w-]{8,4096}\.[\w-]{8,}(?:\.[\w-]*)?",  # JWT
+)
+_SHAPED = re.compile(f"{_START}(?:{'|'.join(_SHAPES)})", re.ASCII)
+# A key whose end was cut off is masked as far as its body runs.
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:[\w\s+/=\\:,.→]|-(?!----))*(?:-----END [A-Z0-9 ]{0,60}-----)?"
+)
+# Each of these keeps its first group and masks the rest.
+_AFTER_A_LEAD = (
+    re.compile(r"(://[^\s/:@\"']{0,256}:)(?![$<{\[])[^\s/\"']{1,256}(?=@)"),
+    re.compile(r"(://)[\w-]{20,256}(?=@)"),
+    re.compile(r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]{16,}"),
+    re.compile(
+        r"(authorization\\?[\"']?[ \t]{0,8}[:=][ \t]{0,8}\\?[\"']?"
+        r"(?:(?:bearer|basic|token|apikey) {1,8}|(?=[a-z]{0,40}\d)))[\w.~+/=-]{6,}",
+        re.IGNORECASE,
+    ),
+    re.compile(r"(\b[Bb]earer )(?=[A-Za-z._-]{0,64}\d)[\w.~+/=-]{16,}"),
+    re.compile(r"(\b(?:[Ss]et-)?[Cc]ookie: )[\w.-]{1,128}=[^\r\n\"'\\]+"),
+    re.compile(r"(\bcurl\b[^\n]{0,200}? (?:-u|--user) [\"']?[^\s:]{1,64}:)(?![$<{\[])[^\s\"']+"),
+)
+_WORDS = (
+    r"pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|credentials?"
+    r"|(?:api|access|secret|private|signing|encryption|license|master|account)[_-]?key"
+)
+_SECRET_NAME = re.compile(f"(?:{_WORDS}|authorization|cookie)$", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(r"PASSW(?:OR)?D|SECRET|(?:TOKEN|_KEY|APIKEY|_PASS|_PAT)(?:_\d+)?$")
+_ASSIGNMENT = re.compile(
+    rf"(?P<lead>(?P<name>{_WORDS})"
+    r"(?P<sign>\\?[\"']?\]?[ \t]{0,8}(?:=>|:=|[:=])[ \t]{0,8}"
+    r"|(?: is | )(?![^\s=:]{0,64}[=:])))"
+    r"(?:(?P<quote>\\?[\"'`])(?P<quoted>[^\r\n]{1,1024}?)(?P=quote)"
+    r"|(?P<open>\\?[\"'`]?)(?P<bare>[^\s\"'`\\&,;]+))",
+    re.IGNORECASE,
+)
+_PLACEHOLDER = re.compile(
+    r"[$<{%(\[=*]|\.\.\.|x+$|(?:none|null|nil|true|false|undefined|str|string|required)$",
+    re.IGNORECASE,
+)
+_EXPRESSION = re.compile(r"[A-Za-z_][\w.]{0,200}[(\[]|(?:[A-Za-z_]+\.)*[A-Za-z_]+[).:\]}!?]*$")
+
+
+def redact(text: str) -> str:
+    """Return `text` with each secret that we can recognize replaced by `[REDACTED]`."""
+    return _redact(text, _own_secrets())
+
+
+def redacted(value: Any) -> Any:
+    """Return a copy of a JSON value with no secret in any string, key or secret-named field."""
+    own = _own_secrets()
+    return _walk(value, lambda text: _redact(text, own))
+
+
+def _walk(value: Any, clean: Callable[[str], str], name: Any = "") -> Any:
+    if isinstance(value, str):
+        named = isinstance(name, str) and _SECRET_NAME.search(name[-32:])
+        return MASK if named and _is_literal(value, name) else clean(value)
+    if isinstance(value, dict):
+        return {_walk(key, clean): _walk(item, clean, key) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_walk(item, clean, name) for item in value]
+    return value
+
+
+def _own_secrets() -> list[str]:
+    """Return the values of our secret-named variables, longest first: one may hold another."""
+    values = {
+        value.strip() for name, value in os.environ.items() if _SECRET_VARIABLE.search(name.upper())
+    }
+    return sorted((v for v in values if len(v) >= SHORTEST_VARIABLE), key=len, reverse=True)
+
+
+def _redact(text: str, own: list[str]) -> str:
+    for value in own:
+        text = text.replace(value, MASK)
+    text = _SHAPED.sub(MASK, _PRIVATE_KEY.sub(MASK, text))
+    for pattern in _AFTER_A_LEAD:
+        text = pattern.sub(rf"\g<1>{MASK}", text)
+    return _ASSIGNMENT.sub(_mask_assignment, text)
+
+
+def _mask_assignment(found: re.Match[str]) -> str:
+    value, name = found["quoted"] or found["bare"], found["name"]
+    if not _is_literal(value, name) or not _is_assigned(found, value):
+        return found[0]
+    quote = found["quote"] or ""
+    return f"{found['lead']}{quote or found['open']}{MASK}{quote}"
+
+
+def _is_assigned(found: re.Match[str], value: str) -> bool:
+    """Tell a secret given to a name from code (`token = next(x)`) and prose (`a secret plan`)."""
+    sign = found["sign"]
+    before = found.string[max(found.start() - 40, 0) : found.start()]
+    if sign in (" ", " is "):
+        if re.search(r"(?:^|\s)--[\w-]*$", before):
+            return not value.startswith("-")
+        return len(value) >= 6 and _is_mixed(value) and not _EXPRESSION.match(value)
+    if found["quote"] or found["open"]:
+        return True
+    # As in a shell, an .env file or a query string, where even a plain word is a value.
+    passed_on = re.search(r"[(,]\s*\w*$", before) or re.search(r"[.(\[)]", value)
+    if sign == "=" and not passed_on and value.lower() not in (before + found["name"]).lower():
+        return True
+    if _EXPRESSION.match(value):
+        # A plain word alone after `password:` is YAML; more words make it prose.
+        ends_line = found.string[found.end() : found.end() + 1] in ("", "\n", "\r")
+        return sign == ": " and _is_password(found["name"]) and ends_line and value.isalpha()
+    return True
+
+
+def _is_literal(value: str, name: str) -> bool:
+    """Rule out placeholders, and what a "token" holds in a parser or a count."""
+    if not value.strip() or (_PLACEHOLDER.match(value) and not (value[0] in "$%*" and _odd(value))):
+        return False
+    if _is_password(name):
+        return len(value) >= 3
+    return len(value) >= 8 or (len(value) >= 6 and _is_mixed(value))
+
+
+def _odd(value: str) -> bool:
+    """Whether a value that starts like `$NAME`, `%s` or `***` is none of them."""
+    return not re.match(r"\$[{(]|\$[A-Za-z_]+\d?\W*$|%[s(]|%\w+%|\*+$", value)
+
+
+def _is_password(name: str) -> bool:
+    return bool(re.search(r"pass|pwd", name, re.IGNORECASE))
+
+
+def _is_mixed(value: str) -> bool:
+    return any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
