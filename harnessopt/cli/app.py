@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from harnessopt import __version__
-from harnessopt.cli import suite
+from harnessopt.cli import learn, suite
 
 if TYPE_CHECKING:
     from harnessopt.core.config import Caps
@@ -321,6 +321,10 @@ def compare(
         as_json,
         directory,
     )
+
+
+app.command(rich_help_panel=DAILY)(learn.learn)
+app.command(rich_help_panel=REVIEW)(learn.traces)
 
 
 def main() -> None:

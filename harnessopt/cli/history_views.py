@@ -15,15 +15,20 @@ _EVIDENCE_SHOWN, _ROWS_SHOWN = 3, 20
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
+def _doubt(edit: Result) -> str:
+    return "unmeasured" if edit["unmeasured"] else "unverified"
+
+
 def _verdict(candidate: Result) -> Text:
     text = wording.verdict(candidate["verdict"], candidate["reason"], candidate["effect"])
     if candidate["landed"]:
         state = "in force" if candidate["in_force"] else "reverted"
-        state += "" if candidate["verdict"] == "accepted" else ", approved unverified"
+        state += "" if candidate["verdict"] == "accepted" else f", approved {_doubt(candidate)}"
     elif candidate["declined"]:
         state = "turned down"
     else:
-        state = "not committed; awaits approve" if candidate["verdict"] == "accepted" else ""
+        waits = candidate["verdict"] == "accepted" or candidate["unmeasured"]
+        state = "not committed; awaits approve" if waits else ""
     return text + line((f" [{state}]", "bold")) if state else text
 
 
@@ -93,7 +98,9 @@ def revert(result: Result, directory: Path) -> Iterator[Text]:
 
 def approve(result: Result, directory: Path) -> Iterator[Text]:
     if result["commit"]:
-        mark = ", marked unverified" if result["unverified"] else ""
+        if result["uncommitted"]:
+            yield line(f"First committed your own changes to {', '.join(result['uncommitted'])}.")
+        mark = f", marked {_doubt(result)}" if result["unverified"] else ""
         yield line(
             f"Committed {result['id']} as {result['commit'][:10]} on {result['branch']}{mark}."
         )

@@ -96,6 +96,9 @@ class Progress:
                 if data["effect"] and data["stage"] == "gate":
                     standing = "after" if data["outcome"] == "accepted" else "before"
                     self._score = f"{data['effect'][standing]:.0%}"
+            case "stopped" if self._live:  # `learn --watch` goes on, and may begin another run
+                self._live.stop()
+                self._live = None
             case "landed":
                 yield line((f"  committed as {data['commit'][:10]}", "dim"))
 

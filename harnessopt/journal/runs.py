@@ -19,6 +19,7 @@ _KINDS = (
     "rolled_back",
     "stopped",
 )
+UNMEASURED = "unmeasured"  # the stage of an edit that had no suite to face
 
 
 @dataclass
@@ -52,6 +53,11 @@ class Candidate:
     @property
     def awaits_landing(self) -> bool:
         return self.verdict == "accepted" and not self.landed and not self.declined
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is unmeasured, and the user has yet to approve it or turn it down."""
+        return self.stage == UNMEASURED and not self.landed and not self.declined
 
 
 @dataclass
@@ -112,6 +118,7 @@ class Run:
             case "landed":
                 landed = self.candidate(data["id"])
                 landed.commit, landed.landed = data["commit"], True
+                landed.parent_commit = data.get("parent", landed.parent_commit)
                 self.incumbent, self.incumbent_id = landed.commit, landed.id
             case "declined":
                 self.candidate(data["id"]).declined = True

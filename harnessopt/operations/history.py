@@ -10,11 +10,12 @@ from harnessopt.core.nouns import COMPONENTS
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.repository import Repository
 from harnessopt.harness.undo import landed_edits
-from harnessopt.journal.runs import Candidate, Run, read_runs
+from harnessopt.journal.runs import UNMEASURED, Candidate, Run, read_runs
 from harnessopt.journal.store import Journal
 from harnessopt.models.budget import read_spend
 from harnessopt.operations.project import Project
 from harnessopt.search.candidates import land
+from harnessopt.search.unmeasured import rebased
 
 _INTERNAL = ("harness", "defect", "strategy", "parent_commit")
 
@@ -52,7 +53,7 @@ def _described(repository: Repository, run: Run) -> list[dict[str, Any]]:
     in_force = {(e.run, e.candidate) for e in landed_edits(repository, tip) if e.in_force}
     return [
         {name: value for name, value in asdict(one).items() if name not in _INTERNAL}
-        | {"in_force": (run.id, one.id) in in_force}
+        | {"in_force": (run.id, one.id) in in_force, "unmeasured": one.stage == UNMEASURED}
         for one in run.candidates
     ]
 
@@ -68,7 +69,7 @@ def _offer(run: Run) -> Candidate | None:
     return max(
         waiting,
         key=lambda c: (c.verdict == "accepted", (c.effect or {}).get("low", -1)),
-        default=None,
+        default=next((one for one in run.candidates if one.waits), None),
     )
 
 
@@ -124,7 +125,10 @@ def diff(
         run = next((one for one in reversed(runs) if revision in (None, one.id)), None)
         if run:
             shown = [one for one in run.candidates if one.landed or one.awaits_landing]
-            before, after = run.baseline, shown[-1].commit if shown else run.baseline
+            before, after = (
+                run.baseline,
+                next((one.commit for one in reversed(shown) if not one.landed), run.incumbent),
+            )
         elif not revision:
             return {"run": None, "test": None, "candidates": [], "changes": []}
         else:
@@ -194,7 +198,8 @@ def approve(directory: Path, name: str | None = None, *, reject: bool = False) -
         runs = read_runs(journal)
         known = {one.id: (run, one) for run in runs for one in run.candidates}
         if not name:
-            if not (offer := _offer(last_run(runs))):
+            waiting = (one for _, one in known.values() if one.waits)
+            if not (offer := _offer(last_run(runs)) or next(waiting, None)):
                 raise HarnessoptError("no edit is waiting for approval")
             name = offer.id
         if name not in known:
@@ -208,9 +213,14 @@ def approve(directory: Path, name: str | None = None, *, reject: bool = False) -
         if reject:
             journal.append(run.id, "declined", {"id": name})
             return {**result, "commit": None}
-        if candidate.verdict == "rejected" or candidate.stage != "gate":
+        if candidate.verdict == "rejected" or candidate.stage not in ("gate", UNMEASURED):
             raise HarnessoptError(f"{name} cannot be approved: {candidate.reason}")
         branch = Branch(repository, journal, run.settings["ref"])
+        result |= {"unmeasured": candidate.stage == UNMEASURED, "uncommitted": []}
+        if result["unmeasured"]:
+            candidate, result["uncommitted"] = rebased(
+                branch, candidate, project.config, project.runtime
+            )
         commit = land(branch, candidate, read_spend(journal, run.id).cost, approved=True)
     return {
         **result,

@@ -23,6 +23,7 @@ from harnessopt.operations.proposers import proposer_settings as proposer_settin
 from harnessopt.operations.unmetered import subscribers
 from harnessopt.propose.base import Proposer
 from harnessopt.search.context import Context
+from harnessopt.search.logs import fed_from_logs
 from harnessopt.search.loop import optimize
 from harnessopt.search.plan import make_plan
 
@@ -36,6 +37,8 @@ class RunOptions:
     rounds: int | None = None
     caps: Caps = field(default_factory=Caps)
     concurrency: int | None = None
+    # For `learn`: the logs' failures that the journal holds after one event and up to another.
+    learned: tuple[int, int] | None = field(default=None, kw_only=True)
     seed: int | None = None
     resume: bool = False
     review: bool | None = None
@@ -103,7 +106,7 @@ def _carry_out(context: Context, proposers: list[Proposer]) -> dict[str, str]:
             context.config, context.suites, agent, evaluator.models, caps, run.settings["rounds"]
         )
         context.record("plan", **plan, rounds=run.settings["rounds"], spent=vars(budget.spent))
-        stopped = optimize(context, proposers)
+        stopped = optimize(context, fed_from_logs(context, proposers))
     except KeyboardInterrupt:
         budget.stopping.set()
         stopped = "interrupted"
@@ -183,6 +186,7 @@ def _start(
         "cache": measuring.cache_identity(project),
         "cost_estimated": bool(subscribers(project)),
         "notes": notes + said,
+        "learned": options.learned,
     }
     journal.append(name, "started", settings)
     return read_runs(journal)[-1]

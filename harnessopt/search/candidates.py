@@ -6,7 +6,7 @@ from harnessopt.core.text import one_line
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.layout import lineage
 from harnessopt.harness.repository import differing
-from harnessopt.journal.runs import Candidate
+from harnessopt.journal.runs import UNMEASURED, Candidate
 from harnessopt.search.checks import scope_fault
 from harnessopt.search.context import Context
 
@@ -67,7 +67,9 @@ def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = Fal
         trailers += [("Scores", f"{scores} on {effect['tasks']} validation tasks")]
     trailers += [("Cost", f"${cost:.4f}")]
     if approved:
-        trailers += [("Approved", "yes" if candidate.verdict == "accepted" else "unverified")]
+        doubt = UNMEASURED if candidate.stage == UNMEASURED else "unverified"
+        trailers += [("Approved", "yes" if candidate.verdict == "accepted" else doubt)]
     subject = _subject(candidate.rationale)
     text = message(subject, candidate.rationale.removeprefix(subject).lstrip(". "), trailers)
-    return branch.advance(entries, text, candidate.run, "landed", {"id": candidate.id})
+    data = {"id": candidate.id, "parent": candidate.parent_commit}
+    return branch.advance(entries, text, candidate.run, "landed", data)

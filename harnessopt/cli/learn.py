@@ -1,0 +1,97 @@
+"""The commands that read logs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from harnessopt.cli.options import (
+    CAPS,
+    HERE,
+    Concurrency,
+    InDir,
+    Json,
+    MaxCalls,
+    MaxCost,
+    MaxMinutes,
+    MaxRollouts,
+    Sandbox,
+    as_caps,
+    finite,
+)
+
+
+def traces(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Logs, or folders of them.")],
+    as_json: Json = False,
+) -> None:
+    """Count the steps, calls and failures in agents' logs. Calls no model."""
+    from harnessopt.cli import learn_views, output
+    from harnessopt.operations.learn.traces import traces as operation
+
+    output.perform(lambda _: _warned(operation(files)), learn_views.traces, as_json, HERE)
+
+
+def learn(
+    logs: Annotated[list[Path], Argument(metavar="LOGS...", help="Logs, or folders of them.")],
+    directory: InDir = HERE,
+    rounds: Annotated[
+        int | None, Option(min=0, metavar="N", help="Edits to try (default 8).")
+    ] = None,
+    watching: Annotated[bool, Option("--watch", help="Keep taking new logs.")] = False,
+    interval: Annotated[
+        float,
+        Option(min=0.05, max=86_400, metavar="SECONDS", callback=finite, help="Between looks."),
+    ] = 5,
+    daily_cost: Annotated[
+        float | None,
+        Option(
+            min=0,
+            metavar="USD",
+            callback=finite,
+            help="For each day, across restarts (default with --watch: 1).",
+            rich_help_panel=CAPS,
+        ),
+    ] = None,
+    max_cost: MaxCost = None,
+    max_calls: MaxCalls = None,
+    max_rollouts: MaxRollouts = None,
+    max_minutes: MaxMinutes = None,
+    concurrency: Concurrency = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Sets the order of tasks (default 0).")
+    ] = None,
+    review: Annotated[bool, Option("--review", help="Stop at an accepted edit.")] = False,
+    branch: Annotated[
+        str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")
+    ] = None,
+    sandbox: Sandbox = "auto",
+    as_json: Json = False,
+) -> None:
+    """Draft tasks and propose edits from the failures in agents' logs."""
+    from harnessopt.cli import learn_views, output
+    from harnessopt.operations.learn import once
+    from harnessopt.operations.learn.watch import Watch
+    from harnessopt.operations.run import RunOptions
+
+    caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
+    options = RunOptions(rounds, caps, concurrency, seed, False, review, branch, sandbox)
+
+    def work(watch: Callable[[Any], None]) -> dict[str, Any]:
+        if watching:
+            return Watch(directory, logs, options, daily_cost, watch).keep_going(interval)
+        return _warned(once.learn(directory, logs, options, daily_cost, watch))
+
+    output.perform(work, learn_views.watched if watching else learn_views.learn, as_json, directory)
+
+
+def _warned(result: dict[str, Any]) -> dict[str, Any]:
+    """Warnings go to stderr, so that they are seen with `--json` too."""
+    from rich.console import Console
+
+    from harnessopt.cli.wording import warning
+
+    for text in result["warnings"]:
+        Console(stderr=True, soft_wrap=True).print(warning(text))
+    return result

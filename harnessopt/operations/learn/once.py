@@ -1,0 +1,107 @@
+"""`learn`: take in new logs, then run on their failures, within the day's allowance."""
+
+import fcntl
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.journal.learned import used_up_to
+from harnessopt.journal.runs import read_runs
+from harnessopt.journal.store import Journal
+from harnessopt.journal.traces.reading import find_logs
+from harnessopt.operations.learn.drafts import Drafts
+from harnessopt.operations.learn.intake import take_in
+from harnessopt.operations.learn.unmeasured import run_unmeasured
+from harnessopt.operations.project import Project, Watcher
+from harnessopt.operations.run import RunOptions, run
+from harnessopt.search.logs import HeldOut, groups_between
+
+Result = dict[str, Any]
+_NO_RUN = {"run": None, "stopped": None, "cost": 0, "calls": 0, "rollouts": 0, "test": None}
+
+
+def learn(
+    directory: Path,
+    logs: Sequence[Path],
+    options: RunOptions,
+    daily_cost: float | None = None,
+    watch: Watcher | None = None,
+) -> Result:
+    if not (files := find_logs(logs)):
+        raise InputError(f"no log in {', '.join(map(str, logs))}")
+    return learn_from(directory, files, logs, options, daily_cost, watch)
+
+
+def learn_from(
+    directory: Path,
+    files: Sequence[Path],
+    required: Collection[Path],
+    options: RunOptions,
+    daily_cost: float | None,
+    watch: Watcher | None,
+) -> Result:
+    """Of the files, those that are not `required` may turn out not to be logs."""
+    project, notes = Project(directory, sandbox=options.sandbox), []
+    project.runtime.load(project.working_harness())
+    if not project.repository:
+        project.create_repository()
+        notes.append(f"Created a git repository in {project.root}.")
+    held_out = HeldOut(project.suites)
+    with project.journal() as journal, _only_learner(journal):
+        intake = take_in(journal, files, required, held_out, Drafts(project))
+        after = used_up_to(journal)
+        groups = groups_between(journal, held_out, after, math.inf)
+        result: Result = {**asdict(intake), **_NO_RUN, "candidates": [], "notes": notes}
+        result["groups"] = [
+            {"kind": one.kind, "summary": one.summary, "count": one.count, "new": len(one.new)}
+            for one in groups
+        ]
+        result |= {"unmeasured": not project.suites.tasks, "daily_cap_reached": False}
+        if groups and options.rounds != 0:
+            span = after, max(group.new[-1].id for group in groups)
+            left = None if daily_cost is None else max(daily_cost - spent_today(journal), 0)
+            result |= _run(project, replace(options, learned=span), left, watch)
+        result["waiting"] = [c.id for one in read_runs(journal) for c in one.candidates if c.waits]
+    return result
+
+
+def _run(
+    project: Project, options: RunOptions, left: float | None, watch: Watcher | None
+) -> Result:
+    own = project.config.budget.overridden_by(options.caps).max_cost
+    if binds := left is not None and (own is None or left < own):
+        options = replace(options, caps=options.caps.model_copy(update={"max_cost": left}))
+    if project.suites.tasks:
+        result = run(project.root, options, watch)
+    else:
+        result = run_unmeasured(project, options, watch)
+    return result | {"daily_cap_reached": binds and result["stopped"] == "cap"}
+
+
+@contextmanager
+def _only_learner(journal: Journal) -> Iterator[None]:
+    """Two at once would read the same logs, and each spend the same allowance."""
+    with journal.path.with_name("learn.lock").open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HarnessoptError("another `harnessopt learn` is at work on this harness") from None
+        yield
+
+
+def spent_today(journal: Journal) -> float:
+    """By runs on logs since local midnight. A call that never settled counts as reserved."""
+    costs: dict[int, float] = {}
+    today = date.today()
+    for started in journal.events("started"):
+        if not started.data.get("learned"):
+            continue
+        for event in journal.events("reserved", "settled", run=started.run):
+            if date.fromtimestamp(event.time) >= today:
+                costs[event.data.get("reservation", event.id)] = event.data["cost"]
+    return math.fsum(costs.values())
