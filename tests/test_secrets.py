@@ -76,6 +76,8 @@ def test_nested_values_are_copied_without_secrets():
     before = json.dumps(value)
     assert redacted(value) == {"password": MASK, "rows": [{"text": MASK, "tokens": 3}], "ok": None}
     assert json.dumps(value) == before
+    assert redacted(["db", "--password", "abcd", "up"]) == ["db", "--password", MASK, "up"]
+    assert redacted({"name": "DB_PASSWORD", "value": "abcd"})["value"] == MASK
 
 
 @pytest.mark.parametrize("unit", ["a", "eyJ", "-----BEGIN ", "://a:", "token ", "sk-", "curl "])

@@ -83,9 +83,11 @@ def _walk(value: Any, clean: Callable[[str], str], name: Any = "") -> Any:
         named = isinstance(name, str) and _SECRET_NAME.search(name[-32:])
         return MASK if named and _is_literal(value, name) else clean(value)
     if isinstance(value, dict):
-        return {_walk(key, clean): _walk(item, clean, key) for key, item in value.items()}
+        label = {"value": value.get("name", value.get("key"))}  # as in a list of variables
+        return {_walk(k, clean): _walk(v, clean, label.get(k) or k) for k, v in value.items()}
     if isinstance(value, list | tuple):
-        return [_walk(item, clean, name) for item in value]
+        flags = (item if isinstance(item, str) and item[:2] == "--" else name for item in value)
+        return [_walk(item, clean, by) for item, by in zip(value, [name, *flags], strict=False)]
     return value
 
 
