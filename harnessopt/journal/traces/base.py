@@ -85,7 +85,8 @@ def objects(value: Any) -> list[Record]:
 
 
 def number(value: Any) -> int:
-    return int(value) if re.fullmatch(r"-?\d{1,18}", str(value)) else 0
+    whole = re.fullmatch(r"(-?\d{1,20})(?:\.0+)?", str(value))
+    return int(whole[1]) if whole else 0
 
 
 def parsed(value: Any) -> Any:

@@ -11,6 +11,7 @@ from harnessopt.journal.traces.base import (
     Record,
     Trace,
     dig,
+    number,
     objects,
     parsed,
     text_of,
@@ -70,7 +71,7 @@ def _span(span: Record) -> _Span:
     return _Span(
         text_of(span.get("spanId")),
         text_of(span.get("parentSpanId")),
-        int(start) if (start := str(span.get("startTimeUnixNano"))[:20]).isdecimal() else 0,
+        number(span.get("startTimeUnixNano")),
         (error or "error") if failed or "error.type" in attributes else None,
         attributes,
     )
@@ -127,14 +128,14 @@ def _conversation(name: str, spans: list[_Span], calls: list[_Span]) -> Conversa
             )
             step.mark = span.id
             continue
-        for place, (role, text) in enumerate(_messages(span, "input", "prompt")):
+        given = list(_messages(span, "input", "prompt"))
+        for place, (role, text) in enumerate(given):
             # Every call repeats the conversation so far.
             if role in ("user", "assistant") and (place, text) not in heard:
                 heard.add((place, text))
                 conversation.say("prompt" if role == "user" else "reply", text)
-        end = len(list(_messages(span, "input", "prompt")))
         for _, text in _messages(span, "output", "completion"):
-            heard.add((end, text))
+            heard.add((len(given), text))
             conversation.say("reply", text)
     return conversation
 

@@ -44,8 +44,9 @@ def learn_from(
     options: RunOptions,
     daily_cost: float | None,
     watch: Watcher | None,
+    retry: bool = True,
 ) -> Result:
-    """Of the files, those that are not `required` may turn out not to be logs."""
+    """Files that are not `required` need not be logs. `retry` runs on old failures alone."""
     project, notes = Project(directory, sandbox=options.sandbox), []
     project.runtime.load(project.working_harness())
     if not project.repository:
@@ -62,7 +63,7 @@ def learn_from(
             for one in groups
         ]
         result |= {"unmeasured": not project.suites.tasks, "daily_cap_reached": False}
-        if groups and options.rounds != 0:
+        if groups and options.rounds != 0 and (retry or intake.failures):
             span = after, max(group.new[-1].id for group in groups)
             left = None if daily_cost is None else max(daily_cost - spent_today(journal), 0)
             result |= _run(project, replace(options, learned=span), left, watch)

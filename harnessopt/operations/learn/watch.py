@@ -67,7 +67,9 @@ class Watch:
         rounds = 0 if self._capped_on else self._options.rounds
         options = replace(self._options, caps=self._left(), rounds=rounds)
         try:
-            result = learn_from(self._directory, changed, (), options, self._daily, self._watch)
+            result = learn_from(
+                self._directory, changed, (), options, self._daily, self._watch, due
+            )
         except (HarnessoptError, OSError) as error:
             if isinstance(error, InputError) and not self._total["passes"]:
                 raise
