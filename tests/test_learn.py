@@ -175,6 +175,19 @@ def test_with_a_suite_edits_face_the_gate_and_the_run_resumes(ws, folder):
     assert "know-all" not in ws.read("system.md")
 
 
+def test_a_command_proposer_is_given_the_logs_as_its_traces(ws, folder):
+    command = "grep -q pnpm $HARNESSOPT_EVIDENCE/trace-* && echo Use pnpm. >> system.md"
+    ws.configure(suites=[], proposers=[{"command": command}])
+    (edit,) = ws("learn", save(folder, "a", ASK, FIX))["candidates"]
+    assert (edit["proposer"], edit["unmeasured"]) == ("command", True)
+
+
+def test_a_rules_note_can_pass_the_gate(ws, folder):
+    ws.configure(proposers=["mined"])
+    result = ws("learn", save(folder, "a", ASK, "No, always be a know-all"))
+    assert result["test"]["verified"] and "know-all" in ws.read("memory/learned.md")
+
+
 def test_held_out_tasks_reach_no_proposer_and_no_draft(ws, folder):
     held = {task["id"]: task["input"] for task in make_tasks()}
     asked = with_editor(ws, "One.", suites=[])
