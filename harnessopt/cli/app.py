@@ -1,21 +1,38 @@
 """The commands. Each imports its work when called, so that `--help` stays quick."""
 
 import json
-import math
 import os
 import signal
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from harnessopt import __version__
-from harnessopt.cli import learn, suite
-
-if TYPE_CHECKING:
-    from harnessopt.core.config import Caps
+from harnessopt.cli import improve, learn, lessons, suite
+from harnessopt.cli.options import (
+    DAILY,
+    HERE,
+    IMPROVE,
+    REVIEW,
+    SETUP,
+    Component,
+    Concurrency,
+    Dir,
+    InDir,
+    Json,
+    MaxCalls,
+    MaxCost,
+    MaxMinutes,
+    MaxRollouts,
+    NoCache,
+    Rev,
+    Sandbox,
+    Suites,
+    Trials,
+    as_caps,
+)
 
 app = typer.Typer(
     help="Improve an agent's harness from its failures: measured, capped, and kept in git.",
@@ -24,54 +41,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-DAILY, SETUP, REVIEW, CAPS = "Daily", "Set-up", "Review", "Caps"
-HERE = Path()
 app.add_typer(suite.app, name="suite", rich_help_panel=SETUP)
-
-
-def _finite(value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise typer.BadParameter("must be a finite number")
-    return value
-
-
-Dir = Annotated[Path, Argument(metavar="DIR", help="The harness directory.", show_default=False)]
-InDir = Annotated[
-    Path, Option("-C", metavar="DIR", help="The harness directory.", show_default=False)
-]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Rev = Annotated[str | None, Argument(metavar="REV", help="A candidate, a run or a git revision.")]
-Component = Annotated[str | None, Option(metavar="NAME", help="Only this component.")]
-Suites = Annotated[list[Path] | None, Option("--suite", help="Use this suite instead. Repeatable.")]
-Concurrency = Annotated[
-    int | None, Option(min=1, metavar="N", max=1024, help="Rollouts in flight (default 8).")
-]
-NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier rollout.")]
-Sandbox = Annotated[str, Option(metavar="NAME", help="auto, bubblewrap, landlock, srt or none.")]
-MaxCost = Annotated[
-    float | None,
-    Option(min=0, metavar="USD", callback=_finite, help="US dollars.", rich_help_panel=CAPS),
-]
-MaxCalls = Annotated[
-    int | None,
-    Option(min=0, metavar="N", help="Model calls, retries included.", rich_help_panel=CAPS),
-]
-MaxRollouts = Annotated[
-    int | None,
-    Option(min=0, metavar="N", help="Rollouts, the test's included.", rich_help_panel=CAPS),
-]
-MaxMinutes = Annotated[
-    float | None,
-    Option(min=0, metavar="N", callback=_finite, help="Wall-clock time.", rich_help_panel=CAPS),
-]
-
-
-def _caps(
-    cost: float | None, calls: int | None, rollouts: int | None, minutes: float | None
-) -> "Caps":
-    from harnessopt.core.config import Caps
-
-    return Caps(max_cost=cost, max_calls=calls, max_rollouts=rollouts, max_minutes=minutes)
 
 
 def _print_version(wanted: bool) -> None:
@@ -111,6 +81,9 @@ def run(
         str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")
     ] = None,
     sandbox: Sandbox = "auto",
+    prune: Annotated[
+        bool, Option("--prune/--no-prune", help="End by removing idle additions.")
+    ] = True,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate the cost; call no model.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -118,8 +91,10 @@ def run(
     from harnessopt.cli import output, views
     from harnessopt.operations import run as operation
 
-    caps = _caps(max_cost, max_calls, max_rollouts, max_minutes)
-    options = operation.RunOptions(rounds, caps, concurrency, seed, resume, review, branch, sandbox)
+    caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
+    options = operation.RunOptions(
+        rounds, caps, concurrency, seed, resume, review, branch, sandbox, "added" if prune else None
+    )
     if dry_run:
         output.perform(
             lambda _: operation.dry_run(directory, options), views.dry_run, as_json, directory
@@ -177,9 +152,7 @@ def evaluate(
     directory: Dir = HERE,
     suites: Suites = None,
     split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "all",
-    trials: Annotated[
-        int | None, Option(min=1, metavar="N", max=1000, help="Rollouts per task.")
-    ] = None,
+    trials: Trials = None,
     concurrency: Concurrency = None,
     no_cache: NoCache = False,
     sandbox: Sandbox = "auto",
@@ -193,7 +166,7 @@ def evaluate(
     from harnessopt.cli import output, views
     from harnessopt.operations.evaluate import evaluate as operation
 
-    caps = _caps(max_cost, max_calls, max_rollouts, max_minutes)
+    caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     output.perform(
         lambda watch: operation(
             directory,
@@ -304,7 +277,7 @@ def compare(
     from harnessopt.cli import output, views
     from harnessopt.operations.evaluate import compare as operation
 
-    caps = _caps(max_cost, max_calls, max_rollouts, max_minutes)
+    caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     output.perform(
         lambda watch: operation(
             directory,
@@ -323,8 +296,10 @@ def compare(
     )
 
 
-app.command(rich_help_panel=DAILY)(learn.learn)
+app.add_typer(improve.app)
+app.command(rich_help_panel=IMPROVE)(learn.learn)
 app.command(rich_help_panel=REVIEW)(learn.traces)
+app.command(rich_help_panel=IMPROVE)(lessons.lessons)
 
 
 def main() -> None:

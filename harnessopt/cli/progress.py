@@ -12,6 +12,7 @@ from rich.text import Text
 
 from harnessopt.cli import wording
 from harnessopt.cli.wording import line
+from harnessopt.journal.runs import PRUNER
 from harnessopt.journal.store import Event
 
 _PHASES = {
@@ -20,6 +21,7 @@ _PHASES = {
     "screen": "screening on train",
     "gate": "at the gate on validation",
     "regression": "on the regression suites",
+    "prune": "pruning",
     "test": "opening the sealed test",
 }
 _QUIET_SECONDS = 30
@@ -76,15 +78,16 @@ class Progress:
             case "settled":
                 self._used["cost"] += data["cost"]
                 self._estimated |= data.get("estimated", False)
-            case "rollout":
+            case "rollout" | "executed":
                 self._done += 1
             case "phase":
                 self._phase, self._round = _PHASES[data["phase"]], data.get("round", self._round)
-                if data["phase"] in ("observe", "test"):
+                if data["phase"] in ("observe", "prune", "test"):
                     self._candidate = ""
             case "proposed":
                 self._candidate = data["id"]
-                yield line(f"Round {data['round']}: ") + wording.heading(data)
+                step = "Pruning" if data["proposer"] == PRUNER else f"Round {data['round']}"
+                yield line(f"{step}: ") + wording.heading(data)
             case "skipped":
                 yield line(
                     f"Round {self._round}: ",

@@ -37,6 +37,8 @@ def run(result: Result, directory: Path) -> Iterator[Text]:
         yield from wording.sealed_test(result["test"])
     elif kept:
         yield line("The sealed test was not opened, so the result is unverified.")
+    if kept:
+        yield from wording.gains(result)
     if result["rolled_back"]:
         yield line(("Rolled back", "bold red"), ": the result tested worse than the start.")
     yield from _next(_steps(result, bool(kept), directory))

@@ -9,6 +9,11 @@ from typing import Any
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_RATES = (
+    ("per_rollout", 100, "100 rollouts"),
+    ("per_dollar", 1, "dollar"),
+    ("per_minute", 1, "minute"),
+)
 _COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow"}
 
 
@@ -74,6 +79,19 @@ def sealed_test(test: Mapping[str, Any]) -> Iterator[Text]:
     yield line("  ", state, f": {why}{again}")
     if (paid := test["tasks"] + test["unscored"]) < test["available"]:
         yield line(f"  The cap paid for {paid} of the {test['available']} test tasks.")
+
+
+def gains(result: Mapping[str, Any]) -> Iterator[Text]:
+    for one in result["contributions"] if len(result["contributions"]) > 1 else ():
+        added = effect(one["effect"]) if one["effect"] else one.get("note", "not measured")
+        yield line(f"Without and with {one['id']}: {added}")
+    velocity = result["velocity"]
+    rates = (
+        f"{velocity[key] * 100 * scale:+.3g} per {unit}"
+        for key, scale, unit in _RATES
+        if velocity[key] is not None
+    )
+    yield line(f"Velocity, in {velocity['split']} points: {', '.join(rates)}.")
 
 
 def plan(planned: Mapping[str, Any]) -> Iterator[Text]:

@@ -217,6 +217,8 @@ class Config(Settings):
     proposer_model: ModelConfig | None = None
     judge_model: ModelConfig | None = None
     embedding_model: ModelConfig | None = None
+    probe_model: ModelConfig | None = None
+    models: list[ModelConfig] = []  # more, for flags to name
     suites: list[SuiteConfig] = []
     regression_suites: list[SuiteConfig] = []
     proposers: list[ProposerConfig] | None = None
@@ -229,6 +231,8 @@ class Config(Settings):
     teardown: str | None = None
     limits: RolloutLimits = RolloutLimits()
     trials: Annotated[int, Field(ge=1, le=1000)] = 1
+    margin: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    lessons: str | None = None  # a folder, or `off`
     alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
 
     @property
@@ -259,7 +263,7 @@ class Config(Settings):
         if isinstance(sandbox := given.get("sandbox"), dict):  # they may be written there too
             hooks = {key: sandbox[key] for key in ("setup", "teardown") if key in sandbox}
             given = {**hooks, **given, "sandbox": {k: sandbox[k] for k in sandbox.keys() - hooks}}
-        lists = ("suites", "regression_suites", "proposers", "frozen")
+        lists = ("suites", "regression_suites", "proposers", "frozen", "models")
         given = {key: listed(value) if key in lists else value for key, value in given.items()}
         if isinstance(paths := given.get("components"), dict):
             given["components"] = {name: listed(value) or [] for name, value in paths.items()}

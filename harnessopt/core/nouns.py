@@ -101,6 +101,7 @@ class Edit:
     executable: Mapping[str, bool] = field(default_factory=dict)
     strategy: str = ""  # lets a proposer recognise a kind of edit that it has tried
     defect: str = ""  # why the edit cannot be taken as written
+    lessons: tuple[str, ...] = ()  # ids of those that it follows
 
 
 @dataclass(frozen=True)

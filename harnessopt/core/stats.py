@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, stdev
 
 from harnessopt.core.nouns import Effect
 
@@ -73,6 +73,29 @@ def p_value(gains: Sequence[float]) -> float:
 def p_of_gain(pairs: Sequence[Pair]) -> float:
     """The p-value that the candidate is better. It cannot win by leaving hard tasks unscored."""
     return p_value(differences(pairs) + dropped_out(pairs))
+
+
+def largest_loss(gains: Sequence[float], alpha: float) -> float:
+    """A one-sided bound: the mean gain is above minus this, except `alpha` of the time.
+
+    It inverts a score test with a continuity correction, so it holds even if no task changed.
+    """
+    z, total = NormalDist().inv_cdf(1 - alpha), sum(gains)
+    squares, wins = sum(g * g for g in gains), sum(g * g for g in gains if g > 0)
+    low, high = 0.0, 1.0
+    for _ in range(30):
+        lost = len(gains) * (middle := (low + high) / 2)
+        shown = total + lost - 0.5 >= z * math.sqrt(max(squares, 2 * wins + lost))
+        low, high = (low, middle) if shown else (middle, high)
+    return high
+
+
+def difference_interval(differences: Sequence[float]) -> tuple[float, float]:
+    """A 95% interval for a mean that is not a score, such as a change in cost."""
+    size, mean = len(differences), fmean(differences)
+    t = _Z95 + (_Z95**3 + _Z95) / (4 * max(size - 1, 1))  # Student's, to first order
+    half = t * stdev(differences) / math.sqrt(size) if size > 1 else abs(mean)
+    return mean - half, mean + half
 
 
 def smallest_visible_gain(tasks: int, alpha: float, trials: int = 1) -> float | None:

@@ -63,7 +63,7 @@ class Evaluator:
         """By task, then arm, then trial. Arms take turns, so that an outage hits them alike."""
         count = trials or self.trials
         jobs = {
-            self._key(arm, task, trial): (arm.harness, self._agent(arm.harness), task, trial)
+            self._key(arm, task, trial): (arm.harness, self.agent(arm.harness), task, trial)
             for task in tasks
             for arm in arms
             for trial in range(count)
@@ -101,7 +101,7 @@ class Evaluator:
         event = self.budget.journal.find(key)
         return event if event and (self.reuse or event.run == self.budget.run) else None
 
-    def _agent(self, harness: Harness) -> Agent:
+    def agent(self, harness: Harness) -> Agent:
         if harness.hash not in self._agents:
             recent = dict(list(self._agents.items())[-3:])
             self._agents = {**recent, harness.hash: self.runtime.load(harness)}

@@ -22,7 +22,7 @@ def play(
         try:
             if suite.world:
                 episode.environment = box.enter_context(closing(suite.world.open(task, box)))
-            outcome = _act(agent, episode)
+            outcome = act(agent, episode)
             result["output"] = outcome.output
             score = _score(outcome, task, suite, episode)
             result |= {"score": score.value, "feedback": score.feedback}
@@ -34,7 +34,7 @@ def play(
     return dict(redacted(result | {"trace": episode.trace}, episode.secrets))
 
 
-def _act(agent: Agent, episode: Episode) -> Outcome:
+def act(agent: Agent, episode: Episode) -> Outcome:
     if isinstance(agent, Actor):
         return agent.act(episode)
     if episode.environment:

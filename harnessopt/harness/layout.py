@@ -88,7 +88,7 @@ class Layout:
         return self.convention.instructions if self.convention else ()
 
     def may_hold(self, path: str) -> bool:
-        if not _is_inside(path) or _EDITOR_FILE.fullmatch(posixpath.basename(path)):
+        if not is_inside(path) or _EDITOR_FILE.fullmatch(posixpath.basename(path)):
             return False
         if self.convention and "node_modules" in path.split("/"):
             return False
@@ -162,7 +162,7 @@ def _normal(path: str, root: Path) -> str:
     """A folder keeps a final slash, since its name may look like a file's."""
     file, key = _split_part(path) or (path, None)
     where = f"{root / CONFIG_NAME}: components: '{path}'"
-    if not _is_inside(posixpath.normpath(file)) or "*" in file:
+    if not is_inside(posixpath.normpath(file)) or "*" in file:
         raise InputError(
             f"{where} must name a file or folder inside the harness, without wildcards"
         )
@@ -179,7 +179,7 @@ def _is_document(root: str) -> bool:
     return not root.endswith("/") and bool(PurePosixPath(root).suffix or _split_part(root))
 
 
-def _is_inside(path: str) -> bool:
+def is_inside(path: str) -> bool:
     parts = path.split("/")
     odd = any(
         part in ("", ".", "..") or part.lower() in _NEVER or len(part) > 200 for part in parts

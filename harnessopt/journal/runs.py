@@ -5,6 +5,7 @@ from typing import Any
 
 from harnessopt.journal.store import Event, Journal
 
+PRUNER = "prune"  # stands as the proposer of a removal
 _KINDS = (
     "started",
     "resumed",
@@ -15,6 +16,7 @@ _KINDS = (
     "landed",
     "declined",
     "searched",
+    "pruned",
     "tested",
     "rolled_back",
     "stopped",
@@ -39,12 +41,18 @@ class Candidate:
     evidence: list[int]
     predicted: list[str]
     defect: str
+    situation: dict[str, Any] | None = None  # by which its lesson is filed
+    lessons: list[str] = field(default_factory=list)  # those that it follows
     verdict: str = "inconclusive"
     stage: str | None = None
     reason: str = "not judged yet"
     effect: dict[str, Any] | None = None
     landed: bool = False
     declined: bool = False
+
+    @property
+    def prunes(self) -> bool:
+        return self.proposer == PRUNER
 
     @property
     def awaits_verdict(self) -> bool:
@@ -72,17 +80,23 @@ class Run:
     last_proposer: int = -1
     deterministic: bool | None = None
     searched: str | None = None  # why the search ended, once it has
+    pruned: dict[str, Any] | None = None
     test: dict[str, Any] | None = None
     rolled_back: bool = False
     stopped: str | None = None
 
     @property
     def rounds(self) -> int:
-        return len(self.candidates) + len(self.skipped)
+        return sum(not one.prunes for one in self.candidates) + len(self.skipped)
+
+    @property
+    def prunes_all(self) -> bool:
+        """Whether this is `prune`, which searches for nothing and leaves the test sealed."""
+        return self.settings.get("prune") == "all"
 
     @property
     def needs_test(self) -> bool:
-        if self.incumbent == self.baseline or self.rolled_back:
+        if self.incumbent == self.baseline or self.rolled_back or self.prunes_all:
             return False
         if not self.test or self.test["commit"] != self.incumbent or not self.test["conclusive"]:
             return True
@@ -122,6 +136,8 @@ class Run:
                 self.incumbent, self.incumbent_id = landed.commit, landed.id
             case "declined":
                 self.candidate(data["id"]).declined = True
+            case "pruned":
+                self.pruned = data
             case "tested":
                 self.test = data
             case "rolled_back":

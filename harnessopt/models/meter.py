@@ -22,7 +22,7 @@ class Meter:
     def __init__(
         self, models: Mapping[str, Model], budget: Budget, scope: str, *, rollout: bool = False
     ) -> None:
-        self.models, self.budget, self._scope = models, budget, scope
+        self.models, self.budget, self.scope = models, budget, scope
         self._opens_rollout = rollout
         self.cost = 0.0
         self.calls = 0
@@ -39,7 +39,7 @@ class Meter:
     def open_rollout(self) -> None:
         """Count the rollout now, and not at its first call."""
         if self._opens_rollout:
-            self.budget.open_rollout(digest(self.budget.run, self._scope, "opened"))
+            self.budget.open_rollout(digest(self.budget.run, self.scope, "opened"))
             self._opens_rollout = False
 
     def ask(self, role: str, request: Request) -> Reply:
@@ -54,7 +54,7 @@ class Meter:
         with self._lock:
             self.calls += 1
             self.worst_cost = max(self.worst_cost, model.worst_cost(request))
-            key = digest(self.budget.run, self._scope, self.calls, role, request.messages, *rest)
+            key = digest(self.budget.run, self.scope, self.calls, role, request.messages, *rest)
         if settled := self.budget.journal.find(key):
             self._opens_rollout = False
             self._charge(settled.data["cost"])

@@ -12,6 +12,7 @@ from harnessopt.models.listing import output_limit_of
 
 # Output limits where the settings give none: (hosted, embedded).
 _MAX_TOKENS = {"agent": (2048, 256), "proposer": (4096, 320), "judge": (1024, 128)}
+_MAX_TOKENS["probe"] = _MAX_TOKENS["agent"]
 _PROPOSER_TEMPERATURE = 0.7
 # Outside agents think at length, and write a whole file in one reply.
 _OUTSIDE_MAX_TOKENS, _OUTSIDE_TIMEOUT = 16_384, 300
@@ -21,11 +22,16 @@ _CODING_AGENTS = ("claude-code", "codex", "opencode")
 def _played_outside(config: Config, role: str) -> bool:
     if role == "proposer":
         return any(proposer.type in _CODING_AGENTS for proposer in config.proposers or ())
-    return role == "agent" and config.runtime_settings.type in (*_CODING_AGENTS, "command")
+    return role in ("agent", "probe") and config.runtime_settings.type in (
+        *_CODING_AGENTS,
+        "command",
+    )
 
 
 def _given(config: Config, role: str) -> ModelConfig:
     own = {"agent": config.model, "proposer": config.proposer_model, "judge": config.judge_model}
+    if role == "probe":
+        return config.probe_model or config.model
     # The agent's output limit suits its answers, and would cut an edit or a judgement short.
     return own[role] or config.model.model_copy(update={"max_tokens": None, "temperature": None})
 
@@ -42,6 +48,18 @@ def settings_for(config: Config, role: str) -> ModelConfig:
     return chosen.model_copy(
         update={name: value for name, value in defaults.items() if getattr(chosen, name) is None}
     )
+
+
+def model_named(config: Config, name: str) -> ModelConfig:
+    """The settings given for this name, or else those of the agent's model that can carry over."""
+    own = config.model
+    given = (own, *config.models, config.probe_model, config.proposer_model, config.judge_model)
+    if known := next((one for one in given if one and one.name == name), None):
+        return known
+    kept = {"max_tokens", "temperature"}
+    if own.api_base and own.name.rpartition("/")[0] == name.rpartition("/")[0]:
+        kept |= {"api_base", "api_key_env", "price", "tool_calls", "timeout", "retries"}
+    return ModelConfig(name=name, **own.model_dump(include=kept, exclude_unset=True))
 
 
 def build_models(config: Config, roles: Iterable[str], root: Path) -> dict[str, Model]:

@@ -1,8 +1,8 @@
 """`eval` and `compare`: measuring without changing anything."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import reduce
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,7 +11,8 @@ from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
 from harnessopt.core.nouns import SPLITS, Task, Verdict, count_trace
-from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.harness.snapshot import Harness
 from harnessopt.operations import measuring
 from harnessopt.operations.history import resolve
 from harnessopt.operations.project import Project, Watcher
@@ -30,27 +31,12 @@ def _tasks_of(project: Project, split: str) -> list[Task]:
     raise InputError(f"the {split} split has no tasks")
 
 
-@contextmanager
-def _measurement(
-    project: Project,
-    watch: Watcher | None,
-    flags: Caps | None,
-    concurrency: int | None,
-    cache: bool,
-    scores: int,
-    trials: int | None = None,
-) -> Iterator[Evaluator]:
-    """An evaluator with a budget of its own. `scores` is how many it is expected to give."""
-    models, run = measuring.models_for(project), measuring.new_id("e")
-    caps, notes = measuring.caps_for(project, flags, models)
-    with measuring.ready(models), project.journal(watch) as journal:
-        evaluator = measuring.make_evaluator(
-            project, models, journal, run, caps, concurrency, trials
-        )
-        evaluator.reuse = cache
-        plan = {"caps": caps.model_dump(), "rollouts": scores * evaluator.trials, "notes": notes}
-        journal.append(run, "measuring", plan)
-        yield evaluator
+def open_tasks(project: Project, split: str | None, harnesses: Sequence[Harness]) -> list[Task]:
+    """By default the test split stays sealed. Tasks that a harness quotes are left out."""
+    tasks = distinct(_tasks_of(project, split or "all"))
+    if not split:
+        tasks = [task for task in tasks if task.split != "test"] or tasks
+    return reduce(unquoted, harnesses, tasks) or tasks
 
 
 def evaluate(
@@ -68,7 +54,9 @@ def evaluate(
     project = Project(directory, suites=suites, sandbox=sandbox)
     tasks, arm = _tasks_of(project, split), Arm(project.working_harness())
     project.runtime.load(arm.harness)
-    with _measurement(project, watch, caps, concurrency, cache, len(tasks), trials) as evaluator:
+    with measuring.measurement(
+        project, watch, caps, concurrency, len(tasks), trials, cache
+    ) as evaluator:
         try:
             results, stopped = [one for (one,) in evaluator.rollouts([arm], tasks)], None
         except CapReached:
@@ -113,27 +101,19 @@ def compare(
     caps: Caps | None = None,
     watch: Watcher | None = None,
 ) -> dict[str, Any]:
-    """By default the test split stays sealed, and tasks that either side quotes are left out."""
     project = Project(directory, sandbox=sandbox)
     repository = project.require_repository()
-    tasks = distinct(_tasks_of(project, split or "all"))
-    if not split:
-        tasks = [task for task in tasks if task.split != "test"] or tasks
     with project.journal() as journal:
         before = repository.harness(resolve(repository, journal, a))
         after = (
             repository.harness(resolve(repository, journal, b)) if b else project.working_harness()
         )
-    tasks, guards = unquoted(unquoted(tasks, before), after) or tasks, project.suites.regression
+    tasks, guards = open_tasks(project, split, [before, after]), project.suites.regression
     scores = 2 * (len(tasks) + len(guards))
-    with _measurement(project, watch, caps, concurrency, cache, scores) as evaluator:
+    with measuring.measurement(project, watch, caps, concurrency, scores, cache=cache) as evaluator:
         guarded = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), guards)
         pairs = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), tasks)
-        journal, run = evaluator.budget.journal, evaluator.budget.run
-        opened = [task for task in tasks if task.split == "test"]
-        threshold = sealed.threshold_for(journal, opened)
-        if opened:
-            journal.append(run, "looked", {"fingerprints": sealed.fingerprints(opened)})
+        threshold = sealed.note_look(evaluator.budget, tasks)
     guarded += [(None, None)] * (len(guards) - len(guarded))
     pairs += [(None, None)] * (len(tasks) - len(pairs))  # those past the cap
     vetoes = [

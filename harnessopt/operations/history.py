@@ -12,12 +12,12 @@ from harnessopt.harness.repository import Repository
 from harnessopt.harness.undo import landed_edits
 from harnessopt.journal.runs import UNMEASURED, Candidate, Run, read_runs
 from harnessopt.journal.store import Journal
-from harnessopt.models.budget import read_spend
+from harnessopt.models.budget import Spend, read_spend
 from harnessopt.operations.project import Project
 from harnessopt.search.candidates import land
 from harnessopt.search.unmeasured import rebased
 
-_INTERNAL = ("harness", "defect", "strategy", "parent_commit")
+_INTERNAL = ("harness", "defect", "strategy", "parent_commit", "situation")
 
 
 def check_component(component: str | None) -> None:
@@ -99,7 +99,19 @@ def run_summary(project: Project, journal: Journal, run: Run) -> dict[str, Any]:
         "candidates": _described(project.require_repository(), run),
         "skipped": [{"proposer": one["proposer"], "reason": one["reason"]} for one in run.skipped],
         "offer": offer and offer.id,
+        "contributions": run.pruned["contributions"] if run.pruned else [],
+        "velocity": _velocity(run, test, spent),
     }
+
+
+def _velocity(run: Run, test: dict[str, Any] | None, spent: Spend) -> dict[str, Any]:
+    """The gate's gains stand in where there is no test, though they flatter."""
+    tested = test is not None and not test["stale"]
+    gated = sum(one.effect["gain"] for one in run.candidates if one.landed and one.effect)
+    gain = 0 if run.rolled_back else test["gain"] if test and tested else gated
+    amounts = {"rollout": spent.rollouts, "dollar": spent.cost, "minute": spent.minutes}
+    rates = {f"per_{name}": gain / amount if amount else None for name, amount in amounts.items()}
+    return {"gain": gain, "split": "test" if tested else "validation", **rates}
 
 
 def log(directory: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from harnessopt.journal.store import Journal
 from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget
 from harnessopt.models.roles import build_models, settings_for
-from harnessopt.operations.project import Project
+from harnessopt.operations.project import Project, Watcher
 from harnessopt.operations.unmetered import require_subscriber, unmetered_notes
 from harnessopt.runtimes.outside import Outside
 
@@ -148,6 +148,28 @@ def make_evaluator(
     if isinstance(runtime, Outside):  # as they are now, which a resumed run need not match
         settings = digest(settings, runtime.surroundings(project.layout))
     return Evaluator(runtime, suites, models, budget, executor, settings, count, True, confinement)
+
+
+@contextmanager
+def measurement(
+    project: Project,
+    watch: Watcher | None,
+    flags: Caps | None,
+    concurrency: int | None,
+    scores: int,
+    trials: int | None = None,
+    cache: bool = True,
+    roles: Sequence[str] = (),
+) -> Iterator[Evaluator]:
+    """An evaluator with a budget of its own. `scores` is how many it is expected to give."""
+    models, run = models_for(project, roles), new_id("e")
+    caps, notes = caps_for(project, flags, models)
+    with ready(models), project.journal(watch) as journal:
+        evaluator = make_evaluator(project, models, journal, run, caps, concurrency, trials)
+        evaluator.reuse = cache
+        plan = {"caps": caps.model_dump(), "rollouts": scores * evaluator.trials, "notes": notes}
+        journal.append(run, "measuring", plan)
+        yield evaluator
 
 
 def spend_summary(budget: Budget) -> dict[str, Any]:

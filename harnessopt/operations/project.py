@@ -60,7 +60,7 @@ class Project:
         protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]
         self._judging = protected  # even those that --suite leaves out
         if suites:
-            chosen = [self._suite_at(path, listed) for path in suites]
+            chosen = [self.suite_at(path) for path in suites]
             self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
         if not (self.root / CONFIG_NAME).exists():
             runtime = runtime or next(iter(detect_runtimes(self.root)), None)
@@ -108,8 +108,9 @@ class Project:
         protected = layout.protected.union(*(run["protected"] for run in runs[-1:]))
         return replace(layout, found=found, protected=protected)
 
-    def _suite_at(self, path: Path, listed: list[SuiteConfig]) -> SuiteConfig:
+    def suite_at(self, path: Path) -> SuiteConfig:
         """A listed suite keeps its settings, and another file borrows the first suite's."""
+        listed = [*self.config.suites, *self.config.regression_suites]
         path = (path if path.exists() else self.root / path).resolve()
         for suite in listed:
             if (self.root / suite.path).resolve() == path:
@@ -147,6 +148,7 @@ class Project:
         granted, repository = self.config.sandbox, self.repository
         hidden = [*self._judging, *self.suites.files, self.root / CONFIG_NAME, self.root / ".git"]
         hidden += [self.journal_path.parent, *([repository.common_dir] if repository else [])]
+        hidden += filter(None, [self.lessons_folder])
         grants = Grants(
             tuple(Path(os.path.abspath(self.root / os.path.expanduser(p))) for p in granted.read),
             tuple(hidden),
@@ -213,6 +215,18 @@ class Project:
         work_tree = os.path.relpath(repository.git_path("HEAD").resolve(), repository.common_dir)
         key = digest(work_tree, repository.prefix)[:16]
         return repository.common_dir / "harnessopt" / key / "journal.db"
+
+    @property
+    def lessons_folder(self) -> Path | None:
+        """By default one for each repository: train tasks may be private to it."""
+        if (given := self.config.lessons) is not None:
+            off = given.lower() in ("off", "false", "no", "none")
+            return None if off else self.root / os.path.expanduser(given)
+        return self.journal_path.parents[bool(self.repository)] / "lessons"
+
+    def hide(self, path: Path) -> None:
+        """Keep a file from every sandbox. Call it before any is used."""
+        self._judging.append(path.resolve())
 
     @contextmanager
     def journal(self, watch: Watcher | None = None) -> Iterator[Journal]:

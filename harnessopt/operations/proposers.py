@@ -16,13 +16,18 @@ from harnessopt.propose.base import Proposer
 from harnessopt.propose.coding_agent import CodingAgentProposer
 from harnessopt.propose.command import Command
 from harnessopt.propose.mined import Mined
+from harnessopt.propose.recursion import Probe
 from harnessopt.propose.reflective import Reflective
 from harnessopt.runtimes.clis import CLIS
 from harnessopt.runtimes.coding_agent import CodingAgent
 from harnessopt.runtimes.outside import CodingAgentRuntime
 from harnessopt.runtimes.shell_command import ShellCommand
 
-PROPOSERS: dict[str, Callable[[], Proposer]] = {"mined": Mined, "reflective": Reflective}
+PROPOSERS: dict[str, Callable[[], Proposer]] = {
+    "mined": Mined,
+    "reflective": Reflective,
+    "probe": Probe,
+}
 CODING_AGENT_SECONDS = 900
 _GATEWAY_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
@@ -57,7 +62,8 @@ def proposer_roles(project: Project) -> list[str]:
     listed = proposer_settings(project)
     keyed = {one.type for one in listed if one.type not in CLIS or one.auth != "subscription"}
     needed = keyed - {"mined", "command"} or ("command" in keyed and _has_model(project))
-    return ["proposer"] if needed else []
+    probes = "probe" in keyed and project.config.probe_model
+    return ["proposer", "probe"][: bool(needed) + bool(probes)]
 
 
 def _has_model(project: Project) -> bool:

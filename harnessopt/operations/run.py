@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError
@@ -44,6 +44,8 @@ class RunOptions:
     review: bool | None = None
     branch: str | None = None
     sandbox: str = "auto"
+    prune: Literal["added", "all"] | None = "added"
+    margin: float | None = None
 
 
 def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
@@ -61,8 +63,9 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
     project = Project(directory, sandbox=options.sandbox, resume=options.resume)
     project.require_tasks()
     project.runtime.load(project.working_harness())
-    proposers = build_proposers(project, options.sandbox)
-    models = measuring.models_for(project, proposer_roles(project))
+    searches = options.prune != "all"
+    proposers = build_proposers(project, options.sandbox) if searches else []
+    models = measuring.models_for(project, proposer_roles(project) if searches else [])
     prepare_programs(project, proposers)
     with measuring.ready(models):
         notes = [] if project.repository else [f"Created a git repository in {project.root}."]
@@ -93,7 +96,10 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
                 identity=current.settings["cache"],
             )
             branch = Branch(repository, journal, current.settings["ref"])
-            failure = _carry_out(Context(current, project.config, evaluator, branch), proposers)
+            margin = current.settings.get("margin") or project.config.margin
+            config = project.config.model_copy(update={"margin": margin})
+            context = Context(current, config, evaluator, branch, project.lessons_folder)
+            failure = _carry_out(context, proposers)
             return run_summary(project, journal, current) | failure
 
 
@@ -105,7 +111,10 @@ def _carry_out(context: Context, proposers: list[Proposer]) -> dict[str, str]:
         plan = make_plan(
             context.config, context.suites, agent, evaluator.models, caps, run.settings["rounds"]
         )
-        context.record("plan", **plan, rounds=run.settings["rounds"], spent=vars(budget.spent))
+        if run.prunes_all:
+            context.record("measuring", caps=caps.model_dump(), rollouts=0, notes=[])
+        else:
+            context.record("plan", **plan, rounds=run.settings["rounds"], spent=vars(budget.spent))
         stopped = optimize(context, fed_from_logs(context, proposers))
     except KeyboardInterrupt:
         budget.stopping.set()
@@ -178,6 +187,8 @@ def _start(
         "seed": options.seed or 0,
         "rounds": DEFAULT_ROUNDS if options.rounds is None else options.rounds,
         "review": bool(options.review),
+        "prune": options.prune,
+        "margin": options.margin,
         "caps": caps.model_dump(),
         "configured_caps": project.config.budget.model_dump(),
         "identity": _identity(project),

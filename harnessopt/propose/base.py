@@ -6,7 +6,9 @@ from typing import Protocol
 
 from harnessopt.core.nouns import Edit, Rollout, Task
 from harnessopt.harness.snapshot import Harness
+from harnessopt.lessons.lesson import Lesson
 from harnessopt.models.meter import Meter
+from harnessopt.propose.lab import Lab
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Evidence:
     history: Sequence[Attempt]
     room: Mapping[str, int]  # the bytes that each editable component may still grow by
     runtime: str = "native"
+    lessons: Sequence[Lesson] = ()  # the most fitting first
+    lab: Lab | None = None
 
     @property
     def failures(self) -> list[Rollout]:

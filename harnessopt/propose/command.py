@@ -86,6 +86,8 @@ def write_evidence(evidence: Evidence, folder: Path) -> None:
 
     folder.mkdir(exist_ok=True)
     write("history.json", {"attempts": [asdict(attempt) for attempt in evidence.history]})
+    if lessons := [lesson.model_dump() for lesson in evidence.lessons if not lesson.retired]:
+        write("lessons.json", {"lessons": lessons})
     for one in evidence.rollouts:
         result = {"output": one.output, "score": one.score, "feedback": one.feedback}
         write(f"trace-{one.id}.json", {"task": one.task.as_dict(), **result, "events": one.trace})

@@ -2,13 +2,15 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, zip_longest
 
 from harnessopt.core.nouns import Edit, Rollout, Task, input_text
 from harnessopt.core.text import find_json, words
 from harnessopt.harness import content
+from harnessopt.lessons.lesson import Lesson
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, appended, citing
 from harnessopt.propose.mined_steps import StepMiner
@@ -29,17 +31,32 @@ class Mined:
             return None
         miner = _Miner(evidence)
         tried = {attempt.strategy for attempt in evidence.history if attempt.current}
-        for strategy in (
-            miner.format_rule,
-            miner.nearest_examples,
-            miner.failure_examples,
-            miner.more_neighbours,
-            miner.confusion_notes,
-            *StepMiner(evidence).strategies(),
-        ):
-            if strategy.__name__ not in tried and (edit := strategy()):
-                return replace(edit, strategy=strategy.__name__)
+        listed = [miner.format_rule, miner.nearest_examples, miner.failure_examples]
+        listed += [miner.more_neighbours, miner.confusion_notes, *StepMiner(evidence).strategies()]
+        strategies: dict[str, Callable[[], Edit | None]] = {one.__name__: one for one in listed}
+        standing: dict[str, float] = {}
+        for lesson in evidence.lessons:
+            name = lesson.strategy or f"lesson {lesson.id}"
+            standing.setdefault(name, lesson.standing)
+            if lesson.additions and lesson.standing >= 0.5:
+                strategies[name] = partial(_adopt, lesson, evidence)
+        for name in sorted(strategies, key=lambda name: -standing.get(name, 0.5)):
+            if name not in tried and (edit := strategies[name]()):
+                return replace(edit, strategy=name)
         return None
+
+
+def _adopt(lesson: Lesson, evidence: Evidence) -> Edit | None:
+    """Write here what an edit that helped elsewhere wrote there."""
+    harness, files = evidence.harness, {}
+    for added in lesson.additions:
+        path = harness.layout.file_for(added.component, added.name)
+        if not path or len(added.text.encode()) >= evidence.room.get(added.component, 0):
+            return None
+        if added.text.strip() not in (text := harness.text(path)):
+            files[path] = harness.encode(path, appended(text, added.text))
+    edit = citing(files, f"Follow lesson {lesson.id}: {lesson.text}", evidence.failures)
+    return replace(edit, lessons=(lesson.id,)) if files else None
 
 
 class _Miner:

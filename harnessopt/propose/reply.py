@@ -8,6 +8,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit, Rollout
 from harnessopt.core.text import find_json, one_line
 from harnessopt.harness.snapshot import Harness
+from harnessopt.lessons.lesson import Lesson
 from harnessopt.propose.base import appended
 
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[}\]])', re.DOTALL)
@@ -43,6 +44,11 @@ def parse_edit(text: str, harness: Harness, shown: Sequence[Rollout]) -> Edit:
     predicted = tuple(one.task.id for number, one in enumerate(shown, 1) if number in numbers)
     reason = one_line(str(reply.get("reason") or "No reason was given."), 600)
     return Edit(files, reason, tuple(one.id for one in shown), predicted)
+
+
+def cited_lessons(text: str, lessons: Sequence[Lesson]) -> tuple[str, ...]:
+    cited = str((find_json(text, "{") or {}).get("lessons"))
+    return tuple(lesson.id for lesson in lessons if lesson.id in cited)
 
 
 def _path(change: Any, harness: Harness) -> str:

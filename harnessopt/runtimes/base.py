@@ -33,12 +33,14 @@ class Episode:
     box: Box
     environment: Environment | None = None
     trace: list[dict[str, Any]] = field(default_factory=list)  # kept however the rollout ends
+    on_begin: Callable[[], None] = lambda: None
     secrets: list[str] = field(default_factory=list)  # that it can read, and no record may hold
 
     def begin(self) -> str:
         """Reset the environment and run the user's `setup`. Returns the first observation."""
         observation = self.environment.reset() if self.environment else ""
         self.box.set_up()
+        self.on_begin()
         return observation
 
 

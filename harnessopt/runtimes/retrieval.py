@@ -18,6 +18,13 @@ def _features(text: str) -> Counter[str]:
     return found
 
 
+def similarity(one: str, other: str) -> float:
+    """The cosine of two texts' features, from 0 to 1."""
+    a, b = _features(one), _features(other)
+    shared = sum(count * b[feature] for feature, count in a.items())
+    return shared / (math.hypot(*a.values()) * math.hypot(*b.values())) if shared else 0.0
+
+
 class Index:
     def __init__(self, texts: Sequence[str]) -> None:
         documents = list(map(_features, texts))

@@ -7,6 +7,7 @@ from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.layout import lineage
 from harnessopt.harness.repository import differing
 from harnessopt.journal.runs import UNMEASURED, Candidate
+from harnessopt.lessons.lesson import Situation
 from harnessopt.search.checks import scope_fault
 from harnessopt.search.context import Context
 
@@ -16,7 +17,9 @@ def _subject(rationale: str) -> str:
     return sentence if len(sentence) <= 72 else f"{sentence[:69]}..."
 
 
-def register(context: Context, edit: Edit, proposer: str, turn: int) -> None:
+def register(
+    context: Context, edit: Edit, proposer: str, turn: int, situation: Situation | None = None
+) -> None:
     run, repository, parent = context.run, context.repository, context.incumbent
     name = f"c{len(context.journal.events('proposed')) + 1}"
     edited = parent.edited(edit)
@@ -43,6 +46,8 @@ def register(context: Context, edit: Edit, proposer: str, turn: int) -> None:
         evidence=list(edit.evidence),
         predicted=list(edit.predicted),
         defect=defect,
+        situation=situation and situation.model_dump(),
+        lessons=list(edit.lessons),
     )
 
 

@@ -55,6 +55,21 @@ def content_fault(
     return None
 
 
+def edit_fault(parent: Harness, edit: Edit, config: Config, runtime: Runtime) -> str | None:
+    """Both kinds of fault, for an edit that is only to be tried out."""
+    edited = parent.edited(edit)
+    return scope_fault(edit, edited, ()) or content_fault(parent, edited, config, runtime)
+
+
+def room_in(harness: Harness, config: Config) -> dict[str, int]:
+    """The bytes that each editable component may still grow by."""
+    return {
+        name: config.size_limit(name) - harness.size(name)
+        for name, paths in harness.layout.paths.items()
+        if paths and name not in config.frozen
+    }
+
+
 def _read(harness: Harness, runtime: Runtime) -> set[str]:
     return {*runtime.reads(harness)} - {*hidden_instructions(harness)}
 

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import Config
@@ -22,6 +23,7 @@ class Context:
     config: Config
     evaluator: Evaluator
     branch: Branch
+    lessons: Path | None = None
 
     def __post_init__(self) -> None:
         self.budget, self.suites = self.evaluator.budget, self.evaluator.suites
@@ -54,8 +56,7 @@ class Context:
 
     @cached_property
     def leaks(self) -> LeakCheck:
-        held_out = [task for task in self.suites.tasks if task.split != "train"]
-        return LeakCheck(self.train, held_out + self.suites.regression)
+        return LeakCheck.of(self.suites)
 
     def arm(self, harness: Harness, purpose: str) -> Arm:
         """A noisy model is sampled anew for each purpose, so that luck never counts twice."""

@@ -9,25 +9,28 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import Candidate
 from harnessopt.search.checks import content_fault
 from harnessopt.search.context import Context
-from harnessopt.search.gate import gate
+from harnessopt.search.gate import MAX_TASKS, gate
 from harnessopt.search.leaks import unquoted
 from harnessopt.search.observe import BATCH, observe
 from harnessopt.search.sealed import set_aside
 
 SCREEN_TASKS = 12
 _SCREEN_FAILURES = 8
+_USUAL_MARGIN, _WIDEST_MARGIN = 0.05, 0.25
 
 
 def judge(context: Context, candidate: Candidate) -> Verdict:
     harness = context.harness(candidate.commit)
     if fault := _fault(context, candidate, harness):
         return Verdict("rejected", "checks", fault)
+    if candidate.prunes:
+        return _judge_removal(context, candidate, harness)
     context.record("phase", phase="screen")
     if refusal := _screen(context, candidate, harness):
         return refusal
     context.record("phase", phase="gate")
     set_aside(context, harness)  # if this one is kept, it is the one to be tested
-    _measure_noise(context)
+    measure_noise(context)
     # The incumbent's draw is not the one that it won with.
     before = context.arm(context.incumbent, "incumbent")
     after = context.arm(harness, candidate.id)
@@ -41,6 +44,39 @@ def judge(context: Context, candidate: Candidate) -> Verdict:
     if verdict.outcome != "rejected" and verdict.stage == "gate":
         return _veto(context, before, after) or verdict
     return verdict
+
+
+def _margin_for(context: Context, tasks: int) -> float:
+    """The loss that a removal may hide. Unless it is set, the least that these tasks can show."""
+    least = stats.largest_loss([0] * tasks, context.config.alpha)
+    return context.config.margin or min(max(least, _USUAL_MARGIN), _WIDEST_MARGIN)
+
+
+def _judge_removal(context: Context, candidate: Candidate, harness: Harness) -> Verdict:
+    """No worse, within the margin, than the incumbent and than the run's start."""
+    context.record("phase", phase="gate")
+    tasks = unquoted(context.shuffled("validation"), context.incumbent)[:MAX_TASKS]
+    margin, after = _margin_for(context, len(tasks)), context.arm(harness, candidate.id)
+    arms = [
+        context.arm(context.harness(c), "incumbent")
+        for c in (context.run.baseline, context.run.incumbent)
+    ]
+    against = [context.evaluator.pairs(before, after, tasks) for before in arms]
+    effect, alpha = stats.effect_of(against[-1]), context.config.alpha
+    if any(map(stats.too_many_unscored, against)):
+        return Verdict("inconclusive", "unscored", "validation tasks could not be scored", effect)
+    loss = max(
+        stats.largest_loss(stats.differences(pairs) + stats.dropped_out(pairs), alpha)
+        for pairs in against
+    )
+    bound = f"at most {loss * 100:.1f} points are lost, and the margin is {margin * 100:.1f}"
+    if loss <= margin + stats.TIE:
+        verdict = Verdict("accepted", "gate", f"smaller and no worse: {bound}", effect)
+    elif effect and effect.gain < -stats.TIE:
+        return Verdict("rejected", "gate", "worse on validation", effect)
+    else:
+        verdict = Verdict("inconclusive", "gate", f"not shown to be no worse: {bound}", effect)
+    return _veto(context, arms[-1], after) or verdict
 
 
 def outage(context: Context, candidate: Candidate) -> str | None:
@@ -60,6 +96,7 @@ def _fault(context: Context, candidate: Candidate, harness: Harness) -> str | No
         return fault
     for earlier in context.run.candidates:
         repeated = earlier is not candidate and earlier.harness == candidate.harness
+        repeated &= not (candidate.prunes and earlier.landed)  # it may lead back to a kept one
         if repeated and not earlier.defect and earlier.stage != "unscored":
             return f"the same edit as {earlier.id}"  # each retry would be a new chance at luck
     return None
@@ -91,7 +128,7 @@ def _screen(context: Context, candidate: Candidate, harness: Harness) -> Verdict
     )
 
 
-def _measure_noise(context: Context) -> None:
+def measure_noise(context: Context) -> None:
     if context.run.deterministic is not None:
         return
     harness = context.incumbent

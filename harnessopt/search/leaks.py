@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from harnessopt.core.errors import InputError
@@ -9,6 +10,7 @@ from harnessopt.core.nouns import Task, as_text
 from harnessopt.core.text import words
 from harnessopt.harness.snapshot import Harness
 from harnessopt.suites.scorers import targets
+from harnessopt.suites.suite import Suites
 
 _PASSAGE = 10  # this many words in a row quote a longer text
 
@@ -61,16 +63,19 @@ def added_text(harness: Harness, parent: Harness | None, paths: Iterable[str]) -
     """What these files hold beyond the parent's lines, with JSON rows decoded."""
     texts = []
     for path in paths:
-        old, prose = set(_lines(parent, path) if parent else ()), []
-        for line in _lines(harness, path):
-            if line in old:
-                continue
-            try:
-                texts += list(_strings(json.loads(line if line[:1] in '{["' else "")))
-            except (ValueError, RecursionError):
-                prose.append(line)
-        texts += filter(str.strip, ["\n".join(prose)])
+        old = set(_lines(parent, path) if parent else ())
+        texts += _decoded(line for line in _lines(harness, path) if line not in old)
     return texts
+
+
+def _decoded(lines: Iterable[str]) -> list[str]:
+    texts, prose = [], []
+    for line in lines:
+        try:
+            texts += list(_strings(json.loads(line if line[:1] in '{["' else "")))
+        except (ValueError, RecursionError):
+            prose.append(line)
+    return [*texts, *filter(str.strip, ["\n".join(prose)])]
 
 
 def unquoted(tasks: Iterable[Task], harness: Harness) -> list[Task]:
@@ -84,23 +89,37 @@ class LeakCheck:
         self._train, self._held_out = train, held_out
         self._in_train = Haystack(text for task in train for text in (task.text, *targets(task)))
 
+    @classmethod
+    def of(cls, suites: Suites) -> "LeakCheck":
+        held_out = [task for task in suites.tasks if task.split != "train"]
+        return cls(suites.split("train"), held_out + suites.regression)
+
+    @cached_property
+    def _phrases(self) -> list[tuple[list[str], Sequence[str]]]:
+        """Each passage of a held-out task, with the answers that would make it telling."""
+        found: list[tuple[list[str], Sequence[str]]] = []
+        for task in self._held_out:
+            for text, answers in ((task.text, targets(task)), *((t, []) for t in targets(task))):
+                tokens = words(text)
+                starts = range(max(len(tokens) - _PASSAGE, 0) + 1)
+                found += [(tokens[start : start + _PASSAGE], answers) for start in starts]
+        return found
+
+    def _quoted(self, added: Haystack) -> Iterator[list[str]]:
+        for phrase, answers in self._phrases:
+            if added.quotes(phrase, answers) and not self._in_train.holds(phrase):
+                yield phrase
+
+    def quotes_held_out(self, text: str) -> bool:
+        return any(self._quoted(Haystack(_decoded(text.split("\n")))))
+
     def fault(self, parent: Harness, candidate: Harness) -> str | None:
         """Names no task, since proposers are told the reason."""
         known = Haystack(added_text(parent, None, parent.files))
         for path in candidate.changed_from(parent):
             added = Haystack(added_text(candidate, parent, [path]))
-            for task in self._held_out:
-                for text, answers in (
-                    (task.text, targets(task)),
-                    *((t, []) for t in targets(task)),
-                ):
-                    tokens = words(text)
-                    for start in range(max(len(tokens) - _PASSAGE, 0) + 1):
-                        phrase = tokens[start : start + _PASSAGE]
-                        if added.quotes(phrase, answers) and not (
-                            known.holds(phrase) or self._in_train.holds(phrase)
-                        ):
-                            return f"leak: {path} quotes a held-out task"
+            if not all(map(known.holds, self._quoted(added))):
+                return f"leak: {path} quotes a held-out task"
             if candidate.layout.component_of(path) != "memory":
                 inputs = (words(task.text) for task in self._train)
                 if any(len(p) > 3 and added.holds(p) and not known.holds(p) for p in inputs):

@@ -5,26 +5,33 @@ from dataclasses import asdict, replace
 
 from harnessopt.core.errors import CapReached, Edited, HarnessoptError
 from harnessopt.core.nouns import Verdict
-from harnessopt.journal.runs import Candidate
+from harnessopt.journal.runs import PRUNER, Candidate
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import ProposalFailed, Proposer
+from harnessopt.propose.situation import situation_of
 from harnessopt.search import sealed
 from harnessopt.search.candidates import land, register
 from harnessopt.search.context import Context
+from harnessopt.search.contributions import contributions
 from harnessopt.search.judge import judge, outage
+from harnessopt.search.learning import keep_lessons, with_lessons
 from harnessopt.search.observe import gather_evidence
+from harnessopt.search.prune import find_removals
 
 
 def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
-    """Search, then open the sealed test. Returns why the run stopped."""
+    """Search, prune, then open the sealed test. Returns why the run stopped."""
     try:
         stopped = context.run.searched or _search(context, proposers)
         if stopped != "review":
             context.record("searched", stopped=stopped)
+            stopped = _tidy(context, stopped)
+        if stopped != "review":
             sealed.verify(context)
     except Edited as change:
         context.record("note", text=f"The harness was edited, and your version stands: {change}")
-        return "edited"
+        stopped = "edited"
+    keep_lessons(context)
     return stopped
 
 
@@ -50,6 +57,33 @@ def _search(context: Context, proposers: Sequence[Proposer]) -> str:
             return "cap"
 
 
+def _tidy(context: Context, stopped: str) -> str:
+    """Prune, and measure what each kept edit contributes, as far as the cap allows."""
+    run = context.run
+    wanted = run.prunes_all or (run.settings.get("prune") and run.incumbent != run.baseline)
+    if not wanted or (run.pruned and run.pruned["commit"] == run.incumbent):
+        return stopped
+    try:
+        _require_untouched(context)
+        context.record("phase", phase="prune")
+        sealed.set_aside(context, context.incumbent)
+        last = run.candidates[-1] if run.candidates else None
+        if not (last and last.prunes) and stopped != "cap" and (edit := find_removals(context)):
+            register(context, edit, PRUNER, run.last_proposer)
+        for removal in (one for one in run.candidates[-1:] if one.prunes):
+            if removal.awaits_verdict:
+                _decide(context, removal)
+            if removal.awaits_landing:
+                if run.settings["review"]:
+                    return "review"
+                land(context.branch, removal, context.budget.spent.cost)
+        context.record("pruned", commit=run.incumbent, contributions=contributions(context))
+    except CapReached as cap:
+        context.record("note", text=f"The cap on {cap} left too little to finish pruning.")
+        return "cap" if run.prunes_all else stopped
+    return stopped
+
+
 def _require_untouched(context: Context) -> None:
     if context.run.settings["checked_out"] and not context.branch.checked_out:
         raise Edited(f"{context.branch.name} is no longer checked out")
@@ -60,7 +94,7 @@ def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
     """The proposers take turns, and one with nothing to offer passes to the next."""
     run = context.run
     context.record("phase", phase="observe", round=run.rounds + 1)
-    evidence = gather_evidence(context)
+    evidence = with_lessons(context, gather_evidence(context))
     sealed.set_aside(context, context.incumbent)
     context.record("phase", phase="propose")
     for step in range(1, len(proposers) + 1):
@@ -73,7 +107,7 @@ def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
             context.record("skipped", turn=turn, proposer=proposer.name, reason=str(failure))
             return True
         if edit:
-            register(context, edit, proposer.name, turn)
+            register(context, edit, proposer.name, turn, situation_of(evidence))
             return True
     return False
 

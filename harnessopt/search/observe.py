@@ -1,11 +1,14 @@
 """Running the incumbent on train tasks, to gather what proposers may see."""
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.nouns import Rollout, count_trace
+from harnessopt.core.nouns import Edit, Rollout, count_trace
 from harnessopt.core.text import clip
 from harnessopt.evaluate.evaluator import Arm
+from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import Candidate
 from harnessopt.propose.base import Attempt, Evidence
+from harnessopt.propose.lab import Lab
+from harnessopt.search.checks import edit_fault, room_in
 from harnessopt.search.context import Context
 from harnessopt.search.leaks import added_text, unquoted
 
@@ -42,17 +45,19 @@ def gather_evidence(context: Context) -> Evidence:
     answers = (
         (task, context.suites.each[task.suite].scorer.answer(task)) for task in context.train
     )
+
+    def fault(parent: Harness, edit: Edit) -> str | None:
+        found = edit_fault(parent, edit, config, context.evaluator.runtime)
+        return found or context.leaks.fault(parent, parent.edited(edit))
+
     return Evidence(
         harness,
         observe(context),
         [(task, answer) for task, answer in answers if answer],
         [_attempt(context, candidate) for candidate in context.run.candidates],
-        {
-            name: config.size_limit(name) - harness.size(name)
-            for name, paths in harness.layout.paths.items()
-            if paths and name not in config.frozen
-        },
+        room_in(harness, config),
         config.runtime_settings.type,
+        lab=Lab(context.evaluator, lambda task: context.suites.each[task.suite].world, fault),
     )
 
 

@@ -11,7 +11,7 @@ from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
 from harnessopt.harness.branch import message
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.store import Journal
-from harnessopt.models.budget import Spend
+from harnessopt.models.budget import Budget, Spend
 from harnessopt.search.context import Context
 
 THRESHOLD = 0.05
@@ -24,7 +24,7 @@ def set_aside(context: Context, final: Harness) -> None:
     """Hold back what testing `final` against the start will take, up to half of the cap."""
     budget, evaluator, run = context.budget, context.evaluator, context.run
     rollouts = len(context.suites.split("test")) * evaluator.trials
-    if not rollouts:
+    if not rollouts or run.prunes_all:
         return
     most = (budget.limit - Spend(**run.test["spent"] if run.test else {})) * LARGEST_SHARE
     start = evaluator.typical_spend(context.harness(run.baseline))
@@ -68,6 +68,15 @@ def threshold_for(journal: Journal, tasks: Sequence[Task]) -> float:
         look.get("conclusive", True) and not now.isdisjoint(look["fingerprints"]) for look in looks
     )
     return THRESHOLD * 0.5**used
+
+
+def note_look(budget: Budget, tasks: Sequence[Task]) -> float:
+    """Record a comparison outside a run, if it opens test tasks. Returns its threshold."""
+    opened = [task for task in tasks if task.split == "test"]
+    threshold = threshold_for(budget.journal, opened)
+    if opened:
+        budget.journal.append(budget.run, "looked", {"fingerprints": fingerprints(opened)})
+    return threshold
 
 
 def verify(context: Context) -> None:

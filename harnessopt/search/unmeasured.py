@@ -14,7 +14,7 @@ from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Attempt, Evidence, ProposalFailed, Proposer
 from harnessopt.runtimes.base import Runtime
 from harnessopt.search.candidates import register
-from harnessopt.search.checks import content_fault
+from harnessopt.search.checks import content_fault, room_in
 from harnessopt.search.context import Context
 
 _REASON = "unmeasured, since there is no suite"
@@ -61,12 +61,7 @@ def _evidence(context: Context) -> Evidence:
         Attempt(c.rationale, c.strategy, "accepted" if c.waits else c.verdict, c.reason, "", True)
         for c in context.run.candidates
     ]
-    room = {
-        name: config.size_limit(name) - harness.size(name)
-        for name, paths in harness.layout.paths.items()
-        if paths and name not in config.frozen
-    }
-    return Evidence(harness, [], [], history, room, config.runtime_settings.type)
+    return Evidence(harness, [], [], history, room_in(harness, config), config.runtime_settings.type)
 
 
 def _checked(context: Context, candidate: Candidate) -> Verdict:

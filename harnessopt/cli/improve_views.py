@@ -1,0 +1,134 @@
+"""The results of `solve`, `ablate`, `prune` and `transfer`, for people."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from harnessopt.cli import wording
+from harnessopt.cli.wording import command, count, line
+from harnessopt.core.text import one_line
+
+Result = dict[str, Any]
+_COLOURS = {"helps": "green", "hurts": "red", "needed": "green"}
+_LISTED = 40
+
+
+def _spent(result: Result, at_cap: str) -> Iterator[Text]:
+    yield line(f"Spent {wording.spend(result)}.")
+    if result["stopped"] == "cap":
+        yield wording.warning(f"the cap was reached, {at_cap}.")
+
+
+def solve(result: Result, directory: Path) -> Iterator[Text]:
+    for one in result.get("results", ()):
+        said = one.get("error") or one_line(one["output"] or "(nothing)", 100)
+        yield line((one["id"], "bold"), f": {said}", (f" ({_choice(one)})", "dim"))
+    if "results" not in result and result["harness"]:
+        yield line(result["output"])
+        yield line()
+        yield line((f"That is {_choice(result)}.", "bold"))
+        if result["harness"]["changes"]:
+            yield line((result["harness"]["changes"], "dim"))
+        for verb, paths in (("Wrote", result["files"]), ("Deleted", result["deleted"])):
+            yield from [line(f"{verb} {one_line(', '.join(paths), 300)}.")] * bool(paths)
+        if result["lesson"]:
+            yield line(
+                "Kept a lesson: ", command(f"lessons show {result['lesson']}", directory, "-C")
+            )
+    yield line(f"The deliverable and the adopted harness are in {result['out']}")
+    yield from _spent(result, "so the last task was not refined; the same --out continues")
+
+
+def _choice(result: Result) -> str:
+    if not result["harness"]:
+        return "not attempted"
+    edited = ", ".join(result["harness"]["components"])
+    source = f"from a harness with edited {edited}" if edited else "from the unedited harness"
+    return source + (", by the judge's choice" if result["judged"] else "")
+
+
+def ablate(result: Result, directory: Path) -> Iterator[Text]:
+    if result["score"] is not None:
+        yield line(
+            (f"Score {result['score']:.1%}", "bold"), f" on {count(result['tasks'], 'task')}."
+        )
+        yield line("Each line goes from without the file to with it.")
+    for one in result["files"]:
+        verdict = (one["verdict"], f"bold {_COLOURS.get(one['verdict'], 'yellow')}")
+        measured = wording.effect(one["score"]) if "score" in one else one["reason"]
+        yield line((one["path"], "bold"), f" ({one['bytes']:,} bytes) ", verdict, f": {measured}")
+        if (cost := one.get("cost")) and (cost["before"] or cost["after"]):
+            before, after, low, high = (cost[k] * 1000 for k in ("before", "after", "low", "high"))
+            change = f"95% interval of the change {low:+.3f} to {high:+.3f}"
+            yield line((f"  1,000 rollouts cost ${before:.3f} -> ${after:.3f} ({change})", "dim"))
+    for skill in result["skills"]:
+        how = f"loaded in {skill['loaded']:,} of {count(skill['rollouts'], 'rollout')}"
+        yield line(
+            ("Skill ", "bold"),
+            f"{skill['path']}: {'always in the prompt' if skill['always'] else how}",
+        )
+    yield from _spent(result, f"with {len(result['unmeasured'])} left; run it again to go on")
+
+
+def prune(result: Result, directory: Path) -> Iterator[Text]:
+    pieces = result["removed"] or result["not_removed"]
+    yield line()
+    yield line((f"Removed {count(len(result['removed']), 'piece')}.", "bold"))
+    if result["not_removed"]:
+        yield line(f"{len(pieces)} seemed needless on train: {result['candidates'][0]['reason']}.")
+    for one in pieces[:_LISTED]:
+        place = f"{one['path']}:{one['line']}" if one["line"] else one["path"]
+        yield line(f"  {place} ", (f"({one['reason']}) ", "dim"), one_line(one["text"], 70))
+    if len(pieces) > _LISTED:
+        yield line(f"  and {len(pieces) - _LISTED:,} more")
+    for kind, verb in (("repeats", "seems to repeat"), ("contradictions", "seems to contradict")):
+        for one, other in result[kind][:10] if not result["not_removed"] else ():
+            yield line(f"Still there: {one} {verb} {other}")
+    for name, size in result["sizes"].items():
+        over = (" (past its size limit)", "yellow") if size["after"] > size["limit"] else ""
+        yield line(
+            f"{name}: {size['before']:,} -> {size['after']:,} bytes of {size['limit']:,}", over
+        )
+    yield from _spent(
+        result, f"and `{command('run --resume', directory)}` goes on with a higher one"
+    )
+    if result["removed"]:
+        yield line(
+            "These tasks do not need them, though other work may. Read ",
+            (command("diff", directory, "-C"), "cyan"),
+            "; undo with ",
+            (command("revert", directory, "-C"), "cyan"),
+            ".",
+        )
+    elif result["offer"]:
+        yield line(
+            "To remove them all the same: ",
+            (command(f"approve {result['offer']}", directory, "-C"), "cyan"),
+        )
+
+
+def transfer(result: Result, directory: Path) -> Iterator[Text]:
+    yield line(f"From the harness in {result['before'][:10]} to the one that you have now:")
+    for one in result["results"]:
+        measured = "not measured" if one["gain"] is None else wording.effect(one)
+        yield line((one["model"], "bold"), f" on {one['suite']}: {measured}")
+    if result["split"] != "test":
+        yield line(
+            "Edits were chosen on a suite's train and validation tasks, which flatters them."
+        )
+    yield from _spent(result, "so some tasks were left; run it again to go on")
+
+
+def export(result: Result, directory: Path) -> Iterator[Text]:
+    written = {one["to"] for one in result["carried"]}
+    yield line(
+        (f"Wrote {count(len(written), 'file')} for {result['runtime']}", "bold"),
+        f" in {result['out']}",
+    )
+    if result["not_carried"]:
+        yield line(("What does not carry over:", "bold yellow"))
+    for one in result["not_carried"]:
+        yield line(f"  {one['path']}: {one['reason']}")
+    yield line("It is unmeasured there. Next: ", (command("init", Path(result["out"])), "cyan"))

@@ -1,0 +1,126 @@
+"""Rollouts that nothing scores, for work that has no ground truth or must not see it."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import AgentFailed, Unscored
+from harnessopt.core.files import MEGABYTE
+from harnessopt.core.nouns import Task, digest
+from harnessopt.core.text import redacted
+from harnessopt.envs.base import World
+from harnessopt.envs.box import Box
+from harnessopt.evaluate.evaluator import Evaluator
+from harnessopt.evaluate.play import act
+from harnessopt.harness.snapshot import Harness, project_files
+from harnessopt.models.meter import Meter
+from harnessopt.runtimes.base import Agent, Episode
+
+MAX_DELIVERED = 64 * MEGABYTE
+_LITTER = {"__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"}
+
+
+@dataclass(frozen=True)
+class Execution:
+    """What an agent did and delivered. It has no score."""
+
+    id: int  # of its journal event
+    harness: Harness
+    output: str
+    trace: list[dict[str, Any]]
+    files: Mapping[str, Path | None]  # those that it changed: their content, or None if deleted
+    error: str | None = None  # of a provider, which says nothing about the harness
+
+    @property
+    def deliverable(self) -> str:
+        """The same for two that delivered the same, and empty for one that delivered nothing."""
+        files = {path: content and content.name for path, content in self.files.items()}
+        return digest(self.output.split(), files) if self.output.strip() or files else ""
+
+
+def execute(
+    evaluator: Evaluator,
+    task: Task,
+    world: World | None,
+    harnesses: Sequence[Harness],
+    draw: str,
+    role: str = "agent",
+) -> list[Execution]:
+    """One rollout of each harness, on the model of this role."""
+    task = replace(task, target=None)
+    jobs = [
+        partial(_execute, evaluator, task, world, one, evaluator.agent(one), f"{draw}/{n}", role)
+        for n, one in enumerate(harnesses)
+    ]
+    return evaluator.executor.run(jobs)
+
+
+def _execute(
+    evaluator: Evaluator,
+    task: Task,
+    world: World | None,
+    harness: Harness,
+    agent: Agent,
+    draw: str,
+    role: str,
+) -> Execution:
+    budget, store = evaluator.budget, evaluator.budget.journal.path.with_name("delivered")
+    key = digest(budget.run, "executed", harness.hash, task.as_dict(), draw)
+    if not (event := budget.journal.find(key)):
+        models = {**evaluator.models, "agent": evaluator.models[role]}
+        meter = Meter(models, budget, key, rollout=True)
+        data: dict[str, Any] = {"output": "", "files": {}, "error": None}
+        with Box(evaluator.confinement, meter) as box:
+            episode, start = Episode(task.input, meter, box), dict[str, tuple[int, int]]()
+            episode.on_begin = lambda: start.update(_stamps(box.folder))
+            try:
+                if world:
+                    episode.environment = box.enter_context(closing(world.open(task, box)))
+                data["output"] = act(agent, episode).output
+                data["files"] = _keep_changes(box.folder, start, harness, store)
+            except AgentFailed as failure:
+                episode.trace.append({"kind": "failure", "reason": str(failure)})
+            except Unscored as error:
+                data["error"] = str(error)
+        data |= {"harness": harness.hash, "task": task.id, "trace": episode.trace, "role": role}
+        data["cost"] = meter.cost
+        data = redacted(data, episode.secrets)
+        event = budget.journal.append(budget.run, "executed", data, None if data["error"] else key)
+    data = event.data
+    files = {path: store / name if name else None for path, name in data["files"].items()}
+    return Execution(event.id, harness, data["output"], data["trace"], files, data["error"])
+
+
+def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+    """Of regular files alone: sandboxed code may have planted links."""
+    found = ((p, os.lstat(folder / p)) for p in project_files(folder))
+    return {
+        path: (status.st_size, status.st_ctime_ns)
+        for path, status in found
+        if stat.S_ISREG(status.st_mode) and _LITTER.isdisjoint(path.split("/"))
+    }
+
+
+def _keep_changes(
+    folder: Path, start: Mapping[str, tuple[int, int]], harness: Harness, store: Path
+) -> dict[str, str | None]:
+    try:
+        now = _stamps(folder)
+        paths = (path for path in sorted({*start, *now}) if start.get(path) != now.get(path))
+        changed = [path for path in paths if not harness.layout.holds(path)]
+        if sum(now[path][0] for path in changed if path in now) > MAX_DELIVERED:
+            raise AgentFailed(f"the files that it changed pass {MAX_DELIVERED // MEGABYTE} MB")
+        contents = {path: (folder / path).read_bytes() for path in changed if path in now}
+    except OSError as error:
+        raise AgentFailed(f"the files that it changed cannot be read: {error.strerror}") from None
+    names = {path: hashlib.sha256(data).hexdigest() for path, data in contents.items()}
+    for path, data in contents.items():
+        store.mkdir(exist_ok=True)
+        (store / names[path]).write_bytes(data)
+    return {path: names.get(path) for path in changed}

@@ -1,0 +1,1 @@
+"""What past runs found, kept in git for later ones."""

@@ -1,0 +1,115 @@
+"""The parts of a briefing that every model which edits a harness is given."""
+
+import json
+from collections.abc import Mapping, Sequence
+from difflib import unified_diff
+from typing import Any
+
+from harnessopt.core.errors import InputError
+from harnessopt.core.nouns import Message, as_text
+from harnessopt.core.text import clip, one_line
+from harnessopt.harness.snapshot import Harness
+from harnessopt.lessons.lesson import Lesson
+
+_FILE_CHARACTERS, _ALL_FILES_CHARACTERS, _PATHS, _LESSONS = 16_000, 48_000, 200, 5
+_NEW_FILES = {
+    "system_prompt": "system.md",
+    "guardrails": "guardrails.md",
+    "memory": "notes.md",
+    "tool_guidance": "tools.md",
+    "skills": "NAME/SKILL.md",
+    "subagents": "NAME.md",
+    "scripts": "NAME.py",
+    "plugins": "NAME.py",
+}
+_STEPS, _STEP_CHARACTERS = 12, 240
+_SKILLS = "A skill has frontmatter with `name` and `description` (when to use it), then steps."
+_SUBAGENTS = "A subagent has frontmatter with `description`, then its system prompt."
+_NATIVE_FORMATS = {
+    "guardrails": "Frontmatter in the guardrails is enforced in code, as in "
+    "`deny: [{tool: shell, match: REGEX, reason: WHY}]`.",
+    "skills": _SKILLS,
+    "subagents": _SUBAGENTS,
+    "scripts": "A script becomes a tool: its docstring says how to call it, it reads sys.argv, "
+    "and it prints its result.",
+    "plugins": "A plugin defines any of before_model(event), after_model(event), "
+    "before_tool(event) and after_tool(event), which may change, in turn, event['messages'], "
+    "event['text'], event['arguments'] and event['observation'].",
+}
+
+
+def editable_paths(harness: Harness, room: Mapping[str, int]) -> list[str]:
+    paths = []
+    for component, new in _NEW_FILES.items():
+        if component in room:
+            paths += sorted(
+                {*harness.paths(component), harness.layout.file_for(component, new) or ""}
+            )
+    return list(dict.fromkeys(filter(None, paths)))
+
+
+def text_of(harness: Harness, path: str) -> str:
+    try:
+        return harness.text(path).strip()
+    except InputError:  # a skill may hold images
+        return ""
+
+
+def files(harness: Harness, paths: list[str]) -> list[str]:
+    parts, room = ["# Files"], _ALL_FILES_CHARACTERS
+    for path in dict.fromkeys([*paths, *harness.paths("guardrails")]):
+        if room > 0 and (text := text_of(harness, path)):
+            limit = 600 if path.endswith(".jsonl") else _FILE_CHARACTERS
+            parts.append(f'<file name="{path}">\n{clip(text, limit)}\n</file>')
+            room -= len(parts[-1])
+    return parts
+
+
+def changes(before: Harness, after: Harness) -> str:
+    rows = []
+    for path in after.changed_from(before):
+        old, new = (text_of(harness, path).splitlines() for harness in (before, after))
+        patch = list(unified_diff(old, new, n=0))[2:]
+        rows += [f"In {path}:", *(row for row in patch if not row.startswith("@@"))]
+    return clip("\n".join(rows), 6000)
+
+
+def steps(trace: Sequence[Mapping[str, Any]]) -> list[str]:
+    lines = [
+        f"{'Invalid call' if event.get('invalid') else 'Call'}: {event.get('name')} "
+        f"{one_line(as_text(event.get('arguments')), _STEP_CHARACTERS)} gave "
+        f"{json.dumps(clip(as_text(event.get('observation')), _STEP_CHARACTERS))}"
+        for event in trace
+        if event.get("kind") == "tool"
+    ]
+    if len(lines) > _STEPS:
+        lines[_STEPS // 2 : -_STEPS // 2] = [f"({len(lines) - _STEPS} more calls)"]
+    return lines
+
+
+def advice(lessons: Sequence[Lesson]) -> list[str]:
+    lines = [
+        f"- {lesson.id} (helped {lesson.count('helped')}, failed {lesson.count('failed')}): "
+        + one_line(" ".join([lesson.text, *(added.text for added in lesson.additions)]), 800)
+        for lesson in lessons
+        if not lesson.retired
+    ]
+    heading = '# Lessons from earlier work. List the ids of any that you follow under "lessons".'
+    return [heading, *lines[:_LESSONS]] if lines else []
+
+
+def scope(harness: Harness, room: Mapping[str, int]) -> list[str]:
+    native = harness.layout.runtime == "native"
+    formats = _NATIVE_FORMATS if native else {"skills": _SKILLS, "subagents": _SUBAGENTS}
+    return [
+        f"You may write to: {', '.join(editable_paths(harness, room)[:_PATHS])}",
+        *(text for component, text in formats.items() if component in room),
+        "Reply with the JSON object.",
+    ]
+
+
+def sent_back(reply: str, fault: str) -> list[Message]:
+    return [
+        {"role": "assistant", "content": clip(reply, 2000) or "(nothing)"},
+        {"role": "user", "content": f"That reply is unusable: {fault}. Send the JSON again."},
+    ]
