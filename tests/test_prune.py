@@ -1,0 +1,185 @@
+"""`ablate`, `prune`, and the end of a run."""
+
+import random
+
+import pytest
+from conftest import editor
+from hypothesis import given
+from hypothesis import strategies as st
+from scripted import Response, results_of, system_of, text_of
+
+from harnessopt.core import stats
+from harnessopt.harness.layout import NATIVE_PATHS, Layout
+from harnessopt.harness.pieces import pieces_of, removal
+from harnessopt.harness.snapshot import File, Harness
+
+SUBJECTS = ("apples", "boats", "clocks", "drums", "eels")
+MATTER = [f"- Always shout when asked about {subject}." for subject in SUBJECTS]
+IDLE = ["Be polite", "Think first", "Use plain words", "Check your spelling", "Stay on topic"]
+IDLE += ["Keep it short", "Respect the reader", "Mind the details", "Trust the input", "Be calm"]
+PLANTED = [f"- {rule}." for rule in IDLE] + MATTER[:3] + ["- Be polite."]
+PLANTED += [f"- Shout when asked about {subject}, please." for subject in SUBJECTS[3:]]
+PLANTED += ["- Never shout when asked about apples.", "- Do not shout when asked about boats."]
+PLANTED += ["- Clocks deserve a whisper.", "- Never be calm."]
+AGAINST = {"apples": "Never shout when asked about apples", "boats": "Do not shout when"}
+AGAINST["clocks"] = "Clocks deserve a whisper"
+
+
+def obedient(request):
+    """Shouts a subject if a rule says to and none says otherwise."""
+    subject, system = text_of(request["messages"][-1]).split()[-1], system_of(request)
+    told = f"Always shout when asked about {subject}" in system
+    return subject.upper() if told and AGAINST.get(subject, "?") not in system else subject
+
+
+def subject_tasks(train=10, validation=15):
+    return [
+        {"input": f"{split} question {n} on {SUBJECTS[n % 5]}", "split": split}
+        | {"target": SUBJECTS[n % 5].upper()}
+        for split, size in (("train", train), ("validation", validation), ("test", 5))
+        for n in range(size)
+    ]
+
+
+@pytest.fixture
+def ruled(ws):
+    ws.server.script = obedient
+    ws.tasks(subject_tasks())
+    return ws
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_planted_rules_go_and_those_that_matter_stay(ruled, seed):
+    rules = random.Random(seed).sample(MATTER + PLANTED, 25)
+    ruled.write("system.md", "# Rules\r\n\r\n" + "\r\n".join(rules) + "\r\n")
+    ruled.commit()
+    before = ruled.files()
+    result = ruled("prune")
+    assert len(PLANTED) == len(result["removed"]) == 20
+    assert sorted(ruled.read("system.md").split("\r\n")) == ["", "", "# Rules", *MATTER]
+    reasons = {one["reason"].split()[0] for one in result["removed"]}
+    assert reasons == {"repeats", "contradicts", "does", "makes"}
+    assert result["test"] is None
+    assert not any(event.data["split"] == "test" for event in ruled.events("rollout"))
+    ruled("revert")
+    assert ruled.files() == before
+
+
+def test_a_rule_that_only_validation_needs_is_kept(ruled):
+    ruled.tasks([t for t in subject_tasks() if t["split"] != "train" or "eels" not in t["input"]])
+    ruled.write("system.md", "\n".join(MATTER) + "\n")
+    result = ruled("prune")
+    assert (result["removed"], result["candidates"][0]["verdict"]) == ([], "rejected")
+    assert ruled.read("system.md").count("\n") == 5
+
+
+def test_a_margin_that_the_tasks_cannot_show_waits_for_approval(ruled):
+    ruled.write("system.md", "\n".join([*MATTER, "- Be polite."]) + "\n")
+    ruled.write("guardrails.md", "Do no harm.\n")
+    ruled.write("skills/idle/SKILL.md", "---\ndescription: Idle.\n---\nNothing.\n")
+    ruled.write("skills/idle/more.md", "More.\n")
+    ruled.write("memory/examples.jsonl", '{"input": "hello there", "output": "hi"}\n')
+    ruled.configure(frozen=["guardrails"])
+    result = ruled("prune", "--margin", 0.01)
+    assert result["removed"] == []
+    assert [one["kind"] for one in result["not_removed"]] == ["rule", "example", "skill"]
+    assert ruled("approve")["unverified"]
+    assert not (ruled.root / "skills").exists() and ruled.read("guardrails.md") == "Do no harm.\n"
+
+
+def test_the_cap_holds_and_resuming_finishes(ruled):
+    ruled.write("system.md", "\n".join([*MATTER, "- Be polite."]) + "\n")
+    capped = ruled("prune", "--max-rollouts", 30)
+    assert (capped["stopped"], capped["removed"]) == ("cap", []) and capped["rollouts"] <= 30
+    ruled("run", "--resume", "--max-rollouts", 500)
+    assert "polite" not in ruled.read("system.md")
+
+
+def test_a_run_prunes_only_its_own_additions_and_says_what_each_edit_contributes(ws):
+    first, second = "printf 'know-apples.\\nBe nice.\\n'", "printf 'know-boats.\\nknow-clocks.\\n'"
+    ws.configure(proposers=editor(f"{first} >> system.md", f"mkdir memory; {second} > memory/a.md"))
+    result = ws("run", "--rounds", 2)
+    assert [one["proposer"] for one in result["candidates"]] == ["command", "command", "prune"]
+    assert ws.read("system.md") == "Name the topic.\nknow-apples.\n"
+    shares = {one["id"]: one["effect"] and one["effect"]["gain"] for one in result["contributions"]}
+    assert shares == {"c1": 0.25, "c2": 0.5}
+    assert result["test"]["commit"] == ws.git("rev-parse", "HEAD")
+    velocity = result["velocity"]
+    assert velocity["per_rollout"] == pytest.approx(0.75 / result["rollouts"])
+    assert velocity["per_dollar"] == pytest.approx(0.75 / result["cost"])
+    assert "Velocity, in test points" in ws.text("run", "--resume")
+
+
+def test_the_bound_on_a_loss_holds_in_simulation():
+    pick = random.Random(0)
+    for tasks, wins in ((20, 0), (50, 0), (50, 0.05), (200, 0.1)):
+        margin = max(stats.largest_loss([0] * tasks, 0.1), 0.05)
+        weights = (wins, wins + margin, 1 - 2 * wins - margin)
+        draws = (pick.choices((1, -1, 0), weights, k=tasks) for _ in range(1000))
+        assert sum(stats.largest_loss(gains, 0.1) <= margin for gains in draws) <= 115
+
+
+def native(text):
+    return Harness({"system.md": File(text.encode())}, Layout(NATIVE_PATHS))
+
+
+def test_rules_are_split_as_people_write_them():
+    rules = [
+        "A long paragraph that someone has wrapped by hand, so that it runs\non to a second line.",
+        "One rule a line",
+        "- An item\n  that goes on\n  - and has a child",
+        "1. Run this:\n\n```sh\n# not a heading\n\n- not an item\n```",
+    ]
+    harness = native(
+        "---\nname: x\n---\n# Title\n@other.md\n{}\n{}\n\n## Empty\n{}\n{}\n".format(*rules)
+    )
+    pieces = pieces_of(harness)
+    assert [piece.text for piece in pieces] == rules
+    rest = harness.edited(removal(harness, pieces[1:])).text("system.md")
+    assert rest.rstrip() == f"---\nname: x\n---\n# Title\n@other.md\n{rules[0]}"
+
+
+@given(st.lists(st.sampled_from(["", "# H", "- a", "  b", "text.", "text", "```", "---", "| x |"])))
+def test_pieces_never_overlap_and_removing_one_adds_nothing(lines):
+    harness = native("\n".join(lines))
+    pieces = pieces_of(harness)
+    numbers = [number for piece in pieces for number in piece.lines]
+    assert numbers == sorted({*numbers})
+    for piece in pieces:
+        rest = iter(lines)
+        left = harness.edited(removal(harness, [piece])).text("system.md")
+        assert all(line in rest for line in left.split("\n") if line)
+
+
+def test_ablate_measures_each_file_and_changes_nothing(ws):
+    def script(request):
+        topic = next(m for m in request["messages"] if m["role"] == "user")["content"].split()[-1]
+        if (
+            topic == "boats"
+            and "load_skill" in str(request.get("tools"))
+            and not results_of(request)
+        ):
+            return Response("", tool_calls=[("load_skill", {"name": "boats"})])
+        known = system_of(request) + "".join(results_of(request))
+        return topic.upper() if f"know-{topic}" in known else "unsure"
+
+    ws.server.script = script
+    ws.write("system.md", "know-apples know-clocks\n")
+    ws.write("memory/idle.md", "Words that cost money. " * 20)
+    ws.write("skills/boats/SKILL.md", "---\ndescription: Boats.\n---\nknow-boats\n")
+    ws.configure(runtime={"type": "native", "skills": "on-demand"})
+    before = ws.files(), ws.git("rev-parse", "HEAD")
+    result = ws("ablate")
+    rows = {row["path"]: row for row in result["files"]}
+    assert {path: (row["verdict"], row["score"]["gain"]) for path, row in rows.items()} == {
+        "(everything)": ("helps", 0.75),
+        "system.md": ("helps", 0.5),
+        "memory/idle.md": ("unclear", 0),
+        "skills/boats/SKILL.md": ("helps", 0.25),
+    }
+    assert rows["memory/idle.md"]["cost"]["low"] > 0
+    assert [(one["loaded"], one["rollouts"]) for one in result["skills"]] == [(9, 36)]
+    assert (ws.files(), ws.git("rev-parse", "HEAD")) == before
+    one = ws("ablate", "system.md")
+    assert ([row["path"] for row in one["files"]], one["calls"]) == (["system.md"], 0)
+    assert "did you mean 'system.md'" in ws("ablate", "sytem.md", status=2)["error"]
