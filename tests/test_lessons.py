@@ -107,3 +107,32 @@ def test_lessons_can_be_turned_off(ws):
     ws.configure(lessons="off")
     ws("run", "--rounds", 1)
     assert not list((ws.root.parent / ".git").rglob("lessons"))
+
+
+@pytest.mark.parametrize("path", ["library/lessons/bad.json", "library", "library/notes.txt"])
+def test_a_damaged_library_costs_a_run_nothing(ws, path):
+    ws.write(path, "{")
+    ws.configure(lessons="library")
+    assert ws("run", "--rounds", 1)["test"]["verified"]
+    assert "lessons were not kept" in ws.stderr and ws.read(path) == "{"
+
+
+def test_a_library_never_touches_the_users_files_or_repository(ws, other):
+    ws.write("../library/harnesses/mine/system.md", "Mine.\n")
+    for one in (ws, other):
+        one.configure(lessons="../library")
+    ws("run", "--rounds", 1)
+    assert ws.read("../library/harnesses/mine/system.md") == "Mine.\n"
+    (ws.root / "../library/.git/HEAD").unlink()
+    other("run", "--rounds", 1)
+    assert "lessons were not kept" in other.stderr and "Learn from" not in ws.git("log")
+    ws.configure(lessons="..")
+    assert "holds the harness" in ws("run", status=2)["error"]
+
+
+def test_an_export_leaves_out_what_has_since_been_held_out(ws, tmp_path):
+    ws("run", "--rounds", 1)
+    assert ws("lessons", "export", tmp_path / "all.json")["exported"] == 1
+    swapped = {"train": "test", "test": "train", "validation": "validation"}
+    ws.tasks([task | {"split": swapped[task["split"]]} for task in make_tasks()])
+    assert ws("lessons", "export", tmp_path / "all.json")["exported"] == 0

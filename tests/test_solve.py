@@ -158,3 +158,12 @@ def test_the_same_step_is_a_proposer_that_sees_no_grade(ws):
     assert len(ws.events("executed")) == 2
     general, *_ = editors = [question_of(r) for r in ws.server.requests if role_of(r) == "editor"]
     assert len(editors) == 3 and not re.search("APPLES|BOATS|CLOCKS|DRUMS|expected", general)
+
+
+def test_a_damaged_library_does_not_cost_the_result(ws):
+    cast(ws)
+    ws.write("library/lessons/bad.json", "{")
+    ws.configure(lessons="library")
+    result = ws("solve", "Tell me of apples")
+    assert (result["output"], result["lesson"]) == ("APPLES", None)
+    assert "bad.json:1" in ws.stderr

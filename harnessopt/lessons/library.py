@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -23,6 +23,7 @@ M = TypeVar("M", bound=BaseModel)
 Texts = Mapping[str, str]
 _IDENTITY = ("-c", "user.name=harnessopt", "-c", "user.email=harnessopt@localhost")
 _UNHOOKED = ("-c", "core.hooksPath=/dev/null", "-c", "commit.gpgSign=false")
+_OWN = ("--git-dir=.git",)  # were it damaged, git would look upwards and find the user's
 
 
 def read_stored(kind: type[M], path: Path, limit: int) -> M:
@@ -36,6 +37,15 @@ def read_stored(kind: type[M], path: Path, limit: int) -> M:
             where = ".".join(map(str, error["loc"]))
             raise InputError(f"{path}:{line}: {where or 'not lessons'}: {error['msg']}") from None
     raise InputError(f"{path}:1: the file is empty")
+
+
+@contextmanager
+def optional(note: Callable[[str], object], outcome: str) -> Iterator[None]:
+    """Paid work must not fail for a library that is damaged or cannot be written."""
+    try:
+        yield
+    except (HarnessoptError, OSError) as error:
+        note(f"{outcome}: {error}")
 
 
 def texts_of(harness: Harness) -> dict[str, str]:
@@ -71,8 +81,9 @@ class Library:
 
     def harness(self, name: str | None) -> dict[str, str]:
         folder = self.folder / "harnesses" / (name or "-")
-        files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-        return {p.relative_to(folder).as_posix(): read_text(p, 64 * MEGABYTE) for p in files}
+        files = (p for p in sorted(folder.rglob("*")) if p.is_file() and not p.is_symlink())
+        texts = {p.relative_to(folder).as_posix(): read_text(p, 64 * MEGABYTE) for p in files}
+        return {path: text for path, text in texts.items() if not self.held_out(text)}
 
     def add(
         self,
@@ -125,23 +136,25 @@ class Library:
             self._create(marker)
         with marker.open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            used = self._harnesses_in_use()
             yield
-            used = {lesson.harness for lesson in self.lessons()}
-            for folder in self.folder.glob("harnesses/*"):
-                if folder.name not in used:  # it stays in the history
-                    shutil.rmtree(folder)
+            for name in used - self._harnesses_in_use():  # it stays in the history
+                shutil.rmtree(self.folder / "harnesses" / name, ignore_errors=True)
             self._git("add", "--all", "--force", ".")
-            if run_git(self.folder, "diff", "--cached", "--quiet")[0]:
+            if run_git(self.folder, *_OWN, "diff", "--cached", "--quiet")[0]:
                 self._git("commit", "-qm", subject)
+
+    def _harnesses_in_use(self) -> set[str]:
+        return {lesson.harness for lesson in self.lessons() if lesson.harness}
 
     def _create(self, marker: Path) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         if {path.name for path in self.folder.iterdir()} - {".git", "lessons", "harnesses"}:
             raise InputError(f"{self.folder} holds other files; give lessons a folder of their own")
-        self._git("init", "-q")
+        self._git("init", "-q", place=())
         marker.touch()
 
-    def _git(self, *arguments: Any) -> None:
-        status, _, error = run_git(self.folder, *_IDENTITY, *_UNHOOKED, *arguments)
+    def _git(self, *arguments: str, place: tuple[str, ...] = _OWN) -> None:
+        status, _, error = run_git(self.folder, *place, *_IDENTITY, *_UNHOOKED, *arguments)
         if status:
             raise HarnessoptError(f"{self.folder}: git {arguments[0]} failed: {error.strip()}")

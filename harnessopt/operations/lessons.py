@@ -54,8 +54,8 @@ def remove_lesson(directory: Path, name: str) -> dict[str, Any]:
 
 
 def export_lessons(directory: Path, file: Path) -> dict[str, Any]:
-    library = _library(directory)
-    lessons = library.lessons()
+    library = _library(directory, measuring=True)
+    lessons = list(filter(library.admits, library.lessons()))
     harnesses = {one.harness: library.harness(one.harness) for one in lessons if one.harness}
     if file.exists():  # an earlier export may be replaced, and nothing else
         try:

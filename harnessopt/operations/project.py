@@ -219,10 +219,17 @@ class Project:
     @property
     def lessons_folder(self) -> Path | None:
         """By default one for each repository: train tasks may be private to it."""
-        if (given := self.config.lessons) is not None:
-            off = given.lower() in ("off", "false", "no", "none")
-            return None if off else self.root / os.path.expanduser(given)
-        return self.journal_path.parents[bool(self.repository)] / "lessons"
+        if (given := self.config.lessons) is None:
+            return self.journal_path.parents[bool(self.repository)] / "lessons"
+        if given.lower() in ("off", "false", "no", "none"):
+            return None
+        folder = self.root / os.path.expanduser(given)
+        if self.root.is_relative_to(os.path.realpath(folder)):  # sandboxes would lose it all
+            raise InputError(
+                f"{self.root / CONFIG_NAME}: lessons: '{given}' holds the harness; "
+                "give them a folder of their own"
+            )
+        return folder
 
     def hide(self, path: Path) -> None:
         """Keep a file from every sandbox. Call it before any is used."""

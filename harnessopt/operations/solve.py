@@ -19,7 +19,7 @@ from harnessopt.envs.kinds import make_world
 from harnessopt.evaluate.blind import Execution
 from harnessopt.harness.snapshot import Harness
 from harnessopt.lessons.lesson import Citation, Lesson, Situation, relevant
-from harnessopt.lessons.library import Library, texts_of
+from harnessopt.lessons.library import Library, optional, texts_of
 from harnessopt.models.roles import model_named
 from harnessopt.operations import measuring
 from harnessopt.operations.project import Project, Watcher
@@ -153,12 +153,7 @@ class _Solver:
 
     def _solve(self, task: Task) -> tuple[Execution | None, dict[str, Any]]:
         cue = f"{purpose_of(self.base)}\n{one_line(task.text, 400)}"
-        known = relevant(self._library.lessons(), Situation(cue=cue)) if self._library else []
-        usable = (one for one in known if not (one.strategy or one.retired))
-        lessons = [one for one in usable if self._library and self._library.admits(one)][
-            :_RETRIEVED
-        ]
-        room = room_in(self.base, self.project.config)
+        lessons, room = self._lessons(cue), room_in(self.base, self.project.config)
         recursion = Recursion(Editors(self.lab, task.text, room, lessons, task.id), task, self.base)
         best, judged, lesson = None, False, None
         try:
@@ -176,6 +171,18 @@ class _Solver:
         ]
         base = [one.output for one in recursion.runs]
         return best, {"judged": judged, "lesson": lesson, "base": base, "candidates": drafts}
+
+    def _note(self, text: str) -> None:
+        budget = self.lab.evaluator.budget
+        budget.journal.append(budget.run, "note", {"text": text})
+
+    def _lessons(self, cue: str) -> list[Lesson]:
+        if library := self._library:
+            with optional(self._note, "This task goes without lessons"):
+                known = relevant(library.lessons(), Situation(cue=cue))
+                usable = (one for one in known if not (one.strategy or one.retired))
+                return list(filter(library.admits, usable))[:_RETRIEVED]
+        return []
 
     def _learn(self, recursion: Recursion, best: Execution, cue: str) -> str | None:
         task, budget = recursion.task, self.lab.evaluator.budget
@@ -201,8 +208,9 @@ class _Solver:
             harness=best.harness.hash,
             evidence=[citation],
         )
-        adopted = {best.harness.hash: texts_of(best.harness)}
-        kept = self._library.add(f"Learn from solve {budget.run}", [lesson], adopted)
+        adopted, kept = {best.harness.hash: texts_of(best.harness)}, []
+        with optional(self._note, "This task's lesson was not kept"):
+            kept = self._library.add(f"Learn from solve {budget.run}", [lesson], adopted)
         return kept[0].id if kept else None
 
 

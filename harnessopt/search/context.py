@@ -33,6 +33,9 @@ class Context:
     def record(self, kind: str, **data: Any) -> None:
         self.journal.append(self.run.id, kind, data)
 
+    def note(self, text: str) -> None:
+        self.record("note", text=text)
+
     def harness(self, commit: str) -> Harness:
         if commit not in self._harnesses:
             self._harnesses[commit] = self.repository.harness(commit)

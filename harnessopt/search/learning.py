@@ -10,7 +10,7 @@ from harnessopt.harness.pieces import skill_folder
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import Candidate
 from harnessopt.lessons.lesson import Addition, Citation, Lesson, Situation, relevant
-from harnessopt.lessons.library import Library, texts_of
+from harnessopt.lessons.library import Library, optional, texts_of
 from harnessopt.propose.base import Evidence
 from harnessopt.propose.situation import situation_of
 from harnessopt.search.context import Context
@@ -25,7 +25,9 @@ def library_of(context: Context) -> Library | None:
 def with_lessons(context: Context, evidence: Evidence) -> Evidence:
     if not (library := library_of(context)):
         return evidence
-    found = relevant(library.lessons(), situation_of(evidence))[:_RETRIEVED]
+    found = []
+    with optional(context.note, "This round goes without lessons"):
+        found = relevant(library.lessons(), situation_of(evidence))[:_RETRIEVED]
     # If this harness once had the edit and has it no longer, its user took it out.
     lessons = [
         lesson.model_copy(update={"additions": []})
@@ -59,7 +61,8 @@ def keep_lessons(context: Context) -> None:
             evidence=[citation],
         )
         lessons.append(lesson)
-    library.add(f"Learn from run {context.run.id}", lessons, harnesses, verdicts)
+    with optional(context.note, "This run's lessons were not kept"):
+        library.add(f"Learn from run {context.run.id}", lessons, harnesses, verdicts)
 
 
 def additions(parent: Harness, edited: Harness) -> Iterator[Addition]:

@@ -29,7 +29,7 @@ def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
         if stopped != "review":
             sealed.verify(context)
     except Edited as change:
-        context.record("note", text=f"The harness was edited, and your version stands: {change}")
+        context.note(f"The harness was edited, and your version stands: {change}")
         stopped = "edited"
     keep_lessons(context)
     return stopped
@@ -53,7 +53,7 @@ def _search(context: Context, proposers: Sequence[Proposer]) -> str:
             elif not _propose(context, proposers):
                 return "exhausted"
         except CapReached as cap:
-            context.record("note", text=f"The search has used its share of the cap on {cap}.")
+            context.note(f"The search has used its share of the cap on {cap}.")
             return "cap"
 
 
@@ -79,7 +79,7 @@ def _tidy(context: Context, stopped: str) -> str:
                 land(context.branch, removal, context.budget.spent.cost)
         context.record("pruned", commit=run.incumbent, contributions=contributions(context))
     except CapReached as cap:
-        context.record("note", text=f"The cap on {cap} left too little to finish pruning.")
+        context.note(f"The cap on {cap} left too little to finish pruning.")
         return "cap" if run.prunes_all else stopped
     return stopped
 

@@ -69,7 +69,7 @@ class _Pruner:
         except CapReached:
             if not self._removed:
                 raise
-            context.record("note", text="The cap ended the search for more to remove.")
+            context.note("The cap ended the search for more to remove.")
         finally:
             context.budget.set_aside = held_back
         return self._edit() if self._removed else None

@@ -96,7 +96,7 @@ def _open(context: Context, tasks: list[Task]) -> None:
     before, after = (context.arm(context.harness(c), "test") for c in (run.baseline, run.incumbent))
     pairs = pairs_within_cap(context.evaluator, before, after, tasks)
     if not (effect := stats.effect_of(pairs)):
-        context.record("note", text="No test task could be scored, so the result is unverified.")
+        context.note("No test task could be scored, so the result is unverified.")
         return
     p, threshold = stats.p_of_gain(pairs), threshold_for(context.journal, tasks)
     conclusive = not stats.too_many_unscored(pairs)
