@@ -111,6 +111,7 @@ def test_files_are_delivered_and_the_verifier_is_never_seen_or_run(ws):
     def agent(request):
         text = "good" if "know-all" in system_of(request) else "bad"
         command = f"echo {text} > made.txt; rm old.txt; ln -s /etc/passwd link; grep -rs zebra ."
+        command += "; mkdir scripts; echo > scripts/new.py"
         return (
             "Done."
             if len(request["messages"]) > 2
@@ -129,7 +130,7 @@ def test_files_are_delivered_and_the_verifier_is_never_seen_or_run(ws):
     ws.configure(suites=[{"path": "tasks.jsonl", "environment": "workspace"}])
     result = ws("solve", "--file", "tasks.jsonl")
     (solved,) = result["results"]
-    assert (solved["files"], solved["deleted"]) == (["made.txt"], ["old.txt"])
+    assert (solved["files"], solved["deleted"]) == (["made.txt", "scripts/new.py"], ["old.txt"])
     assert next(Path(result["out"]).rglob("made.txt")).read_bytes() == b"good\n"
     assert TARGET not in json.dumps(ws.server.requests)
 
@@ -167,3 +168,14 @@ def test_a_damaged_library_does_not_cost_the_result(ws):
     result = ws("solve", "Tell me of apples")
     assert (result["output"], result["lesson"]) == ("APPLES", None)
     assert "bad.json:1" in ws.stderr
+
+
+def test_an_answer_that_was_paid_for_outlasts_the_cap_and_an_outage(ws, tmp_path):
+    cast(ws)
+    line = "solve", "Tell me of apples", "--k", 3, "--out", tmp_path / "out"
+    assert ws(*line, "--max-rollouts", 2)["output"] == "unsure"
+    assert ws(*line, "--max-rollouts", 0)["output"] == "unsure"
+    assert (tmp_path / "out/harness/system.md").exists()
+    ws.server.script = lambda _: Response(status=500)
+    ws.tasks([{"input": "Tell me of boats"}], "own.jsonl")
+    assert "scripted failure" in ws("solve", "--file", "own.jsonl", status=1)["error"]

@@ -1,5 +1,6 @@
 """The results of `solve`, `ablate`, `prune` and `transfer`, for people."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,10 @@ def solve(result: Result, directory: Path) -> Iterator[Text]:
             yield line(
                 "Kept a lesson: ", command(f"lessons show {result['lesson']}", directory, "-C")
             )
-    yield line(f"The deliverable and the adopted harness are in {result['out']}")
-    yield from _spent(result, "so the last task was not refined; the same --out continues")
+    if any(one["harness"] for one in result.get("results", [result])):
+        yield line(f"The deliverable and the adopted harness are in {result['out']}")
+    again = f"to go on, repeat it with --out {shlex.quote(result['out'])}"
+    yield from _spent(result, f"so the last task was not finished; {again}")
 
 
 def _choice(result: Result) -> str:

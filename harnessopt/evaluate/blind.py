@@ -51,14 +51,21 @@ def execute(
     harnesses: Sequence[Harness],
     draw: str,
     role: str = "agent",
+    done: list[Execution] | None = None,
 ) -> list[Execution]:
-    """One rollout of each harness, on the model of this role."""
-    task = replace(task, target=None)
-    jobs = [
-        partial(_execute, evaluator, task, world, one, evaluator.agent(one), f"{draw}/{n}", role)
-        for n, one in enumerate(harnesses)
-    ]
-    return evaluator.executor.run(jobs)
+    """One rollout of each harness, on the model of this role. A cap cannot empty `done`."""
+    blind, finished = replace(task, target=None), dict[int, Execution]()
+
+    def job(n: int, harness: Harness, agent: Agent) -> Execution:
+        finished[n] = _execute(evaluator, blind, world, harness, agent, f"{draw}/{n}", role)
+        return finished[n]
+
+    jobs = [partial(job, n, one, evaluator.agent(one)) for n, one in enumerate(harnesses)]
+    try:
+        return evaluator.executor.run(jobs)
+    finally:
+        if done is not None:
+            done += [finished[n] for n in sorted(finished)]
 
 
 def _execute(
@@ -113,7 +120,8 @@ def _keep_changes(
     try:
         now = _stamps(folder)
         paths = (path for path in sorted({*start, *now}) if start.get(path) != now.get(path))
-        changed = [path for path in paths if not harness.layout.holds(path)]
+        laid_over = {*harness.on_disk, *filter(harness.layout.holds, start.keys() - now.keys())}
+        changed = [path for path in paths if path not in laid_over]
         if sum(now[path][0] for path in changed if path in now) > MAX_DELIVERED:
             raise AgentFailed(f"the files that it changed pass {MAX_DELIVERED // MEGABYTE} MB")
         contents = {path: (folder / path).read_bytes() for path in changed if path in now}

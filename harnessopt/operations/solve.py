@@ -34,6 +34,8 @@ from harnessopt.suites.tasks import read_tasks
 
 RESULT_VERSION = 1
 _RETRIEVED = 5
+_RESULT, _DELIVERED = "result.json", ("harness", "files", "output.txt")
+_REFLECTED = ("evidence", "effects", "confidence")
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ def solve(
     if not isinstance(task, Path):
         return {**results[0], **summary}
     outputs = [one["output"] for one in results]
+    if all("error" in one for one in results):
+        summary["error"] = f"no task could be run: {results[0]['error']}"
     return {"output": outputs, "tasks": len(tasks), "results": results, **summary}
 
 
@@ -128,25 +132,19 @@ class _Solver:
 
     def result(self, task: Task, folder: Path) -> dict[str, Any]:
         """One that is already in the folder is not paid for again."""
-        options, stored = self.options, folder / "result.json"
+        options = self.options
         key = digest(
             task.as_dict(), self.base.hash, options.k, options.mode, self.lab.evaluator.settings
         )
-        if stored.exists():
-            earlier = next(json_records(read_text(stored, 256 * MEGABYTE), str(stored)), (1, 0))[1]
-            if not isinstance(earlier, dict) or earlier.get("key") != key:
-                raise InputError(f"{folder} holds another result; give --out a new folder")
-            if earlier.get("complete"):
-                return earlier
-            for name in ("harness", "files"):
-                shutil.rmtree(folder / name, ignore_errors=True)
-        elif folder.is_file() or any((folder / name).exists() for name in _DELIVERED):
-            raise InputError(f"{folder} holds other files; give --out a new folder")
+        if (earlier := _stored_in(folder, key)).get("complete"):
+            return earlier
         best, found = self._solve(task)
+        if earlier.get("output") and (not best or best.error):
+            return earlier  # its unrefined answer is better than none
         result = {"version": RESULT_VERSION, "key": key, "id": task.id, **found}
         result |= _deliver(best, self.base, folder)
         result["complete"] = not self.capped and "error" not in result
-        stored.write_bytes(json.dumps(result, indent=1).encode())
+        (folder / _RESULT).write_bytes(json.dumps(result, indent=1).encode())
         journal, run = self.lab.evaluator.budget.journal, self.lab.evaluator.budget.run
         journal.append(run, "solved", {"task": task.id, "output": result["output"]})
         return result
@@ -214,14 +212,24 @@ class _Solver:
         return kept[0].id if kept else None
 
 
-_DELIVERED = ("harness", "files", "output.txt")
-_REFLECTED = ("evidence", "effects", "confidence")
+def _stored_in(folder: Path, key: str) -> dict[str, Any]:
+    """The result of an earlier call, if any. Nothing else is ever overwritten."""
+    if not (path := folder / _RESULT).exists():
+        if folder.is_file() or any((folder / name).exists() for name in _DELIVERED):
+            raise InputError(f"{folder} holds other files; give --out a new folder")
+        folder.mkdir(parents=True, exist_ok=True)  # if it cannot be, fail before paying
+        return {}
+    earlier = next(json_records(read_text(path, 256 * MEGABYTE), str(path)), (1, 0))[1]
+    if not isinstance(earlier, dict) or earlier.get("key") != key:
+        raise InputError(f"{folder} holds another result; give --out a new folder")
+    return earlier
 
 
 def _deliver(best: Execution | None, base: Harness, folder: Path) -> dict[str, Any]:
-    folder.mkdir(parents=True, exist_ok=True)
     if not best:
         return {"output": None, "files": [], "deleted": [], "harness": None}
+    for name in ("harness", "files"):  # of a try that was cut short
+        shutil.rmtree(folder / name, ignore_errors=True)
     (folder / "output.txt").write_bytes(best.output.encode("utf-8", "replace"))
     best.harness.write_to(folder / "harness")
     written = {path: stored for path, stored in best.files.items() if stored}

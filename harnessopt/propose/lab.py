@@ -18,10 +18,16 @@ class Lab:
     fault: Callable[[Harness, Edit], str | None]  # why the edit could not be run or kept
 
     def execute(
-        self, task: Task, harnesses: Sequence[Harness], draw: str, *, probing: bool = False
+        self,
+        task: Task,
+        harnesses: Sequence[Harness],
+        draw: str,
+        *,
+        probing: bool = False,
+        done: list[Execution] | None = None,
     ) -> list[Execution]:
         role = "probe" if probing and "probe" in self.evaluator.models else "agent"
-        return execute(self.evaluator, task, self.world_of(task), harnesses, draw, role)
+        return execute(self.evaluator, task, self.world_of(task), harnesses, draw, role, done)
 
     def meter(self, scope: str) -> Meter:
         return Meter(self.evaluator.models, self.evaluator.budget, scope)

@@ -28,7 +28,8 @@ class Recursion:
         return [draft for draft in self.drafts if draft.kind == "compose"]
 
     def run(self, k: int, mode: str) -> None:
-        self.runs += self._execute([self.base] * k, "base")
+        draw = f"{self.editors.scope}/base"
+        self.editors.lab.execute(self.task, [self.base] * k, draw, done=self.runs)
         width, rounds = (k, 1) if mode == "parallel" else (1, k)
         for number in range(rounds):
             parent = self.finals[-1].harness if self.finals else self.base
@@ -42,14 +43,9 @@ class Recursion:
         return write(["compose"] * width, parent, self.runs, list(self.drafts), f"{step}/compose")
 
     def _run_all(self, drafts: Sequence[Draft], step: str, probing: bool = False) -> None:
-        done = self._execute([draft.harness for draft in drafts], step, probing)
+        harnesses, draw = [draft.harness for draft in drafts], f"{self.editors.scope}/{step}"
+        done = self.editors.lab.execute(self.task, harnesses, draw, probing=probing)
         self.drafts += [replace(d, execution=e) for d, e in zip(drafts, done, strict=True)]
-
-    def _execute(
-        self, harnesses: list[Harness], step: str, probing: bool = False
-    ) -> list[Execution]:
-        draw = f"{self.editors.scope}/{step}"
-        return self.editors.lab.execute(self.task, harnesses, draw, probing=probing)
 
 
 class Probe:
