@@ -1,6 +1,6 @@
 """Lessons from one suite against a cold start on a related one, on the embedded model.
 
-Both suites are short text-world errands, with different rooms, things and wording. For each seed,
+Both suites are short text-world errands, with different rooms and things. For each seed,
 the second suite is searched with an empty library and with the first run's, until an edit is kept.
 The model is deterministic, so a reply that was computed before is not computed again; rollouts
 are counted all the same.
@@ -21,17 +21,18 @@ from harnessopt.models.embedded import Engine
 from harnessopt.operations.init import init
 from harnessopt.operations.run import RunOptions, run
 
+HOUSE = (
+    "apple book candle coin drum glove hammer hat kettle lamp map mirror",
+    "kitchen garden attic cellar study garage",
+)
+OFFICE = (
+    "badge cable folder jacket ladder marker mug printer ruler stapler ticket wrench",
+    "office lobby workshop canteen archive basement",
+)
 SUITES = {
-    "first": (
-        "Get the {} from the {}.",
-        "apple book candle coin drum glove hammer hat kettle lamp map mirror",
-        "kitchen garden attic cellar study garage",
-    ),
-    "second": (
-        "Fetch the {} that is in the {}.",
-        "badge cable folder jacket ladder marker mug printer ruler stapler ticket wrench",
-        "office lobby workshop canteen archive basement",
-    ),
+    "first": ("Get the {} from the {}.", *HOUSE),
+    "related": ("Get the {} from the {}.", *OFFICE),
+    "reworded": ("Fetch the {} that is in the {}.", *OFFICE),
 }
 SIZES = {"train": 24, "validation": 20, "test": 20}
 
@@ -85,15 +86,16 @@ def search(folder, suite, library, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    seeds = parser.parse_args().seeds
+    parser.add_argument("--suite", choices=["related", "reworded"], default="related")
+    seeds, suite = (arguments := parser.parse_args()).seeds, arguments.suite
     remember_replies()
     with tempfile.TemporaryDirectory() as name:
         scratch, cold, warm = Path(name), [], []
         search(scratch / "first", "first", scratch / "learned", 0)
         for seed in range(seeds):
-            cold.append(search(scratch / f"cold-{seed}", "second", scratch / f"empty-{seed}", seed))
+            cold.append(search(scratch / f"cold-{seed}", suite, scratch / f"empty-{seed}", seed))
             library = shutil.copytree(scratch / "learned", scratch / f"library-{seed}")
-            warm.append(search(scratch / f"warm-{seed}", "second", library, seed))
+            warm.append(search(scratch / f"warm-{seed}", suite, library, seed))
     print(f"With lessons: {1 - fmean(warm) / fmean(cold):.0%} fewer rollouts")
 
 
