@@ -22,6 +22,8 @@ def export(directory: Path, runtime: str, out: Path) -> dict[str, Any]:
         raise InputError(f"the harness is already laid out for {runtime}")
     layout = Layout.of(Config(runtime=runtime), out, [])
     done = Export(project.working_harness(), layout)
+    if not (done.files or done.lost):
+        raise InputError(f"{project.root}: there is no harness here to export")
     for path in done.files:
         above = (out / folder for folder in lineage(path)[1:])
         if os.path.lexists(out / path) or any(p.is_symlink() or p.is_file() for p in above):

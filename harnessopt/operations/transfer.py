@@ -76,9 +76,13 @@ def transfer(
                     effect = stats.effect_of(pairs)
                     row = {"model": name, "suite": path, "capped": len(pairs) < len(chosen)}
                     rows.append(row | (asdict(effect) if effect else {"gain": None}))
+        errors = [event.data["error"] for event in journal.events("rollout", run=run)]
     stopped = "cap" if any(row["capped"] for row in rows) else None
     spent = measuring.spend_summary(evaluator.budget)
-    return {"before": revision, "split": split, "results": rows, "stopped": stopped, **spent}
+    result = {"before": revision, "split": split, "results": rows, "stopped": stopped, **spent}
+    if any(errors) and all(row["gain"] is None for row in rows):
+        result["error"] = f"no task could be scored: {next(filter(None, errors))}"
+    return result
 
 
 def _start(project: Project, before: str | None) -> tuple[Harness, str]:
