@@ -65,6 +65,32 @@ def test_planted_rules_go_and_those_that_matter_stay(ruled, seed):
     assert ruled.files() == before
 
 
+def test_long_plain_lines_and_copies_of_a_harmful_rule_in_several_files(ruled):
+    matter = [f"{rule[2:-1]}, whatever else the question may hold" for rule in MATTER]
+    idle = [f"{rule}, whatever the question is and whoever it is that asks it" for rule in IDLE]
+    ruled.write("system.md", "\n".join([*idle[:5], *matter, "Clocks deserve a whisper"]) + "\n")
+    ruled.write("memory/notes.md", "\n".join([*idle[5:], "Clocks deserve a whisper"]) + "\n")
+    assert len(ruled("prune")["removed"]) == 12
+    assert ruled.read("system.md").splitlines() == matter
+
+
+def test_two_rules_that_cancel_out_go_together(ruled):
+    def script(request):
+        lone = system_of(request).count("rhyme") == 1
+        return "confused" if lone else obedient(request)
+
+    ruled.server.script = script
+    ruled.write("system.md", "\n".join(["- Always rhyme.", *MATTER, "- Never rhyme."]) + "\n")
+    ruled("prune")
+    assert ruled.read("system.md").splitlines() == MATTER
+
+
+def test_nothing_goes_when_the_agent_fails_every_task(ruled):
+    ruled.server.script = lambda _: "broken"
+    ruled.write("system.md", "\n".join(MATTER) + "\n")
+    assert ruled("prune")["candidates"] == [] and "No train task scores" in ruled.stderr
+
+
 def test_a_rule_that_only_validation_needs_is_kept(ruled):
     ruled.tasks([t for t in subject_tasks() if t["split"] != "train" or "eels" not in t["input"]])
     ruled.write("system.md", "\n".join(MATTER) + "\n")
@@ -93,6 +119,17 @@ def test_the_cap_holds_and_resuming_finishes(ruled):
     assert (capped["stopped"], capped["removed"]) == ("cap", []) and capped["rollouts"] <= 30
     ruled("run", "--resume", "--max-rollouts", 500)
     assert "polite" not in ruled.read("system.md")
+    assert "only prunes" in ruled("run", "--resume", "--rounds", 2, status=2)["error"]
+
+
+def test_a_removal_at_the_end_of_a_run_waits_for_review(ws):
+    ws.configure(proposers=editor("printf 'know-all.\\nBe nice.\\n' >> system.md"))
+    result = ws("run", "--rounds", 1, "--review")
+    for name in ("c1", "c2"):
+        assert (result["stopped"], result["offer"], result["test"]) == ("review", name, None)
+        ws("approve")
+        result = ws("run", "--resume")
+    assert result["test"]["verified"] and ws.read("system.md") == "Name the topic.\nknow-all.\n"
 
 
 def test_a_run_prunes_only_its_own_additions_and_says_what_each_edit_contributes(ws):
@@ -137,6 +174,13 @@ def test_rules_are_split_as_people_write_them():
     assert [piece.text for piece in pieces] == rules
     rest = harness.edited(removal(harness, pieces[1:])).text("system.md")
     assert rest.rstrip() == f"---\nname: x\n---\n# Title\n@other.md\n{rules[0]}"
+
+
+def test_a_comment_stays_whole_and_code_holds_no_heading():
+    harness = native("<!--\nWhy.\n-->\n## Build\nRun:\n```\n# all\nmake\n```\n\nKeep it green.\n")
+    first, _ = pieces_of(harness)
+    rest = harness.edited(removal(harness, [first])).text("system.md")
+    assert rest == "<!--\nWhy.\n-->\n## Build\n\nKeep it green.\n"
 
 
 @given(st.lists(st.sampled_from(["", "# H", "- a", "  b", "text.", "text", "```", "---", "| x |"])))

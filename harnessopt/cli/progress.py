@@ -86,8 +86,11 @@ class Progress:
                     self._candidate = ""
             case "proposed":
                 self._candidate = data["id"]
-                step = "Pruning" if data["proposer"] == PRUNER else f"Round {data['round']}"
-                yield line(f"{step}: ") + wording.heading(data)
+                if data["proposer"] == PRUNER:  # the rest of its reason lists every piece
+                    brief = data | {"rationale": data["rationale"].partition("\n")[0].strip()}
+                    yield line("Pruning: ") + wording.heading(brief)
+                else:
+                    yield line(f"Round {data['round']}: ") + wording.heading(data)
             case "skipped":
                 yield line(
                     f"Round {self._round}: ",

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from harnessopt.cli import wording
 from harnessopt.cli.wording import command, count, line
+from harnessopt.journal.runs import PRUNER
 from harnessopt.core.text import one_line
 
 Result = dict[str, Any]
@@ -37,7 +38,7 @@ def run(result: Result, directory: Path) -> Iterator[Text]:
         yield from wording.sealed_test(result["test"])
     elif kept:
         yield line("The sealed test was not opened, so the result is unverified.")
-    if kept:
+    if any(one["proposer"] != PRUNER for one in kept):
         yield from wording.gains(result)
     if result["rolled_back"]:
         yield line(("Rolled back", "bold red"), ": the result tested worse than the start.")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit
@@ -60,7 +61,7 @@ def pieces_of(harness: Harness) -> list[Piece]:
 def _rules(path: str, text: str) -> Iterator[Piece]:
     lines = text.split("\n")
     spans: list[list[int]] = []
-    fence, open_ = "", False
+    fence, open_, comment = "", False, False
     for number in range(
         len(lines) - content.split_frontmatter(text)[1].count("\n") - 1, len(lines)
     ):
@@ -70,8 +71,8 @@ def _rules(path: str, text: str) -> Iterator[Piece]:
             fence = "" if marker and marker[1].startswith(fence) else fence
         elif not line.strip():
             continue
-        elif _STRUCTURE.match(line):
-            open_ = False
+        elif comment or _STRUCTURE.match(line):
+            open_, comment = False, (comment or line.startswith("<!--")) and "-->" not in line
         else:
             if open_ and (marker or _continues(lines, spans[-1], number)):
                 spans[-1][1] = number + 1
@@ -91,8 +92,22 @@ def _continues(lines: list[str], span: list[int], number: int) -> bool:
         return False
     if previous.startswith("|"):
         return line.startswith("|")
-    unfinished = not previous.endswith((".", "!", "?", "。"))
-    return unfinished and (len(previous) >= _WRAPPED_AT or previous.endswith((",", ":")))
+    if previous.endswith((".", "!", "?", "。")):
+        return False
+    if previous.endswith((",", ":")):
+        return True
+    return len(previous) >= _WRAPPED_AT and not _is_unmarked_list(lines, number)
+
+
+def _is_unmarked_list(lines: list[str], number: int) -> bool:
+    """Three or more lines that each begin with a capital are no wrapped paragraph."""
+    above, below = lines[:number][::-1], lines[number:]
+    block = [line for side in (above, below) for line in takewhile(_is_prose, side)]
+    return len(block) >= 3 and all(line[0].isupper() for line in block)
+
+
+def _is_prose(line: str) -> bool:
+    return bool(line.strip()) and not _STRUCTURE.match(line)
 
 
 def removal(harness: Harness, pieces: Iterable[Piece], reason: str = "") -> Edit:
@@ -113,7 +128,8 @@ def removal(harness: Harness, pieces: Iterable[Piece], reason: str = "") -> Edit
 
 def _without(lines: list[str], gone: set[int]) -> Iterator[str]:
     """Also without the headings that this leaves empty, or doubled blank lines."""
-    depths = {n: len(found[1]) for n, line in enumerate(lines) if (found := _HEADING.match(line))}
+    left = ((n, line) for n, line in enumerate(lines) if n not in gone)  # code has `#` too
+    depths = {n: len(found[1]) for n, line in left if (found := _HEADING.match(line))}
     for start in sorted(depths, reverse=True):
         end = next((n for n in depths if n > start and depths[n] <= depths[start]), len(lines))
         body = {n for n in range(start + 1, end) if lines[n].strip()}

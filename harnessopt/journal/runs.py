@@ -113,7 +113,7 @@ class Run:
         match event.kind:
             case "resumed":
                 if any(self.settings[name] != data[name] for name in ("caps", "rounds")):
-                    self.searched = None
+                    self.searched = self.pruned = None
                 self.settings, self.stopped = {**self.settings, **data}, None
             case "searched":
                 self.searched = data["stopped"]

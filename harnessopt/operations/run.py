@@ -214,6 +214,8 @@ def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) 
             f"cannot resume run {last.id}: {' and '.join(changed)} changed since it began. "
             "Nothing was deleted. Put that back, or start a new run without --resume."
         )
+    if last.prunes_all and options.rounds:  # its edits would never meet the sealed test
+        raise InputError(f"{last.id} only prunes; to search, start a new run without --resume")
     edited = {name: cap for name, cap in configured.items() if cap != was["configured_caps"][name]}
     caps = (
         Caps(**was["caps"]).overridden_by(Caps(**edited)).overridden_by(options.caps).model_dump()
@@ -223,12 +225,13 @@ def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) 
     if last.rolled_back or (
         finished and not last.needs_test and (caps, rounds) == (was["caps"], was["rounds"])
     ):
-        text = f"Run {last.id} is finished." + " To search on, raise --rounds or a cap." * (
-            not last.rolled_back
-        )
+        more = not (last.rolled_back or last.prunes_all)
+        text = f"Run {last.id} is finished." + " To search on, raise --rounds or a cap." * more
         journal.append(last.id, "note", {"text": text})
         return False
     review = was["review"] if options.review is None else options.review
     settings = {"caps": caps, "configured_caps": configured, "rounds": rounds, "review": review}
+    if not (options.prune or last.prunes_all):
+        settings["prune"] = None
     journal.append(last.id, "resumed", settings)
     return True

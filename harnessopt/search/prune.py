@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached
 from harnessopt.core.nouns import Edit
-from harnessopt.core.text import one_line
+from harnessopt.core.text import one_line, words
 from harnessopt.evaluate.evaluator import Arm, mean_score
 from harnessopt.harness.content import read_retrieval
 from harnessopt.harness.pieces import Piece, pieces_of, removal
@@ -57,6 +57,7 @@ class _Pruner:
     def search(self) -> Edit | None:
         context, held_back = self._context, self._context.budget.set_aside
         if not self._tasks:
+            context.note("There is no train task to try removals on.")
             return None
         measure_noise(context)
         self._allowance = 0 if context.run.deterministic else _NOISE * len(self._tasks)
@@ -65,7 +66,10 @@ class _Pruner:
         context.budget.set_aside += self._gate_share()
         try:
             self._remove_harmful()
-            self._remove_idle()
+            if any(self._scores.values()):
+                self._remove_idle()
+            else:  # an agent that is broken would seem to need nothing
+                context.note("No train task scores at all, so they cannot show what is idle.")
         except CapReached:
             if not self._removed:
                 raise
@@ -88,7 +92,8 @@ class _Pruner:
         rules = [piece for piece in self._pieces if piece.kind != "example"]
         if self._context.run.prunes_all and self._context.run.deterministic:
             for piece in reversed(rules[-_UNMASKING:]):
-                self._try([piece], "does harm", must_gain=True)
+                copies = [one for one in rules if words(one.text) == words(piece.text)]
+                self._try(copies, "does harm", must_gain=True)
 
     def _remove_idle(self) -> None:
         """In halves, so that a long stretch of idle rules costs one trial. Later ones go first."""
@@ -104,6 +109,9 @@ class _Pruner:
                     half = len(some) // 2
                     if half >= (smallest if group is examples else 1):
                         waiting.extendleft([some[half:], some[:half]])
+        for piece, opponents in self._overlaps.opponents.items():
+            if piece not in self._removed and {*opponents} - self._removed.keys():
+                self._try([piece, *opponents], "cancels out")  # either alone may do harm
 
     def _try(self, pieces: Sequence[Piece], why: str, must_gain: bool = False) -> bool:
         if not (pieces := [one for one in pieces if one not in self._removed]):
