@@ -45,6 +45,7 @@ def test_an_export_is_that_runtimes_project_and_comes_back(ws, tmp_path, runtime
     ws.write("memory/examples.jsonl", '{"input": "hello", "output": "hi"}\n')
     ws.write("skills/s/SKILL.md", "---\nname: s\ndescription: A skill.\n---\nSteps.\n")
     ws.write("skills/s/picture.png", b"\x89PNG\0")
+    ws.write("skills/s/data/table.yaml", "a: 1\n")
     ws.write("subagents/helper.md", '---\ndescription: "Says: \\"é\\""\n---\nHelp with """it""".\n')
     ws.write("plugins/p.py", "def after_tool(event): pass\n")
     out, back = tmp_path / "out", tmp_path / "back"
@@ -67,4 +68,5 @@ def test_an_export_is_that_runtimes_project_and_comes_back(ws, tmp_path, runtime
     assert perform("transfer", out, "--to", "native", "--out", back)["not_carried"] == []
     text = "".join(path.read_text("utf-8") for path in back.rglob("*.md"))
     assert all(part in text for part in ("Name the topic.", "Do no harm.", "hello", '"""it"""'))
+    assert (back / "skills/s/data/table.yaml").exists()
     assert (back / "skills/s/picture.png").read_bytes() == b"\x89PNG\0"

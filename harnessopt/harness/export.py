@@ -39,8 +39,9 @@ class Export:
     def _carry(self, component: str, path: str) -> None:
         name, runtime = posixpath.basename(path), self.target.runtime
         if skill := self._in_skills.get(path):
-            inside = posixpath.relpath(path, posixpath.dirname(posixpath.dirname(skill)))
-            self._copy(path, self.target.file_for("skills", inside))
+            folder = posixpath.dirname(skill)
+            place = self.target.file_for("skills", f"{posixpath.basename(folder)}/SKILL.md")
+            self._copy(path, place and posixpath.dirname(place) + path.removeprefix(folder))
         elif component == "subagents" and path.endswith((".md", ".toml")):
             self._subagent(path)
         elif component == "scripts" and runtime != "opencode":
