@@ -92,6 +92,7 @@ def test_neither_secrets_nor_held_out_tasks_get_in_or_out(ws, other, tmp_path):
     ("text", "cause"),
     [
         ("", "bad.json:1: the file is empty"),
+        ('{"version": 1, "lessons": []}\n' * 2, "bad.json:2: a second JSON value"),
         ('{"version": 2}', "needs a newer harnessopt"),
         ('\n{"version": 1, "lessons": [{"id": "../x", "text": "t"}]}', "bad.json:2: lessons.0.id"),
         ('{"version": 1, "lessons": [', "bad.json:1: not valid JSON"),

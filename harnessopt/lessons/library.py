@@ -27,16 +27,21 @@ _OWN = ("--git-dir=.git",)  # were it damaged, git would look upwards and find t
 
 
 def read_stored(kind: type[M], path: Path, limit: int) -> M:
-    for line, data in json_records(read_text(path, limit), str(path)):
-        if isinstance(data, dict) and data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"{path}:{line}: version {data['version']} needs a newer harnessopt")
-        try:
-            return kind.model_validate(data)
-        except ValidationError as invalid:
-            error = invalid.errors()[0]
-            where = ".".join(map(str, error["loc"]))
-            raise InputError(f"{path}:{line}: {where or 'not lessons'}: {error['msg']}") from None
-    raise InputError(f"{path}:1: the file is empty")
+    records = json_records(read_text(path, limit), str(path))
+    if not (first := next(records, None)):
+        raise InputError(f"{path}:1: the file is empty")
+    if second := next(records, None):
+        raise InputError(f"{path}:{second[0]}: a second JSON value; the file must hold one")
+    line, data = first
+    version = data.get("version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path}:{line}: version {version} needs a newer harnessopt")
+    try:
+        return kind.model_validate(data)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        where = ".".join(map(str, error["loc"]))
+        raise InputError(f"{path}:{line}: {where or 'not lessons'}: {error['msg']}") from None
 
 
 @contextmanager
@@ -121,7 +126,7 @@ class Library:
     def _keep_harness(self, name: str, harnesses: Mapping[str, Texts]) -> None:
         for path, text in harnesses.get(name, {}).items():
             if is_inside(path) and not self.held_out(text):
-                with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):
+                with suppress(FileExistsError, NotADirectoryError, IsADirectoryError, UnicodeError):
                     self._write(f"harnesses/{name}/{path}", redact(text))
 
     def _write(self, path: str, text: str) -> None:
