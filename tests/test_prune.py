@@ -147,6 +147,15 @@ def test_a_run_prunes_only_its_own_additions_and_says_what_each_edit_contributes
     assert "Velocity, in test points" in ws.text("run", "--resume")
 
 
+def test_pruning_leaves_the_sealed_test_its_share_and_goes_on_under_a_higher_cap(ws):
+    ws.configure(proposers=editor("printf 'know-all.\\nBe nice.\\n' >> system.md"))
+    capped = ws("run", "--rounds", 1, "--max-rollouts", 95)
+    assert (capped["test"]["tasks"], len(capped["candidates"])) == (12, 1)
+    assert [one["effect"]["gain"] for one in capped["contributions"]] == [1]
+    assert ws("run", "--resume", "--max-rollouts", 400)["test"]["verified"]
+    assert "nice" not in ws.read("system.md")
+
+
 def test_the_bound_on_a_loss_holds_in_simulation():
     pick = random.Random(0)
     for tasks, wins in ((20, 0), (50, 0), (50, 0.05), (200, 0.1)):

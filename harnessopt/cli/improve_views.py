@@ -97,7 +97,9 @@ def prune(result: Result, directory: Path) -> Iterator[Text]:
     yield from _spent(
         result, f"and `{command('run --resume', directory)}` goes on with a higher one"
     )
-    if result["removed"]:
+    if result["stopped"] == "interrupted":
+        yield line("Interrupted. To go on: ", (command("run --resume", directory), "cyan"))
+    elif result["removed"]:
         yield line(
             "These tasks do not need them, though other work may. Read ",
             (command("diff", directory, "-C"), "cyan"),
@@ -107,7 +109,9 @@ def prune(result: Result, directory: Path) -> Iterator[Text]:
         )
     elif result["offer"]:
         yield line(
-            "To remove them all the same: ",
+            "To remove them: "
+            if result["stopped"] == "review"
+            else "To remove them all the same: ",
             (command(f"approve {result['offer']}", directory, "-C"), "cyan"),
         )
 
@@ -134,4 +138,5 @@ def export(result: Result, directory: Path) -> Iterator[Text]:
         yield line(("What does not carry over:", "bold yellow"))
     for one in result["not_carried"]:
         yield line(f"  {one['path']}: {one['reason']}")
-    yield line("It is unmeasured there. Next: ", (command("init", Path(result["out"])), "cyan"))
+    init = command(f"init --runtime {result['runtime']}", Path(result["out"]))
+    yield line("It is unmeasured there. Next: ", (init, "cyan"))

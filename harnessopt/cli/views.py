@@ -9,8 +9,8 @@ from rich.text import Text
 
 from harnessopt.cli import wording
 from harnessopt.cli.wording import command, count, line
-from harnessopt.journal.runs import PRUNER
 from harnessopt.core.text import one_line
+from harnessopt.journal.runs import PRUNER
 
 Result = dict[str, Any]
 _STOPPED = {

@@ -63,25 +63,37 @@ def _tidy(context: Context, stopped: str) -> str:
     wanted = run.prunes_all or (run.settings.get("prune") and run.incumbent != run.baseline)
     if not wanted or (run.pruned and run.pruned["commit"] == run.incumbent):
         return stopped
+    _require_untouched(context)
+    context.record("phase", phase="prune")
+    sealed.set_aside(context, context.incumbent)
     try:
-        _require_untouched(context)
-        context.record("phase", phase="prune")
-        sealed.set_aside(context, context.incumbent)
-        last = run.candidates[-1] if run.candidates else None
-        if not (last and last.prunes) and stopped != "cap" and (edit := find_removals(context)):
-            register(context, edit, PRUNER, run.last_proposer)
-        for removal in (one for one in run.candidates[-1:] if one.prunes):
-            if removal.awaits_verdict:
-                _decide(context, removal)
-            if removal.awaits_landing:
-                if run.settings["review"]:
-                    return "review"
-                land(context.branch, removal, context.budget.spent.cost)
-        context.record("pruned", commit=run.incumbent, contributions=contributions(context))
+        if _prune(context, may_search=stopped != "cap") == "review":
+            return "review"
     except CapReached as cap:
         context.note(f"The cap on {cap} left too little to finish pruning.")
-        return "cap" if run.prunes_all else stopped
+        if run.prunes_all:
+            return "cap"
+    try:
+        context.record("pruned", commit=run.incumbent, contributions=contributions(context))
+    except CapReached as cap:
+        context.note(f"The cap on {cap} left too little to measure what each edit contributes.")
     return stopped
+
+
+def _prune(context: Context, may_search: bool) -> str | None:
+    """Take one removal as far as it can go, from wherever a stop left it."""
+    run = context.run
+    begun = any(one.prunes for one in run.candidates[-1:])
+    if may_search and not begun and (edit := find_removals(context)):
+        register(context, edit, PRUNER, run.last_proposer)
+    for removal in (one for one in run.candidates[-1:] if one.prunes):
+        if removal.awaits_verdict:
+            _decide(context, removal)
+        if removal.awaits_landing:
+            if run.settings["review"]:
+                return "review"
+            land(context.branch, removal, context.budget.spent.cost)
+    return None
 
 
 def _require_untouched(context: Context) -> None:
