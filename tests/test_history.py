@@ -17,7 +17,7 @@ def optimized(ws):
     ws.configure(proposers=TWO_EDITS)
     ws.commit()
     ws.original = ws.files()
-    ws.result = ws("run")
+    ws.result = ws("run", "--no-prune")
     assert [one["verdict"] for one in ws.result["candidates"]] == ["accepted"] * 2
     return ws
 
@@ -170,7 +170,7 @@ def test_edits_undone_out_of_order_leave_nothing_behind(ws):
     ws.configure(proposers=editor(first, f"echo know-all >> system.md; {row % 'two'}"))
     ws.tasks(make_tasks(validation=30))
     before = ws.files()
-    ws("run")
+    ws("run", "--no-prune")
     ws("revert", "c1")
     assert ws("revert")["subject"] == "Revert c2"
     assert ws.files() == before
