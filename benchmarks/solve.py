@@ -77,6 +77,7 @@ def main():
     ever = [graded(one["candidates"][n]["output"] for one in results) for n in range(3)]
     report("The best of its four runs, by the labels", list(map(max, base, *ever)))
     print(f"{sum(bool(d['changes']) for d in drafts)} of {len(drafts)} drafts changed something.")
+    print("Faults:", Counter(d["fault"][:40] for d in drafts if d["fault"]).most_common(5))
     print(f"A task took {spent.calls / len(tasks):.1f} calls, {spent.tokens // len(tasks)} tokens.")
 
 
