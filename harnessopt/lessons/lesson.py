@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from harnessopt.core.config import Component, Settings
+from harnessopt.core.text import words
 from harnessopt.runtimes.retrieval import similarity
 
 FORMAT_VERSION = 1
@@ -61,6 +62,10 @@ class Lesson(Settings):
     @property
     def retired(self) -> bool:
         return self.count("failed") - self.count("helped") >= _RETIRE_AT
+
+    def quotes(self, text: str) -> bool:
+        said = " ".join(words(" ".join([self.text, *(one.text for one in self.additions)])))
+        return f" {' '.join(words(text))} " in f" {said} "
 
     def says_the_same(self, other: "Lesson") -> bool:
         if self.id in (other.id, *other.merged) or other.id in self.merged:

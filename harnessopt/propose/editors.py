@@ -94,7 +94,9 @@ class Editors:
         parts += ["# Runs of the unedited harness"]
         parts += [f"Run {n}. {shown(run)}" for n, run in enumerate(runs, 1)]
         parts += ["# Candidates", *described(earlier)] if earlier else []
-        parts += [*briefing.advice(self.lessons), "# Your edit", *briefing.scope(parent, self.room)]
+        # A lesson that was learned on this very task may hold its answer.
+        blind = [one for one in self.lessons if not one.quotes(self.task)]
+        parts += [*briefing.advice(blind), "# Your edit", *briefing.scope(parent, self.room)]
         jobs = []
         for number, kind in enumerate(kinds):
             messages = [
