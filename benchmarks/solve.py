@@ -14,7 +14,7 @@ from pathlib import Path
 from intents import make_harness, report, write_jsonl
 
 from harnessopt.core import stats
-from harnessopt.core.config import ScorerConfig
+from harnessopt.core.config import EMBEDDED_MODEL, ScorerConfig
 from harnessopt.operations.evaluate import evaluate
 from harnessopt.operations.project import Project
 from harnessopt.operations.solve import SolveOptions, solve
@@ -37,6 +37,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--tasks", type=int, default=50)
+    parser.add_argument("--editor", default=EMBEDDED_MODEL, help="The editors' and judge's model")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -46,7 +47,7 @@ def main():
         tasks = project.suites.split("test")[: arguments.tasks]
         write_jsonl(folder / "blind.jsonl", ({"id": t.id, "input": t.input} for t in tasks))
         settings = json.loads((folder / "harness.yaml").read_bytes())
-        brief = {"name": settings["model"]["name"], "max_tokens": 96}
+        brief = {"name": arguments.editor, "max_tokens": 96}
         settings |= {"proposer_model": brief, "judge_model": brief | {"max_tokens": 24}}
         (folder / "harness.yaml").write_text(json.dumps(settings), "utf-8")
         results = solve(folder, folder / "blind.jsonl", SolveOptions(), spent := Tally())["results"]
