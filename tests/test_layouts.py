@@ -191,7 +191,7 @@ def test_the_layout_outlasts_an_edit_that_changes_the_imports(ws, tmp_path):
     open_project(ws, "claude-code", proposers=editor(swap, "echo know-all >> docs/style.md"))
     ws.commit()
     before = tree(ws.root)
-    ws("run", "--rounds", 1)
+    ws("run", "--rounds", 1, "--no-prune")
     verdicts = [one["verdict"] for one in ws("run", "--resume", "--rounds", 2)["candidates"]]
     assert verdicts == ["accepted", "accepted"]
     assert [change["path"] for change in ws("diff")["changes"]] == ["AGENTS.md", "docs/style.md"]

@@ -30,13 +30,13 @@ def test_a_second_harness_tries_first_what_worked_and_spends_less(ws, other):
     ws.server.script = needs_examples
     for one in (ws, other):
         one.configure(proposers=["mined"])
-    cold = ws("run", "--rounds", 2, "--no-prune")
+    cold = ws("run", "--rounds", 2)
     assert [one["verdict"] for one in cold["candidates"]] == ["rejected", "accepted"]
     lessons = {one["strategy"]: one for one in ws("lessons")["lessons"]}
     assert lessons["failure_examples"]["standing"] > 0.5 > lessons["format_rule"]["standing"]
     assert lessons["failure_examples"]["evidence"][0]["source"] == f"{cold['run']}/c2"
 
-    warm = other("run", "--rounds", 2, "--no-prune")
+    warm = other("run", "--rounds", 2)
     assert [one["verdict"] for one in warm["candidates"]] == ["accepted"]
     assert warm["rollouts"] < cold["rollouts"] and warm["test"]["after"] == cold["test"]["after"]
     merged = {one["strategy"]: one["helped"] for one in ws("lessons")["lessons"]}

@@ -122,10 +122,14 @@ def test_the_cap_holds_and_resuming_finishes(ruled):
     assert "only prunes" in ruled("run", "--resume", "--rounds", 2, status=2)["error"]
 
 
+# The second edit makes the first idle.
+OUTGROWN = editor("echo know-apples. >> system.md", "echo know-all. >> system.md")
+
+
 def test_a_removal_at_the_end_of_a_run_waits_for_review(ws):
-    ws.configure(proposers=editor("printf 'know-all.\\nBe nice.\\n' >> system.md"))
-    result = ws("run", "--rounds", 1, "--review")
-    for name in ("c1", "c2"):
+    ws.configure(proposers=OUTGROWN)
+    result = ws("run", "--rounds", 2, "--review")
+    for name in ("c1", "c2", "c3"):
         assert (result["stopped"], result["offer"], result["test"]) == ("review", name, None)
         ws("approve")
         result = ws("run", "--resume")
@@ -145,15 +149,21 @@ def test_a_run_prunes_only_its_own_additions_and_says_what_each_edit_contributes
     assert velocity["per_rollout"] == pytest.approx(0.75 / result["rollouts"])
     assert velocity["per_dollar"] == pytest.approx(0.75 / result["cost"])
     assert "Velocity, in test points" in ws.text("run", "--resume")
+    pruned = ws.git("rev-parse", "HEAD")
+    ws("revert")
+    assert "Be nice." in ws.read("system.md") and not (ws.root / "memory").exists()
+    ws.git("reset", "--hard", pruned)
+    ws("revert", "c1")
+    assert ws.read("system.md") == "Name the topic.\n" and (ws.root / "memory").exists()
 
 
 def test_pruning_leaves_the_sealed_test_its_share_and_goes_on_under_a_higher_cap(ws):
-    ws.configure(proposers=editor("printf 'know-all.\\nBe nice.\\n' >> system.md"))
-    capped = ws("run", "--rounds", 1, "--max-rollouts", 95)
-    assert (capped["test"]["tasks"], len(capped["candidates"])) == (12, 1)
-    assert [one["effect"]["gain"] for one in capped["contributions"]] == [1]
+    ws.configure(proposers=OUTGROWN)
+    capped = ws("run", "--rounds", 2, "--max-rollouts", 130)
+    assert (capped["stopped"], capped["test"]["tasks"]) == ("rounds", 12)
+    assert [one["verdict"] for one in capped["candidates"]] == ["accepted"] * 2
     assert ws("run", "--resume", "--max-rollouts", 400)["test"]["verified"]
-    assert "nice" not in ws.read("system.md")
+    assert "apples" not in ws.read("system.md")
 
 
 def test_the_bound_on_a_loss_holds_in_simulation():

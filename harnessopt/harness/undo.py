@@ -23,6 +23,7 @@ class Landed:
     components: list[str]
     in_force: set[str] = field(default_factory=set)
     found: dict[str, str] = field(default_factory=dict)  # as in its run's layout, where it edited
+    tidies: bool = False  # it pruned its own run's edits, so it is undone along with any of them
 
     @property
     def name(self) -> str:
@@ -60,6 +61,7 @@ def landed_edits(repository: Repository, tip: str | None) -> list[Landed]:
             edit = Landed(
                 commit, named["Run"], named["Candidate"], parts, set(parts), _found(entry)
             )
+            edit.tidies = "Pruned" in named and any(e.run == edit.run for e in edits.values())
             edits[edit.name] = edit
         for name, value in trailers:
             subject, _, component = value.partition(" ")

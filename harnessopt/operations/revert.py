@@ -135,7 +135,12 @@ def _choose(
             named = [e for e in edits if e.commit == commit] or [
                 Landed(commit, "", commit[:10], parts, {*parts})
             ]
-        edits = named
+        later = edits[edits.index(named[-1]) + 1 :] if named[-1] in edits else []
+        edits = named + [
+            edit
+            for edit in later
+            if edit.tidies and edit.run == named[-1].run and edit.in_force & named[-1].in_force
+        ]
     return [
         edit
         for edit in reversed(edits)
@@ -162,6 +167,6 @@ def _undo_all(
         result = undo(result, before, after, changed, edit.candidate)
         trailers += [("Reverts", f"{edit.name} {part}") for part in parts if edit.run]
         names.append(edit.candidate)
-        if not every and result.changed_from(current):
+        if not (every or edit.tidies) and result.changed_from(current):
             break
     return result, trailers, names

@@ -71,6 +71,7 @@ def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = Fal
         scores = f"{effect['before']:.3f} -> {effect['after']:.3f}"
         trailers += [("Scores", f"{scores} on {effect['tasks']} validation tasks")]
     trailers += [("Cost", f"${cost:.4f}")]
+    trailers += [("Pruned", "yes")] * candidate.prunes
     if approved:
         doubt = UNMEASURED if candidate.stage == UNMEASURED else "unverified"
         trailers += [("Approved", "yes" if candidate.verdict == "accepted" else doubt)]

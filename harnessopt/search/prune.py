@@ -40,7 +40,8 @@ def find_removals(context: Context) -> Edit | None:
         pool = read_retrieval(harness).policy == "nearest"
         pieces = [p for p in pieces if (p.path, p.text) not in given]
         pieces = [p for p in pieces if p.kind != "example" or not pool]
-    if len(pieces) < (1 if whole else 2):  # a lone addition was measured when it was kept
+    lone = not whole and sum(one.landed for one in context.run.candidates) < 2
+    if lone or not pieces:  # a lone edit stays as the gate measured it
         return None
     return _Pruner(context, pieces, *(_THOROUGH if whole else _BRIEF)).search()
 
