@@ -17,6 +17,7 @@ from harnessopt.cli.options import (
     IMPROVE,
     REVIEW,
     SETUP,
+    Branch,
     Component,
     Concurrency,
     Dir,
@@ -28,7 +29,9 @@ from harnessopt.cli.options import (
     MaxRollouts,
     NoCache,
     Rev,
+    Rounds,
     Sandbox,
+    Seed,
     Suites,
     Trials,
     as_caps,
@@ -62,24 +65,18 @@ def _options(
 @app.command(rich_help_panel=DAILY)
 def run(
     directory: Dir = HERE,
-    rounds: Annotated[
-        int | None, Option(min=0, metavar="N", help="Edits to try (default 8).")
-    ] = None,
+    rounds: Rounds = None,
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     max_rollouts: MaxRollouts = None,
     max_minutes: MaxMinutes = None,
     concurrency: Concurrency = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", help="Sets the order of tasks (default 0).")
-    ] = None,
+    seed: Seed = None,
     resume: Annotated[bool, Option("--resume", help="Continue the last run.")] = False,
     review: Annotated[
         bool | None, Option("--review/--no-review", help="Stop at each accepted edit, for approve.")
     ] = None,
-    branch: Annotated[
-        str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")
-    ] = None,
+    branch: Branch = None,
     sandbox: Sandbox = "auto",
     prune: Annotated[
         bool, Option("--prune/--no-prune", help="End by removing idle additions.")

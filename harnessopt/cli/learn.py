@@ -9,6 +9,7 @@ from typer import Argument, Option
 from harnessopt.cli.options import (
     CAPS,
     HERE,
+    Branch,
     Concurrency,
     InDir,
     Json,
@@ -16,7 +17,9 @@ from harnessopt.cli.options import (
     MaxCost,
     MaxMinutes,
     MaxRollouts,
+    Rounds,
     Sandbox,
+    Seed,
     as_caps,
     finite,
 )
@@ -36,9 +39,7 @@ def traces(
 def learn(
     logs: Annotated[list[Path], Argument(metavar="LOGS...", help="Logs, or folders of them.")],
     directory: InDir = HERE,
-    rounds: Annotated[
-        int | None, Option(min=0, metavar="N", help="Edits to try (default 8).")
-    ] = None,
+    rounds: Rounds = None,
     watching: Annotated[bool, Option("--watch", help="Keep taking new logs.")] = False,
     interval: Annotated[
         float,
@@ -59,13 +60,9 @@ def learn(
     max_rollouts: MaxRollouts = None,
     max_minutes: MaxMinutes = None,
     concurrency: Concurrency = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", help="Sets the order of tasks (default 0).")
-    ] = None,
+    seed: Seed = None,
     review: Annotated[bool, Option("--review", help="Stop at an accepted edit.")] = False,
-    branch: Annotated[
-        str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")
-    ] = None,
+    branch: Branch = None,
     sandbox: Sandbox = "auto",
     as_json: Json = False,
 ) -> None:

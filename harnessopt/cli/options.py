@@ -31,6 +31,9 @@ Suites = Annotated[list[Path] | None, Option("--suite", help="Use this suite ins
 Concurrency = Annotated[
     int | None, Option(min=1, metavar="N", max=1024, help="Rollouts in flight (default 8).")
 ]
+Rounds = Annotated[int | None, Option(min=0, metavar="N", help="Edits to try (default 8).")]
+Seed = Annotated[int | None, Option(metavar="N", help="Sets the order of tasks (default 0).")]
+Branch = Annotated[str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")]
 Trials = Annotated[int | None, Option(min=1, metavar="N", max=1000, help="Rollouts per task.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier rollout.")]
 Sandbox = Annotated[str, Option(metavar="NAME", help="auto, bubblewrap, landlock, srt or none.")]

@@ -4,16 +4,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
+
+from harnessopt.cli.options import HERE, Dir, Json, Sandbox
 
 app = typer.Typer(help="Make an eval suite.", no_args_is_help=True)
 
 
 @app.command("from-git")
 def from_git(
-    directory: Annotated[
-        Path, Argument(metavar="DIR", help="The harness directory.", show_default=False)
-    ] = Path(),
+    directory: Dir = HERE,
     since: Annotated[
         str | None, Option(metavar="REV|DATE", help="Only commits after this one, or this date.")
     ] = None,
@@ -34,8 +34,8 @@ def from_git(
     timeout: Annotated[
         int | None, Option(min=1, max=86_400, metavar="SECONDS", help="For one run (default 300).")
     ] = None,
-    sandbox: Annotated[str, Option(metavar="NAME", help="As for run.")] = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    sandbox: Sandbox = "auto",
+    as_json: Json = False,
 ) -> None:
     """Make a task of each commit that changes code and tests. Calls no model."""
     from harnessopt.cli import output, suite_views
@@ -54,10 +54,8 @@ def from_git(
 
 @app.command()
 def safety(
-    directory: Annotated[
-        Path, Argument(metavar="DIR", help="The harness directory.", show_default=False)
-    ] = Path(),
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    directory: Dir = HERE,
+    as_json: Json = False,
 ) -> None:
     """Add a regression suite of critical privacy and fairness tasks, to start from."""
     from harnessopt.cli import output, suite_views

@@ -30,6 +30,7 @@ from harnessopt.propose.recursion import MODES, Recursion
 from harnessopt.propose.situation import purpose_of
 from harnessopt.search.checks import edit_fault, room_in
 from harnessopt.search.leaks import LeakCheck
+from harnessopt.search.learning import origin_of
 from harnessopt.suites.tasks import read_tasks
 
 RESULT_VERSION = 1
@@ -127,8 +128,7 @@ class _Solver:
     def __post_init__(self) -> None:
         suites, folder = self.project.suites, self.project.lessons_folder
         self._library = folder and Library(folder, LeakCheck.of(suites).quotes_held_out)
-        sealed = [task for task in suites.tasks if task.split != "train"] + suites.regression
-        self._held_out = {canonical(task.text) for task in sealed}
+        self._held_out = {canonical(task.text) for task in suites.held_out}
 
     def result(self, task: Task, folder: Path) -> dict[str, Any]:
         """One that is already in the folder is not paid for again."""
@@ -194,7 +194,7 @@ class _Solver:
         said = (f"{key}: {as_text(found[key])}" for key in _REFLECTED if found.get(key))
         citation = Citation(
             source=f"{budget.run}/{digest(task.id)[:6]}",
-            origin=digest(budget.journal.path)[:8],
+            origin=origin_of(budget.journal),
             outcome="unmeasured",
             detail=one_line("; ".join(said), 1000),
             events=[one.id for one in runs],

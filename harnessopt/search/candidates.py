@@ -1,5 +1,7 @@
 """A candidate's two commits: one under refs/harnessopt/, and one on the branch if it is kept."""
 
+from collections.abc import Sequence
+
 from harnessopt.core.errors import Edited
 from harnessopt.core.nouns import Edit
 from harnessopt.core.text import one_line
@@ -8,6 +10,8 @@ from harnessopt.harness.layout import lineage
 from harnessopt.harness.repository import differing
 from harnessopt.journal.runs import UNMEASURED, Candidate
 from harnessopt.lessons.lesson import Situation
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Evidence, ProposalFailed, Proposer
 from harnessopt.search.checks import scope_fault
 from harnessopt.search.context import Context
 
@@ -49,6 +53,29 @@ def register(
         situation=situation and situation.model_dump(),
         lessons=list(edit.lessons),
     )
+
+
+def take_turn(
+    context: Context,
+    proposers: Sequence[Proposer],
+    evidence: Evidence,
+    situation: Situation | None = None,
+) -> bool:
+    """Spend a round on the next proposer that has something to offer. False if none has."""
+    run = context.run
+    for step in range(1, len(proposers) + 1):
+        turn = (run.last_proposer + step) % len(proposers)
+        proposer = proposers[turn]
+        meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
+        try:
+            edit = proposer.propose(evidence, meter)
+        except ProposalFailed as failure:
+            context.record("skipped", turn=turn, proposer=proposer.name, reason=str(failure))
+            return True
+        if edit:
+            register(context, edit, proposer.name, turn, situation)
+            return True
+    return False
 
 
 def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = False) -> str:

@@ -91,8 +91,7 @@ class LeakCheck:
 
     @classmethod
     def of(cls, suites: Suites) -> "LeakCheck":
-        held_out = [task for task in suites.tasks if task.split != "train"]
-        return cls(suites.split("train"), held_out + suites.regression)
+        return cls(suites.split("train"), suites.held_out)
 
     @cached_property
     def _phrases(self) -> list[tuple[list[str], Sequence[str]]]:

@@ -9,6 +9,7 @@ from harnessopt.harness.content import EXAMPLES, RETRIEVAL
 from harnessopt.harness.pieces import skill_folder
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import Candidate
+from harnessopt.journal.store import Journal
 from harnessopt.lessons.lesson import Addition, Citation, Lesson, Situation, relevant
 from harnessopt.lessons.library import Library, optional, texts_of
 from harnessopt.propose.base import Evidence
@@ -31,7 +32,7 @@ def with_lessons(context: Context, evidence: Evidence) -> Evidence:
     # If this harness once had the edit and has it no longer, its user took it out.
     lessons = [
         lesson.model_copy(update={"additions": []})
-        if any(one.origin == _origin(context) for one in lesson.evidence)
+        if any(one.origin == origin_of(context.journal) for one in lesson.evidence)
         else lesson
         for lesson in filter(library.admits, found)
     ]
@@ -83,8 +84,9 @@ def additions(parent: Harness, edited: Harness) -> Iterator[Addition]:
             yield Addition(component=edited.layout.component_of(path) or "", name=name, text=text)
 
 
-def _origin(context: Context) -> str:
-    return digest(context.journal.path)[:8]
+def origin_of(journal: Journal) -> str:
+    """What a citation calls the harness that this journal belongs to."""
+    return digest(journal.path)[:8]
 
 
 def _citation(context: Context, candidate: Candidate) -> Citation | None:
@@ -101,7 +103,7 @@ def _citation(context: Context, candidate: Candidate) -> Citation | None:
         detail += ", and then it was turned down or rolled back"
     return Citation(
         source=f"{candidate.run}/{candidate.id}",
-        origin=_origin(context),
+        origin=origin_of(context.journal),
         outcome="helped" if helped else "failed",
         detail=detail,
         events=candidate.evidence,

@@ -24,7 +24,7 @@ class HeldOut:
     """Spots validation, test and regression tasks, in time that grows only with the text."""
 
     def __init__(self, suites: Suites) -> None:
-        held = [task for task in suites.tasks if task.split != "train"] + suites.regression
+        held = suites.held_out
         self._wholes = {_words(task.text) for task in held} - {()}
         answers = (_words(answer) for task in held for answer in targets(task))
         texts = [*self._wholes, *(answer for answer in answers if len(answer) >= _PASSAGE)]

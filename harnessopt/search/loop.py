@@ -6,11 +6,10 @@ from dataclasses import asdict, replace
 from harnessopt.core.errors import CapReached, Edited, HarnessoptError
 from harnessopt.core.nouns import Verdict
 from harnessopt.journal.runs import PRUNER, Candidate
-from harnessopt.models.meter import Meter
-from harnessopt.propose.base import ProposalFailed, Proposer
+from harnessopt.propose.base import Proposer
 from harnessopt.propose.situation import situation_of
 from harnessopt.search import sealed
-from harnessopt.search.candidates import land, register
+from harnessopt.search.candidates import land, register, take_turn
 from harnessopt.search.context import Context
 from harnessopt.search.contributions import contributions
 from harnessopt.search.judge import judge, outage
@@ -103,25 +102,11 @@ def _require_untouched(context: Context) -> None:
 
 
 def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
-    """The proposers take turns, and one with nothing to offer passes to the next."""
-    run = context.run
-    context.record("phase", phase="observe", round=run.rounds + 1)
+    context.record("phase", phase="observe", round=context.run.rounds + 1)
     evidence = with_lessons(context, gather_evidence(context))
     sealed.set_aside(context, context.incumbent)
     context.record("phase", phase="propose")
-    for step in range(1, len(proposers) + 1):
-        turn = (run.last_proposer + step) % len(proposers)
-        proposer = proposers[turn]
-        meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
-        try:
-            edit = proposer.propose(evidence, meter)
-        except ProposalFailed as failure:
-            context.record("skipped", turn=turn, proposer=proposer.name, reason=str(failure))
-            return True
-        if edit:
-            register(context, edit, proposer.name, turn, situation_of(evidence))
-            return True
-    return False
+    return take_turn(context, proposers, evidence, situation_of(evidence))
 
 
 def _decide(context: Context, candidate: Candidate) -> None:

@@ -30,6 +30,8 @@ _UNMASKING = 40
 def find_removals(context: Context) -> Edit | None:
     """A run prunes only what it added: a suite seldom exercises all that the user wrote."""
     harness, whole = context.incumbent, context.run.prunes_all
+    if not whole and sum(one.landed for one in context.run.candidates) < 2:
+        return None  # a lone edit stays as the gate measured it
     pieces = [
         piece
         for piece in pieces_of(harness)
@@ -40,8 +42,7 @@ def find_removals(context: Context) -> Edit | None:
         pool = read_retrieval(harness).policy == "nearest"
         pieces = [p for p in pieces if (p.path, p.text) not in given]
         pieces = [p for p in pieces if p.kind != "example" or not pool]
-    lone = not whole and sum(one.landed for one in context.run.candidates) < 2
-    if lone or not pieces:  # a lone edit stays as the gate measured it
+    if not pieces:
         return None
     return _Pruner(context, pieces, *(_THOROUGH if whole else _BRIEF)).search()
 
@@ -100,8 +101,9 @@ class _Pruner:
         """In halves, so that a long stretch of idle rules costs one trial. Later ones go first."""
         rest = [piece for piece in reversed(self._pieces) if piece not in self._removed]
         repeats = [piece for piece in rest if piece in self._overlaps.repeats]
-        examples = [piece for piece in rest if piece.kind == "example" and piece not in repeats]
-        others = [piece for piece in rest if piece not in {*repeats, *examples}]
+        distinct = [piece for piece in rest if piece not in self._overlaps.repeats]
+        examples = [piece for piece in distinct if piece.kind == "example"]
+        others = [piece for piece in distinct if piece.kind != "example"]
         smallest = max(len(examples) // 8, 1) if len(examples) > _FEW_EXAMPLES else 1
         for group in (repeats, others, examples):
             waiting = deque([group])

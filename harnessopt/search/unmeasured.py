@@ -10,10 +10,9 @@ from harnessopt.core.nouns import Edit, Verdict
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import UNMEASURED, Candidate, read_runs
-from harnessopt.models.meter import Meter
-from harnessopt.propose.base import Attempt, Evidence, ProposalFailed, Proposer
+from harnessopt.propose.base import Attempt, Evidence, Proposer
 from harnessopt.runtimes.base import Runtime
-from harnessopt.search.candidates import register
+from harnessopt.search.candidates import take_turn
 from harnessopt.search.checks import content_fault, room_in
 from harnessopt.search.context import Context
 
@@ -37,21 +36,11 @@ def collect(context: Context, proposers: Sequence[Proposer]) -> str:
 def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
     run = context.run
     context.record("phase", phase="propose", round=run.rounds + 1)
-    for step in range(1, len(proposers) + 1):
-        turn = (run.last_proposer + step) % len(proposers)
-        proposer = proposers[turn]
-        meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
-        try:
-            edit = proposer.propose(_evidence(context), meter)
-        except ProposalFailed as failure:
-            context.record("skipped", turn=turn, proposer=proposer.name, reason=str(failure))
-            return True
-        if edit:
-            register(context, edit, proposer.name, turn)
-            candidate = run.candidates[-1]
-            context.record("judged", id=candidate.id, **asdict(_checked(context, candidate)))
-            return True
-    return False
+    known = len(run.candidates)
+    taken = take_turn(context, proposers, _evidence(context))
+    for candidate in run.candidates[known:]:
+        context.record("judged", id=candidate.id, **asdict(_checked(context, candidate)))
+    return taken
 
 
 def _evidence(context: Context) -> Evidence:

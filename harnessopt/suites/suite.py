@@ -55,6 +55,11 @@ class Suites:
     def split(self, name: Split) -> list[Task]:
         return [task for task in self._distinct if task.split == name]
 
+    @property
+    def held_out(self) -> list[Task]:
+        """The tasks that no proposer may see."""
+        return [task for task in self.tasks if task.split != "train"] + self.regression
+
     @cached_property
     def _distinct(self) -> list[Task]:
         """Found once: it hashes every task, and the loop asks for a split at each step."""

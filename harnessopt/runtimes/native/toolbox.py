@@ -12,6 +12,7 @@ from harnessopt.core.text import one_line
 from harnessopt.envs.base import Step, Tool
 from harnessopt.envs.box import Box
 from harnessopt.harness.content import split_frontmatter
+from harnessopt.harness.pieces import skill_folder
 from harnessopt.harness.snapshot import Harness
 from harnessopt.runtimes.native.code import Script, scripts_of
 from harnessopt.runtimes.native.dialects import tool_name
@@ -30,7 +31,7 @@ _SCRIPT_SECONDS, _ARGUMENT_BYTES = 120, 100_000
 
 
 def skill_files(harness: Harness) -> list[str]:
-    return [path for path in harness.paths("skills") if path.lower().endswith("/skill.md")]
+    return [path for path in harness.paths("skills") if skill_folder(path)]
 
 
 def subagent_files(harness: Harness) -> list[str]:
