@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.envs.box import Confinement
-from harnessopt.evaluate.executor import Executor
+from harnessopt.evaluate.executor import Executor, Remote
 from harnessopt.evaluate.play import play
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.store import Event
@@ -116,15 +117,23 @@ class Evaluator:
         if event := self._cached(key):
             self._count(harness, event)
             return _rollout_of(event, task, reused=True)
-        meter = Meter(self.models, self.budget, key, rollout=True)
         data = {"harness": harness.hash, "task": task.id, "split": task.split, "trial": trial}
-        result = play(agent, task, self.suites.each[task.suite], meter, self.confinement)
+        result, meter = self._play(key, harness, agent, task)
         result |= {"cost": meter.cost, "worst_cost": meter.worst_cost, "calls": meter.calls}
         # An unscored rollout is filed under no key, so that it is tried again next time.
         scored = result["score"] is not None
         event = journal.append(self.budget.run, "rollout", data | result, key if scored else None)
         self._count(harness, event)
         return _rollout_of(event, task)
+
+    def _play(
+        self, key: str, harness: Harness, agent: Agent, task: Task
+    ) -> tuple[dict[str, Any], Meter]:
+        new_meter = partial(Meter, self.models, self.budget, key, rollout=True)
+        if isinstance(self.executor, Remote):
+            return self.executor.play(harness, task, new_meter)
+        meter = new_meter()
+        return play(agent, task, self.suites.each[task.suite], meter, self.confinement), meter
 
     def _count(self, harness: Harness, event: Event) -> None:
         with self._lock:

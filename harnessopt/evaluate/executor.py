@@ -3,7 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from harnessopt.core.nouns import Task
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.meter import Meter
 
 T = TypeVar("T")
 _SETTLE_SECONDS = 5.0
@@ -12,6 +16,16 @@ _SETTLE_SECONDS = 5.0
 class Executor(Protocol):
     def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
         """Results in order. After an error, jobs already begun finish and then it is raised."""
+
+
+@runtime_checkable
+class Remote(Executor, Protocol):
+    """An executor whose jobs, which stay in this process, hand their rollouts to other ones."""
+
+    def play(
+        self, harness: Harness, task: Task, new_meter: Callable[[], Meter]
+    ) -> tuple[dict[str, Any], Meter]:
+        """What `play.play` gives, and the meter of the attempt that gave it."""
 
 
 class Threads:
