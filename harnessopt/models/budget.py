@@ -1,9 +1,10 @@
 """The hard cap: reserve the worst case on disk, then settle at the real cost."""
 
 import math
+import operator
 import threading
 import time
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from harnessopt.core.config import Caps
@@ -19,20 +20,27 @@ class Spend:
     minutes: float = 0
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Spend(*map(operator.add, _amounts(self), _amounts(other)))
 
     def __sub__(self, other: "Spend") -> "Spend":
-        return Spend(*(max(a - b, 0) for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Spend(*(max(a - b, 0) for a, b in zip(_amounts(self), _amounts(other), strict=True)))
 
     def __mul__(self, factor: float) -> "Spend":
-        return Spend(*(amount * factor for amount in astuple(self)))
+        return Spend(*(amount * factor for amount in _amounts(self)))
 
     def within(self, other: "Spend") -> "Spend":
-        return Spend(*map(min, astuple(self), astuple(other)))
+        return Spend(*map(min, _amounts(self), _amounts(other)))
 
     def passes(self, limit: "Spend") -> str | None:
         """The first measure that is over the limit."""
-        return next((k for k, v in asdict(self).items() if v > getattr(limit, k) + 1e-12), None)
+        for measure, amount, most in zip(_MEASURES, _amounts(self), _amounts(limit), strict=True):
+            if amount > most + 1e-12:
+                return measure
+        return None
+
+
+_MEASURES = tuple(field.name for field in fields(Spend))
+_amounts = operator.attrgetter(*_MEASURES)  # `astuple` copies deeply, and every call comes here
 
 
 def limit_of(caps: Caps) -> Spend:
@@ -72,13 +80,14 @@ class Budget:
     @property
     def spent(self) -> Spend:
         """Settled dollars, calls and rollouts begun, and minutes so far."""
-        return self._spent + Spend(minutes=(time.monotonic() - self._began) / 60)
+        spent = self._spent
+        return Spend(spent.cost, spent.calls, spent.rollouts, self._minutes())
 
     def seconds_left(self) -> float:
         """Raises once the time is up or the user has interrupted."""
         if self.stopping.is_set():
             raise Interrupted
-        left = (self.limit.minutes - self.set_aside.minutes - self.spent.minutes) * 60
+        left = (self.limit.minutes - self.set_aside.minutes - self._minutes()) * 60
         if left <= 0:
             raise CapReached("minutes")
         return left
@@ -136,4 +145,7 @@ class Budget:
             self._record("note", {"text": text})
 
     def _record(self, kind: str, data: dict[str, Any], key: str | None = None) -> int:
-        return self.journal.append(self.run, kind, {**data, "minutes": self.spent.minutes}, key).id
+        return self.journal.append(self.run, kind, {**data, "minutes": self._minutes()}, key).id
+
+    def _minutes(self) -> float:
+        return self._spent.minutes + (time.monotonic() - self._began) / 60

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
 
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.core.nouns import digest
@@ -95,7 +94,7 @@ class Meter:
             charge = self.budget.settle(reservation, 0 if free else None, {"error": str(error)})
             self._charge(charge, waited=(time.monotonic() - began) * (not queued))
             raise
-        self._charge(self.budget.settle(reservation, reply.cost, {"reply": asdict(reply)}, key))
+        self._charge(self.budget.settle(reservation, reply.cost, {"reply": vars(reply)}, key))
         return reply
 
     def _charge(self, cost: float, waited: float = 0) -> None:
