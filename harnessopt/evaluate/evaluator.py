@@ -3,11 +3,11 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Rollout, Task, digest
@@ -23,6 +23,7 @@ from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Agent, Runtime
 from harnessopt.suites.suite import Suites
 
+T = TypeVar("T")
 _GIVE_UP_AFTER = 16
 
 
@@ -81,6 +82,15 @@ class Evaluator:
             [[done[self._key(arm, task, trial)] for trial in range(count)] for arm in arms]
             for task in tasks
         ]
+
+    def reduced(self, arm: Arm, tasks: Sequence[Task], keep: Callable[[Rollout], T]) -> list[T]:
+        """What `keep` takes from each trial of each task, so that no trace stays in memory."""
+        agent = self.agent(arm.harness)
+
+        def job(task: Task, trial: int) -> T:
+            return keep(self._rollout(self._key(arm, task, trial), arm.harness, agent, task, trial))
+
+        return self.executor.run([partial(job, t, n) for t in tasks for n in range(self.trials)])
 
     def pairs(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Pair]:
         return [(mean_score(a), mean_score(b)) for a, b in self.rollouts([before, after], tasks)]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import reduce
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,9 +12,10 @@ from typing import Any
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
-from harnessopt.core.nouns import SPLITS, Task, Verdict, count_trace
-from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.core.nouns import SPLITS, Rollout, Task, Verdict, count_trace
+from harnessopt.evaluate.evaluator import Arm, Evaluator
 from harnessopt.harness.snapshot import Harness
+from harnessopt.journal.store import Event
 from harnessopt.operations import measuring
 from harnessopt.operations.history import resolve
 from harnessopt.operations.project import Project, Watcher
@@ -39,6 +42,31 @@ def open_tasks(project: Project, split: str | None, harnesses: Sequence[Harness]
     return reduce(unquoted, harnesses, tasks) or tasks
 
 
+def _rows(
+    evaluator: Evaluator, arm: Arm, tasks: Sequence[Task]
+) -> tuple[list[dict[str, Any]], list[str], str | None]:
+    """A row for each rollout, the errors met, and what stopped it early."""
+    fresh: dict[int, str | None] = {}  # errors, by the id of each rollout that was paid for here
+
+    def note(event: Event) -> None:
+        if event.kind == "rollout":
+            fresh[event.id] = event.data["error"]
+
+    def row(one: Rollout) -> dict[str, Any]:
+        return (
+            {"id": one.task.id, "split": one.task.split, "score": one.score, "output": one.output}
+            | {"feedback": one.feedback, "error": one.error, "reused": one.id not in fresh}
+            | count_trace(one.trace)
+        )
+
+    evaluator.budget.journal.listeners.append(note)
+    try:
+        rows, stopped = evaluator.reduced(arm, tasks, row), None
+    except CapReached:
+        rows, stopped = [row(one) for task in tasks for one in evaluator.recall(arm, task)], "cap"
+    return rows, list(filter(None, fresh.values())), stopped
+
+
 def evaluate(
     directory: Path,
     *,
@@ -57,15 +85,9 @@ def evaluate(
     with measuring.measurement(
         project, watch, caps, concurrency, len(tasks), trials, cache
     ) as evaluator:
-        try:
-            results, stopped = [one for (one,) in evaluator.rollouts([arm], tasks)], None
-        except CapReached:
-            results, stopped = [evaluator.recall(arm, task) for task in tasks], "cap"
-        events = evaluator.budget.journal.events("rollout", run=evaluator.budget.run)
-    fresh = {event.id for event in events}
-    errors = [event.data["error"] for event in events if event.data["error"]]
-    scores = [score for score in map(mean_score, results) if score is not None]
-    rollouts = [rollout for trials_ in results for rollout in trials_]
+        rows, errors, stopped = _rows(evaluator, arm, tasks)
+    by_task = groupby((row for row in rows if row["score"] is not None), itemgetter("id"))
+    scores = [fmean([row["score"] for row in scored]) for _, scored in by_task]
     summary = {
         "score": fmean(scores) if scores else None,
         "interval": stats.mean_interval(scores) if scores else None,
@@ -73,16 +95,11 @@ def evaluate(
         "scored": len(scores),
         "errors": len(errors),
         "first_error": next(iter(errors), None),
-        "reused": sum(rollout.id not in fresh for rollout in rollouts),
+        "reused": sum(row["reused"] for row in rows),
         "stopped": stopped,
-        **count_trace([event for one in rollouts for event in one.trace]),
+        **{name: sum(row[name] for row in rows) for name in count_trace([])},
         **measuring.spend_summary(evaluator.budget),
-        "results": [
-            {"id": one.task.id, "split": one.task.split, "score": one.score, "output": one.output}
-            | {"feedback": one.feedback, "error": one.error, "reused": one.id not in fresh}
-            | count_trace(one.trace)
-            for one in rollouts
-        ],
+        "results": rows,
     }
     if errors and not scores:
         summary["error"] = f"no task could be scored: {errors[0]}"
