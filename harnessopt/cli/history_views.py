@@ -1,5 +1,6 @@
 """The results of `diff`, `log`, `revert` and `approve`, for people."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -71,12 +72,15 @@ def _patch(change: Result, full: bool) -> Iterator[Text]:
 
 
 def log(result: Result, directory: Path) -> Iterator[Text]:
+    candidates = defaultdict(list)
+    for candidate in result["candidates"]:
+        candidates[candidate["run"]].append(candidate)
     for run in result["runs"]:
         where = f" on {run['branch']}" if run["branch"] else ""
         facts = f"{where}, from {run['baseline'][:10]}; stopped: {run['stopped'] or 'not yet'}"
         yield line((f"Run {run['run']}", "bold"), f"{facts}; {wording.spend(run)}")
         depths: dict[str, int] = {}
-        for candidate in (one for one in result["candidates"] if one["run"] == run["run"]):
+        for candidate in candidates[run["run"]]:
             depth = depths[candidate["id"]] = depths.get(candidate["parent"], 0) + 1
             yield line("  " * depth) + wording.heading(candidate)
             yield line("  " * depth + "| ") + _verdict(candidate)

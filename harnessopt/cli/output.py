@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from harnessopt.cli.progress import Progress
@@ -45,9 +46,17 @@ def perform(
         print(json.dumps(result))
     if shown and (not as_json or status == INTERRUPTED):
         console = errors if as_json else Console(soft_wrap=True)
-        for text in view(result, directory):
-            console.print(text)
+        _print(console, view(result, directory))
     raise typer.Exit(status)
+
+
+def _print(console: Console, texts: Iterable[Text]) -> None:
+    """All at once, and past rich's layout, which is slow on a long log and has nothing to wrap."""
+    segments: list[Segment] = []
+    for text in texts:
+        text.expand_tabs()
+        segments += text.render(console, end="\n")
+    console.print(Segments(segments))
 
 
 def _status(result: Result) -> int:

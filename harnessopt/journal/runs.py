@@ -106,7 +106,7 @@ class Run:
         )
 
     def candidate(self, name: str) -> Candidate:
-        return next(candidate for candidate in self.candidates if candidate.id == name)
+        return next(one for one in reversed(self.candidates) if one.id == name)
 
     def apply(self, event: Event) -> None:
         data = dict(event.data)

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from harnessopt.core.errors import HarnessoptError
 
 FORMAT_VERSION = 1
+_PAGE = 200
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS events (
@@ -67,8 +68,19 @@ class Journal:
         return event
 
     def events(self, *kinds: str, run: str | None = None) -> list[Event]:
-        condition = f"kind IN ({','.join('?' * len(kinds))})" + (" AND run = ?" if run else "")
-        return self._select(f"{condition} ORDER BY id", (*kinds, run) if run else kinds)
+        return self._select(*_of_kinds(kinds, run))
+
+    def stream(self, *kinds: str, run: str | None = None) -> Iterator[Event]:
+        """As `events`, for kinds that are too many to hold. No lock is held between pages."""
+        condition, values = _of_kinds(kinds, run)
+        ids = [row[0] for row in self._query(f"SELECT id FROM events WHERE {condition}", values)]
+        for start in range(0, len(ids), _PAGE):
+            page = ids[start : start + _PAGE]
+            yield from self._select(f"id IN ({_marks(page)}) ORDER BY id", page)
+
+    def latest(self, kind: str, run: str) -> Event | None:
+        found = self._select("kind = ? AND run = ? ORDER BY id DESC LIMIT 1", (kind, run))
+        return next(iter(found), None)
 
     def find(self, key: str) -> Event | None:
         """The latest event filed under `key`."""
@@ -93,3 +105,12 @@ class Journal:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
+
+
+def _of_kinds(kinds: Sequence[str], run: str | None) -> tuple[str, Sequence[str]]:
+    condition = f"kind IN ({_marks(kinds)})" + (" AND run = ?" if run else "")
+    return f"{condition} ORDER BY id", (*kinds, run) if run else kinds

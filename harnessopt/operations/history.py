@@ -1,7 +1,11 @@
 """`log`, `diff` and `approve`: reading what runs did, and letting an edit in."""
 
-from dataclasses import asdict
+import os
+import re
+from collections.abc import Callable
 from difflib import unified_diff
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +18,13 @@ from harnessopt.journal.runs import UNMEASURED, Candidate, Run, read_runs
 from harnessopt.journal.store import Journal
 from harnessopt.models.budget import Spend, read_spend
 from harnessopt.operations.project import Project
+from harnessopt.operations.totals import read_totals
 from harnessopt.search.candidates import land
 from harnessopt.search.unmeasured import rebased
 
 _INTERNAL = ("harness", "defect", "strategy", "parent_commit", "situation")
+# From a branch's ref to the run and id of each edit that is in force there.
+InForce = Callable[[str], set[tuple[str, str]]]
 
 
 def check_component(component: str | None) -> None:
@@ -48,11 +55,21 @@ def resolve(repository: Repository, journal: Journal, revision: str) -> str:
     raise InputError(f"'{revision}' is not a candidate, a run or a git revision")
 
 
-def _described(repository: Repository, run: Run) -> list[dict[str, Any]]:
-    tip = repository.resolve(run.settings["ref"]) or repository.resolve("HEAD")
-    in_force = {(e.run, e.candidate) for e in landed_edits(repository, tip) if e.in_force}
+def _in_force(repository: Repository) -> InForce:
+    """Each branch's history is read once, however many runs it has had."""
+
+    @cache
+    def on(ref: str) -> set[tuple[str, str]]:
+        tip = repository.resolve(ref) or repository.resolve("HEAD")
+        return {(e.run, e.candidate) for e in landed_edits(repository, tip) if e.in_force}
+
+    return on
+
+
+def _described(branches: InForce, run: Run) -> list[dict[str, Any]]:
+    in_force = branches(run.settings["ref"])
     return [
-        {name: value for name, value in asdict(one).items() if name not in _INTERNAL}
+        {name: value for name, value in vars(one).items() if name not in _INTERNAL}
         | {"in_force": (run.id, one.id) in in_force, "unmeasured": one.stage == UNMEASURED}
         for one in run.candidates
     ]
@@ -73,14 +90,20 @@ def _offer(run: Run) -> Candidate | None:
     )
 
 
-def run_summary(project: Project, journal: Journal, run: Run) -> dict[str, Any]:
-    spent, offer = read_spend(journal, run.id), _offer(run)
+def _test_of(run: Run) -> dict[str, Any] | None:
     test = run.test and {
         k: v for k, v in run.test.items() if k not in ("fingerprints", "spent", "caps")
     }
     if test:  # an edit approved since then has not been tested
         test["stale"] = test["commit"] != run.incumbent
         test["verified"] &= not test["stale"]
+    return test
+
+
+def run_summary(
+    project: Project, journal: Journal, run: Run, branches: InForce | None = None
+) -> dict[str, Any]:
+    (spent, errors), offer, test = read_totals(journal, run.id), _offer(run), _test_of(run)
     return {
         "run": run.id,
         "stopped": run.stopped,
@@ -89,14 +112,14 @@ def run_summary(project: Project, journal: Journal, run: Run) -> dict[str, Any]:
         "calls": spent.calls,
         "rollouts": spent.rollouts,
         "minutes": spent.minutes,
-        "errors": sum(bool(event.data["error"]) for event in journal.events("rollout", run=run.id)),
+        "errors": errors,
         "caps": run.settings["caps"],
         "baseline": run.baseline,
         "branch": None if run.settings["checked_out"] else run.settings["ref"].split("/", 2)[-1],
         "uncommitted": run.settings["uncommitted"],
         "test": test,
         "rolled_back": run.rolled_back,
-        "candidates": _described(project.require_repository(), run),
+        "candidates": _described(branches or _in_force(project.require_repository()), run),
         "skipped": [{"proposer": one["proposer"], "reason": one["reason"]} for one in run.skipped],
         "offer": offer and offer.id,
         "contributions": run.pruned["contributions"] if run.pruned else [],
@@ -119,7 +142,8 @@ def log(directory: Path) -> dict[str, Any]:
     runs = []
     if project.repository and project.journal_path.exists():
         with project.journal() as journal:
-            runs = [run_summary(project, journal, run) for run in read_runs(journal)]
+            branches = _in_force(project.repository)
+            runs = [run_summary(project, journal, run, branches) for run in read_runs(journal)]
     return {"candidates": [one for run in runs for one in run.pop("candidates")], "runs": runs}
 
 
@@ -152,31 +176,25 @@ def diff(
             )
         wanted = {one.id for one in shown if component in (None, *one.components)}
         owners = [each for each in runs if any(one.id in wanted for one in each.candidates)]
-        candidates = [
-            c for each in owners for c in _described(repository, each) if c["id"] in wanted
-        ]
+        branches = _in_force(repository)
+        candidates = [c for each in owners for c in _described(branches, each) if c["id"] in wanted]
         for candidate in candidates:
             cited = filter(None, map(journal.get, candidate["evidence"]))
             keys = ("task", "output", "score", "feedback")
             candidate["evidence"] = [{"event": e.id, **{k: e.data[k] for k in keys}} for e in cited]
-        summary = run and run_summary(project, journal, run)
     old, new = repository.harness(before), repository.harness(after)
-
-    def patch(path: str) -> str:
-        if path in project.layout.parts:
-            return _part_patch(path, old.text(path), new.text(path))
-        return _patch(repository, before, after, path)
-
-    changed = new.changed_from(old)
+    changed, parts = new.changed_from(old), project.layout.parts
+    patches = _patches(repository, before, after, [path for path in changed if path not in parts])
+    patches |= {p: _part_patch(p, old.text(p), new.text(p)) for p in changed if p in parts}
     changes = [
-        {"component": name, "path": path, "patch": patch(path)}
+        {"component": name, "path": path, "patch": patches[path]}
         for name in COMPONENTS
         for path in changed
         if project.layout.component_of(path) == name and component in (None, name)
     ]
     return {
         "run": run and run.id,
-        "test": summary and summary["test"],
+        "test": run and _test_of(run),
         "candidates": candidates,
         "changes": changes,
     }
@@ -188,9 +206,18 @@ def _working(repository: Repository) -> str:
     )
 
 
-def _patch(repository: Repository, before: str, after: str, path: str) -> str:
-    patch = repository.git("diff-tree", "-p", "--relative", before, after, "--", path)
-    return patch.decode("utf-8", "replace")
+def _patches(repository: Repository, before: str, after: str, paths: list[str]) -> dict[str, str]:
+    """By path, from one git process and not one a file."""
+    if not paths:
+        return {}
+    arguments = ("--raw", "-z", "-p", "--relative", before, after, "--", *paths)
+    listing, _, patch = repository.git("diff-tree", *arguments).partition(b"\0\0")
+    pieces = re.split(rb"(?m)^(?=diff --git )", patch)[1:]
+    # A file that became a link has two pieces under one heading.
+    files = (b"".join(same) for _, same in groupby(pieces, lambda piece: piece.split(b"\n", 1)[0]))
+    named = zip(listing.split(b"\0")[1::2], files, strict=True)
+    found = {os.fsdecode(name): text.decode("utf-8", "replace") for name, text in named}
+    return {path: found.get(path, "") for path in paths}
 
 
 def _part_patch(path: str, old: str, new: str) -> str:
