@@ -1,21 +1,28 @@
 """The embedded model on CTranslate2: batched, with a cache of the shared prefix."""
 
 import json
-import os
 import threading
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from harnessopt.core.config import ModelConfig
-from harnessopt.core.files import MEGABYTE
 from harnessopt.core.nouns import Message
+from harnessopt.models import devices
 from harnessopt.models.base import CallFailed, Reply, Request
 
-_BATCH_STATE_BYTES = 400 * MEGABYTE
-_PREFIX_STATE_BYTES = 400 * MEGABYTE
 _GATHER_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The techniques, so that a benchmark can turn each one off."""
+
+    batches: bool = True
+    replicas: int = 2
+    keeps_memory: bool = True  # once on, it stays on for the process
+    reuses_prefixes: bool = True
+    prefix_bytes: int | None = None  # by default, a share of this machine's memory
 
 
 @dataclass(eq=False)
@@ -25,6 +32,7 @@ class _Job:
     max_tokens: int
     temperature: float
     deadline: float
+    asked: float = field(default_factory=time.monotonic)
     reply: "Future[Reply]" = field(default_factory=Future)
 
     @property
@@ -35,45 +43,46 @@ class _Job:
 
 
 class Engine:
-    """One loaded model, shared by the roles that name it, and the thread that feeds it."""
+    """One loaded model, shared by the roles that name it, and the threads that feed it."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, tuning: Tuning | None = None) -> None:
+        self._name, self._tuning = name, tuning or Tuning()
         self._waiting: list[_Job] = []
+        self._running: list[_Job] = []
         self._changed = threading.Condition()
         self._closed = False
-        self._prefixes: set[tuple[str, ...]] = set()
-        self._thread: threading.Thread | None = None
+        self._prefixes: set[tuple[str, ...]] = {()}  # those whose state the generator holds
+        self._threads: list[threading.Thread] = []
 
     def load(self) -> None:
-        if self._thread:
+        if self._threads:
             return
-        import ctranslate2
-        import psutil
         from jinja2.sandbox import ImmutableSandboxedEnvironment
         from tokenizers import Tokenizer
 
         from harnessopt.models.convert import converted_model
 
-        folder = converted_model(self._name)
+        wants_gpu = devices.wants_gpu()
+        folder = self._folder = converted_model(self._name)
         self._chat = json.loads((folder / "chat.json").read_bytes())
         templates = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
         self._template = templates.from_string(self._chat["template"])
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         added = self._tokenizer.get_added_tokens_decoder().values()
         self._markers = [token.content for token in added if token.special]
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 8
-        cores = min(usable, max(psutil.cpu_count(logical=False) or 2, 2), 8)
-        self._generator = ctranslate2.Generator(
-            str(folder), compute_type="int8", intra_threads=cores
-        )
-        self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._thread.start()
+        gpu = devices.on_gpu(folder, self._chat["eos_token"]) if wants_gpu else None
+        self._generator = gpu or devices.on_cpu(folder, self._tuning.replicas)
+        self._batch_bytes, prefix_bytes = devices.state_bytes(self._generator.device)
+        self._prefix_bytes = self._tuning.prefix_bytes or prefix_bytes
+        if not gpu and self._tuning.keeps_memory:
+            devices.keep_freed_memory()
+        for _ in range(self._generator.num_generators):
+            self._threads.append(threading.Thread(target=self._serve, daemon=True))
+            self._threads[-1].start()
 
     def generate(self, request: Request, limit: int, temperature: float, seconds: float) -> Reply:
         tokens = self._tokens(request.messages, reply_follows=True)
-        shared = self._tokens(request.messages[: request.shared]) if request.shared else []
-        prefix = tuple(shared) if tokens[: len(shared)] == shared else ()
+        prefix = self._prefix(request, tokens)
         room = self._chat["context"] - len(tokens)
         if room < 1:
             overflow = f"{len(tokens)} tokens overflow a context of {self._chat['context']}"
@@ -84,16 +93,26 @@ class Engine:
             if self._closed:
                 raise CallFailed("stopped")
             self._waiting.append(job)
-            self._changed.notify()
+            self._changed.notify_all()
         return job.reply.result()
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._changed.notify()
-        if self._thread:
-            self._thread.join()
+            self._changed.notify_all()
+        for thread in self._threads:
+            thread.join()
+        if self._threads:
             self._generator.unload_model()
+
+    def _prefix(self, request: Request, tokens: list[str]) -> tuple[str, ...]:
+        """Where a prompt is cut changes its rounding, so only the request itself may decide."""
+        opens_with_system = len(request.messages) > 1 and request.messages[0]["role"] == "system"
+        count = request.shared or int(opens_with_system)
+        if not count or not self._tuning.reuses_prefixes:
+            return ()
+        shared = self._tokens(request.messages[:count])
+        return tuple(shared) if tokens[: len(shared)] == shared else ()
 
     def _tokens(self, messages: list[Message], reply_follows: bool = False) -> list[str]:
         def literal(text: str) -> str:  # a task must not be able to end its own turn
@@ -110,34 +129,82 @@ class Engine:
         return list(self._tokenizer.encode(text, add_special_tokens=False).tokens)
 
     def _serve(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closed)
-                if not self._waiting:
-                    return
-            time.sleep(_GATHER_SECONDS)
-            with self._changed:
-                first = self._waiting[0]
-                length = len(first.prefix) + len(first.tokens) + first.max_tokens
-                fit = _BATCH_STATE_BYTES // (length * self._chat["state_bytes_per_token"])
-                batch = [job for job in self._waiting if job.shape == first.shape][: max(fit, 1)]
-                self._waiting = [job for job in self._waiting if job not in batch]
+        while batch := self._next_batch():
             try:
-                for job, reply in zip(batch, self._run(batch), strict=True):
-                    job.reply.set_result(reply)
+                self._answer(batch)
             except Exception as error:
                 for job in batch:
-                    job.reply.set_exception(CallFailed(str(error)))
+                    if not job.reply.done():
+                        job.reply.set_exception(CallFailed(str(error)))
+            with self._changed:
+                self._running = [job for job in self._running if job not in batch]
+                self._changed.notify_all()
 
-    def _run(self, batch: list[_Job]) -> list[Reply]:
+    def _next_batch(self) -> list[_Job]:
+        """The oldest job that may start, with others of its shape. Empty once closed."""
+        with self._changed:
+            while self._waiting or not self._closed:
+                first = self._startable()
+                if not first:
+                    self._changed.wait()
+                elif (early := first.asked + _GATHER_SECONDS - time.monotonic()) > 0:
+                    self._changed.wait(early)
+                else:
+                    return self._take(first)
+        return []
+
+    def _startable(self) -> _Job | None:
+        being_computed = {job.prefix for job in self._running} - self._prefixes
+        for job in self._waiting:
+            if job.prefix not in being_computed:
+                return None if self._running and self._overflows(job.prefix) else job
+        return None
+
+    def _take(self, first: _Job) -> list[_Job]:
+        length = len(first.prefix) + len(first.tokens) + first.max_tokens
+        fit = self._batch_bytes // (length * self._chat["state_bytes_per_token"])
+        size = max(fit, 1) if self._tuning.batches else 1
+        batch = [job for job in self._waiting if job.shape == first.shape][:size]
+        self._waiting = [job for job in self._waiting if job not in batch]
+        self._running += batch
+        if self._overflows(first.prefix):  # CTranslate2 keeps every prefix until it is unloaded
+            self._generator.unload_model()
+            self._forget_prefixes()
+        return batch
+
+    def _overflows(self, prefix: tuple[str, ...]) -> bool:
+        if prefix in self._prefixes or self._prefixes == {()}:
+            return False
+        held = sum(map(len, self._prefixes)) + len(prefix)
+        return bool(held * self._chat["state_bytes_per_token"] > self._prefix_bytes)
+
+    def _answer(self, batch: list[_Job]) -> None:
+        wanted = [job for job in batch if not self._overdue(job)]
+        try:
+            outputs = self._decode(wanted) if wanted else []
+        except RuntimeError as error:
+            if self._generator.device != "cuda":
+                raise
+            devices.note_fallback(error)
+            self._generator = devices.on_cpu(self._folder, replicas=1)
+            self._forget_prefixes()
+            outputs = self._decode(wanted)
+        for job, ids in zip(wanted, outputs, strict=True):
+            if not self._overdue(job):
+                text, size = self._tokenizer.decode(ids).strip(), len(job.prefix) + len(job.tokens)
+                job.reply.set_result(Reply(text, len(ids) >= job.max_tokens, size, len(ids), 0))
+        for job in batch:
+            if not job.reply.done():
+                job.reply.set_exception(CallFailed("stopped"))
+
+    def _overdue(self, job: _Job) -> bool:
+        return self._closed or time.monotonic() > job.deadline
+
+    def _decode(self, batch: list[_Job]) -> list[list[int]]:
         first = batch[0]
-
-        def overdue(_step: Any = None) -> bool:
-            return self._closed or time.monotonic() > first.deadline
-
-        if overdue():
-            raise TimeoutError("stopped")
-        self._make_room(first.prefix)
+        with self._changed:
+            if not self._generator.model_is_loaded:
+                self._generator.load_model()
         results = self._generator.generate_batch(
             [job.tokens for job in batch],
             static_prompt=list(first.prefix) or None,
@@ -145,31 +212,18 @@ class Engine:
             max_length=first.max_tokens,
             sampling_topk=40 if first.temperature else 1,
             sampling_temperature=first.temperature or 1,
-            callback=overdue,
+            callback=lambda step: self._overdue(batch[step.batch_id]),
         )
-        if overdue():
-            raise TimeoutError("stopped")
-        size = len(first.prefix) + len(first.tokens)
-        return [
-            Reply(
-                self._tokenizer.decode(ids).strip(), len(ids) >= first.max_tokens, size, len(ids), 0
-            )
-            for ids in (result.sequences_ids[0] for result in results)
-        ]
+        with self._changed:
+            self._prefixes.add(first.prefix)
+        return [result.sequences_ids[0] for result in results]
 
-    def _make_room(self, prefix: tuple[str, ...]) -> None:
-        """CTranslate2 keeps every prefix until the model is unloaded."""
-        held = sum(map(len, self._prefixes | {prefix})) * self._chat["state_bytes_per_token"]
-        if (
-            prefix
-            and prefix not in self._prefixes
-            and self._prefixes
-            and held > _PREFIX_STATE_BYTES
-        ):
-            self._generator.unload_model()
-            self._generator.load_model()
-            self._prefixes.clear()
-        self._prefixes.add(prefix)
+    def _forget_prefixes(self) -> None:
+        """Groups the queue by prefix too, so that none is computed again for each of its jobs."""
+        with self._changed:
+            self._prefixes = {()}
+            order = list(dict.fromkeys(job.prefix for job in self._running + self._waiting))
+            self._waiting.sort(key=lambda job: order.index(job.prefix))
 
 
 class EmbeddedModel:
