@@ -21,6 +21,7 @@ from harnessopt.cli.options import (
     Component,
     Concurrency,
     Dir,
+    Executor,
     InDir,
     Json,
     MaxCalls,
@@ -28,6 +29,7 @@ from harnessopt.cli.options import (
     MaxMinutes,
     MaxRollouts,
     NoCache,
+    RayAddress,
     Rev,
     Rounds,
     Sandbox,
@@ -35,6 +37,7 @@ from harnessopt.cli.options import (
     Suites,
     Trials,
     as_caps,
+    as_placement,
 )
 
 app = typer.Typer(
@@ -78,6 +81,8 @@ def run(
     ] = None,
     branch: Branch = None,
     sandbox: Sandbox = "auto",
+    executor: Executor = None,
+    ray_address: RayAddress = None,
     prune: Annotated[
         bool, Option("--prune/--no-prune", help="End by removing idle additions.")
     ] = True,
@@ -90,7 +95,16 @@ def run(
 
     caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     options = operation.RunOptions(
-        rounds, caps, concurrency, seed, resume, review, branch, sandbox, "added" if prune else None
+        rounds,
+        caps,
+        concurrency,
+        seed,
+        resume,
+        review,
+        branch,
+        sandbox,
+        "added" if prune else None,
+        placement=as_placement(executor, ray_address),
     )
     if dry_run:
         output.perform(
@@ -153,6 +167,8 @@ def evaluate(
     concurrency: Concurrency = None,
     no_cache: NoCache = False,
     sandbox: Sandbox = "auto",
+    executor: Executor = None,
+    ray_address: RayAddress = None,
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     max_rollouts: MaxRollouts = None,
@@ -175,6 +191,7 @@ def evaluate(
             sandbox=sandbox,
             caps=caps,
             watch=watch,
+            placement=as_placement(executor, ray_address),
         ),
         views.evaluation,
         as_json,
@@ -264,6 +281,8 @@ def compare(
     concurrency: Concurrency = None,
     no_cache: NoCache = False,
     sandbox: Sandbox = "auto",
+    executor: Executor = None,
+    ray_address: RayAddress = None,
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     max_rollouts: MaxRollouts = None,
@@ -286,6 +305,7 @@ def compare(
             sandbox=sandbox,
             caps=caps,
             watch=watch,
+            placement=as_placement(executor, ray_address),
         ),
         views.comparison,
         as_json,

@@ -63,6 +63,8 @@ def ablate(
     trials: o.Trials = None,
     concurrency: o.Concurrency = None,
     sandbox: o.Sandbox = "auto",
+    executor: o.Executor = None,
+    ray_address: o.RayAddress = None,
     max_cost: o.MaxCost = None,
     max_calls: o.MaxCalls = None,
     max_rollouts: o.MaxRollouts = None,
@@ -88,6 +90,7 @@ def ablate(
             caps=caps,
             sandbox=sandbox,
             watch=watch,
+            placement=o.as_placement(executor, ray_address),
         ),
         improve_views.ablate,
         as_json,
@@ -105,6 +108,8 @@ def prune(
     review: Annotated[bool, Option("--review", help="Commit nothing until approve.")] = False,
     concurrency: o.Concurrency = None,
     sandbox: o.Sandbox = "auto",
+    executor: o.Executor = None,
+    ray_address: o.RayAddress = None,
     max_cost: o.MaxCost = None,
     max_calls: o.MaxCalls = None,
     max_rollouts: o.MaxRollouts = None,
@@ -117,7 +122,10 @@ def prune(
     from harnessopt.operations.run import RunOptions
 
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
-    chosen = RunOptions(0, caps, concurrency, review=review, sandbox=sandbox, margin=margin)
+    placement = o.as_placement(executor, ray_address)
+    chosen = RunOptions(
+        0, caps, concurrency, review=review, sandbox=sandbox, margin=margin, placement=placement
+    )
     output.perform(
         lambda watch: operation(directory, chosen, watch), improve_views.prune, as_json, directory
     )

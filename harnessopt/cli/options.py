@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from harnessopt.core.config import Caps
+    from harnessopt.evaluate.executor import Placement
 
 DAILY, SETUP, REVIEW, IMPROVE, CAPS = "Daily", "Set-up", "Review", "More ways to improve", "Caps"
 HERE = Path()
@@ -37,6 +38,12 @@ Branch = Annotated[str | None, Option(metavar="NAME", help="Commit there; leave 
 Trials = Annotated[int | None, Option(min=1, metavar="N", max=1000, help="Rollouts per task.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier rollout.")]
 Sandbox = Annotated[str, Option(metavar="NAME", help="auto, bubblewrap, landlock, srt or none.")]
+Executor = Annotated[
+    str | None, Option(metavar="NAME", help="Where rollouts run: local (the default) or ray.")
+]
+RayAddress = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster, and start none.")
+]
 MaxCost = Annotated[
     float | None,
     Option(min=0, metavar="USD", callback=finite, help="US dollars.", rich_help_panel=CAPS),
@@ -53,6 +60,12 @@ MaxMinutes = Annotated[
     float | None,
     Option(min=0, metavar="N", callback=finite, help="Wall-clock time.", rich_help_panel=CAPS),
 ]
+
+
+def as_placement(executor: str | None, address: str | None) -> "Placement":
+    from harnessopt.evaluate.executor import Placement
+
+    return Placement(executor, address)
 
 
 def as_caps(

@@ -13,7 +13,7 @@ from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.envs.box import Confinement
-from harnessopt.evaluate.executor import Executor, Remote
+from harnessopt.evaluate.executor import Executor, Workers
 from harnessopt.evaluate.play import play
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.store import Event
@@ -51,6 +51,7 @@ class Evaluator:
     trials: int = 1
     reuse: bool = True  # whether earlier runs' rollouts count
     confinement: Confinement = field(default_factory=Confinement)
+    workers: Workers | None = None  # without them, rollouts are played in this process
 
     def __post_init__(self) -> None:
         self._agents: dict[str, Agent] = {}
@@ -139,10 +140,9 @@ class Evaluator:
     def _play(
         self, key: str, harness: Harness, agent: Agent, task: Task
     ) -> tuple[dict[str, Any], Meter]:
-        new_meter = partial(Meter, self.models, self.budget, key, rollout=True)
-        if isinstance(self.executor, Remote):
-            return self.executor.play(harness, task, new_meter)
-        meter = new_meter()
+        meter = Meter(self.models, self.budget, key, rollout=True)
+        if self.workers:
+            return self.workers.play(harness, task, meter)
         return play(agent, task, self.suites.each[task.suite], meter, self.confinement), meter
 
     def _count(self, harness: Harness, event: Event) -> None:

@@ -1,13 +1,17 @@
-"""Running jobs side by side, so that an error or Ctrl-C starts nothing new."""
+"""Running jobs side by side, so that an error or Ctrl-C starts nothing new, and where they play."""
 
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 from harnessopt.core.nouns import Task
+from harnessopt.envs.box import Confinement
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
+from harnessopt.runtimes.base import Runtime
+from harnessopt.suites.suite import Suites
 
 T = TypeVar("T")
 _SETTLE_SECONDS = 5.0
@@ -18,14 +22,39 @@ class Executor(Protocol):
         """Results in order. After an error, jobs already begun finish and then it is raised."""
 
 
-@runtime_checkable
-class Remote(Executor, Protocol):
-    """An executor whose jobs, which stay in this process, hand their rollouts to other ones."""
+@dataclass(frozen=True)
+class Placement:
+    """The user's choice of where rollouts are played. An address alone means Ray."""
 
-    def play(
-        self, harness: Harness, task: Task, new_meter: Callable[[], Meter]
-    ) -> tuple[dict[str, Any], Meter]:
-        """What `play.play` gives, and the meter of the attempt that gave it."""
+    executor: str | None = None
+    address: str | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    """What workers are started with: all that a rollout takes but its task and its models."""
+
+    runtime: Runtime
+    make_runtime: Callable[[Confinement], Runtime]  # can be pickled
+    suites: Suites
+    confinement: Confinement
+    harness: Harness  # the user's own
+    address: str | None
+    concurrency: int | None  # if the user gave one
+    usual_concurrency: int
+
+
+class Workers(Protocol):
+    """Other processes, to which the jobs of this one hand their rollouts."""
+
+    concurrency: int
+    description: str  # for the user
+
+    def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[dict[str, Any], Meter]:
+        """What `play.play` gives, and the meter that its calls passed. Called from many threads."""
+
+    def stop(self) -> None:
+        """End the rollouts in progress, which then raise `Interrupted`."""
 
 
 class Threads:

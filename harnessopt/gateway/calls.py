@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from concurrent.futures import Future
+from functools import partial
 
 from harnessopt.core.errors import CapReached, HarnessoptError, InputError, Interrupted, Unscored
 from harnessopt.gateway.embeddings import Embeddings
@@ -107,8 +108,9 @@ class Calls:
         return reply
 
     def _embedder(self, name: str) -> Model:
+        beside = getattr(self.model, "embedder", partial(embedder_beside, self.model))  # on Ray
         try:
-            return self._meter.models.get("embedding") or embedder_beside(self.model, name)
+            return self._meter.models.get("embedding") or beside(name)
         except InputError as error:
             raise Refusal(str(error)) from None
 

@@ -15,7 +15,6 @@ from harnessopt.gateway.exchange import (
     parsed_arguments,
 )
 from harnessopt.models.base import Model, Reply, Request
-from harnessopt.models.hosted import HostedModel
 
 _HOW_TO_CALL = (
     'To use a tool, reply with only {"tool": "its name", "arguments": {...}} and wait for its '
@@ -26,9 +25,10 @@ _THOUGHTS = ("reasoning_content", "thinking_blocks", "reasoning_items")
 
 class Fitter:
     def __init__(self, model: Model) -> None:
-        self._hosted = model if isinstance(model, HostedModel) else None
-        self._functions = bool(self._hosted and self._hosted.calls_functions)
-        self._claude = bool(self._hosted and self._hosted.is_claude)
+        # By its traits and not its class, since a Ray worker has only those.
+        self._speaks: str | None = getattr(model, "speaks", None)  # only hosted models do
+        self._functions = bool(self._speaks and getattr(model, "calls_functions", False))
+        self._claude: bool = getattr(model, "is_claude", False)
         # By call id. Reasoning models want these back, and no other protocol can carry them.
         self._thoughts: dict[str, Json] = {}
         self._lock = threading.Lock()
@@ -69,13 +69,13 @@ class Fitter:
 
     def _verbatim(self, request: Request) -> bool:
         protocol = request.relay.protocol if request.relay else "chat"
-        return bool(self._hosted and self._hosted.speaks == protocol != "chat")
+        return self._speaks == protocol != "chat"
 
     def _message(self, message: Message) -> Message:
         parts = [part for part in message["content"] if part.get("text") != ""]
         if not self._claude:
             message, parts = _unmarked(message), [_unmarked(part) for part in parts]
-        if not self._hosted:
+        if not self._speaks:
             parts = [_text(part.get("text", "[an image]")) for part in parts]
         plain = all(part.keys() == {"type", "text"} for part in parts)  # which all servers take
         content = "\n\n".join(part["text"] for part in parts) if plain else parts

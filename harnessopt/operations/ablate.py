@@ -13,6 +13,7 @@ from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
 from harnessopt.core.nouns import COMPONENTS, Edit, Rollout, as_text
 from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.evaluate.executor import Placement
 from harnessopt.harness.content import split_frontmatter
 from harnessopt.harness.pieces import files_of, skill_folder
 from harnessopt.harness.snapshot import Harness
@@ -35,6 +36,7 @@ def ablate(
     caps: Caps | None = None,
     sandbox: str = "auto",
     watch: Watcher | None = None,
+    placement: Placement | None = None,
 ) -> dict[str, Any]:
     project = Project(directory, sandbox=sandbox)
     harness = project.working_harness()
@@ -43,7 +45,9 @@ def ablate(
     rows: list[dict[str, Any]] = []
     whole: Trials = []
     scores, stopped = len(tasks) * (1 + len(units)), None
-    with measuring.measurement(project, watch, caps, concurrency, scores, trials) as evaluator:
+    with measuring.measurement(
+        project, watch, caps, concurrency, scores, trials, placement=placement
+    ) as evaluator:
         sealed.note_look(evaluator.budget, tasks)
         try:
             whole = [one for (one,) in evaluator.rollouts([Arm(harness)], tasks)]

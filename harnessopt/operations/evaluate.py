@@ -14,6 +14,7 @@ from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
 from harnessopt.core.nouns import SPLITS, Rollout, Task, Verdict, count_trace
 from harnessopt.evaluate.evaluator import Arm, Evaluator
+from harnessopt.evaluate.executor import Placement
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.store import Event
 from harnessopt.operations import measuring
@@ -78,12 +79,13 @@ def evaluate(
     sandbox: str = "auto",
     caps: Caps | None = None,
     watch: Watcher | None = None,
+    placement: Placement | None = None,
 ) -> dict[str, Any]:
     project = Project(directory, suites=suites, sandbox=sandbox)
     tasks, arm = _tasks_of(project, split), Arm(project.working_harness())
     project.runtime.load(arm.harness)
     with measuring.measurement(
-        project, watch, caps, concurrency, len(tasks), trials, cache
+        project, watch, caps, concurrency, len(tasks), trials, cache, placement=placement
     ) as evaluator:
         rows, errors, stopped = _rows(evaluator, arm, tasks)
     by_task = groupby((row for row in rows if row["score"] is not None), itemgetter("id"))
@@ -117,6 +119,7 @@ def compare(
     sandbox: str = "auto",
     caps: Caps | None = None,
     watch: Watcher | None = None,
+    placement: Placement | None = None,
 ) -> dict[str, Any]:
     project = Project(directory, sandbox=sandbox)
     repository = project.require_repository()
@@ -127,7 +130,9 @@ def compare(
         )
     tasks, guards = open_tasks(project, split, [before, after]), project.suites.regression
     scores = 2 * (len(tasks) + len(guards))
-    with measuring.measurement(project, watch, caps, concurrency, scores, cache=cache) as evaluator:
+    with measuring.measurement(
+        project, watch, caps, concurrency, scores, cache=cache, placement=placement
+    ) as evaluator:
         guarded = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), guards)
         pairs = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), tasks)
         threshold = sealed.note_look(evaluator.budget, tasks)

@@ -3,20 +3,22 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from harnessopt import __version__
 from harnessopt.core.config import Caps, Config
+from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import digest
+from harnessopt.core.registry import find
 from harnessopt.evaluate.evaluator import Evaluator
-from harnessopt.evaluate.executor import Threads
+from harnessopt.evaluate.executor import Placement, Site, Threads, Workers
 from harnessopt.journal.store import Journal
 from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget
 from harnessopt.models.roles import build_models, settings_for
-from harnessopt.operations.project import Project, Watcher
+from harnessopt.operations.project import Project, Watcher, make_runtime
 from harnessopt.operations.unmetered import require_subscriber, unmetered_notes
 from harnessopt.runtimes.outside import Outside
 
@@ -125,6 +127,30 @@ def _default_concurrency(project: Project) -> int:
     return _EMBEDDED_CONCURRENCY if project.config.model.embedded else _CONCURRENCY
 
 
+def _ray_workers(site: Site) -> AbstractContextManager[Workers]:
+    from harnessopt.evaluate.ray import ray_workers
+
+    return ray_workers(site)
+
+
+EXECUTORS: dict[str, Callable[[Site], AbstractContextManager[Workers]]] = {"ray": _ray_workers}
+
+
+def workers_for(
+    project: Project, placement: Placement | None, concurrency: int | None
+) -> AbstractContextManager[Workers | None]:
+    """Started and checked on entry, before any spend. The local executor has none."""
+    name, address = (placement.executor, placement.address) if placement else (None, None)
+    if name in (None, "local") and address is None:
+        return nullcontext()
+    if name == "local":
+        raise InputError("--ray-address needs --executor ray")
+    start = find("executor", "ray" if name is None else name, EXECUTORS, also=["local"])
+    playing = project.runtime, make_runtime, project.suites, project.confinement
+    usual = _default_concurrency(project)
+    return start(Site(*playing, project.working_harness(), address, concurrency, usual))
+
+
 def make_evaluator(
     project: Project,
     models: Mapping[str, Model],
@@ -134,6 +160,7 @@ def make_evaluator(
     concurrency: int | None,
     trials: int | None = None,
     identity: str | None = None,
+    workers: Workers | None = None,
 ) -> Evaluator:
     budget = Budget(caps, journal, run)
 
@@ -141,13 +168,20 @@ def make_evaluator(
         budget.stopping.set()
         for model in models.values():
             model.close()
+        if workers:
+            workers.stop()
 
+    if workers:
+        concurrency = workers.concurrency
+        journal.append(run, "note", {"text": workers.description})
     executor = Threads(concurrency or _default_concurrency(project), stop)
     settings, count = identity or cache_identity(project), trials or project.config.trials
     runtime, suites, confinement = project.runtime, project.suites, project.confinement
     if isinstance(runtime, Outside):  # as they are now, which a resumed run need not match
         settings = digest(settings, runtime.surroundings(project.layout))
-    return Evaluator(runtime, suites, models, budget, executor, settings, count, True, confinement)
+    return Evaluator(
+        runtime, suites, models, budget, executor, settings, count, True, confinement, workers
+    )
 
 
 @contextmanager
@@ -160,12 +194,19 @@ def measurement(
     trials: int | None = None,
     cache: bool = True,
     roles: Sequence[str] = (),
+    placement: Placement | None = None,
 ) -> Iterator[Evaluator]:
     """An evaluator with a budget of its own. `scores` is how many it is expected to give."""
     models, run = models_for(project, roles), new_id("e")
     caps, notes = caps_for(project, flags, models)
-    with ready(models), project.journal(watch) as journal:
-        evaluator = make_evaluator(project, models, journal, run, caps, concurrency, trials)
+    with (
+        ready(models),
+        workers_for(project, placement, concurrency) as workers,
+        project.journal(watch) as journal,
+    ):
+        evaluator = make_evaluator(
+            project, models, journal, run, caps, concurrency, trials, workers=workers
+        )
         evaluator.reuse = cache
         plan = {"caps": caps.model_dump(), "rollouts": scores * evaluator.trials, "notes": notes}
         journal.append(run, "measuring", plan)

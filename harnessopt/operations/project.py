@@ -37,6 +37,15 @@ Watcher = Callable[[Event], None]
 RUNTIMES: dict[str, Callable[[], Runtime]] = {"native": Native}
 
 
+def make_runtime(confinement: Confinement) -> Runtime:
+    settings = confinement.config.runtime_settings
+    if settings.type == "native":
+        return Native(settings, confinement)
+    if settings.type not in OUTSIDE:
+        return find("runtime", settings.type, RUNTIMES, also=OUTSIDE)()
+    return OUTSIDE[settings.type](settings, confinement)
+
+
 class Project:
     """`measuring=False` reads no suite and runs no scorer: history must open even if they break."""
 
@@ -130,11 +139,7 @@ class Project:
 
     @cached_property
     def runtime(self) -> Runtime:
-        if self.runtime_name == "native":
-            return Native(self.config.runtime_settings, self.confinement)
-        if self.runtime_name not in OUTSIDE:
-            return find("runtime", self.runtime_name, RUNTIMES, also=OUTSIDE)()
-        return OUTSIDE[self.runtime_name](self.config.runtime_settings, self.confinement)
+        return make_runtime(self.confinement)
 
     @property
     def subscription(self) -> Subscription | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import digest
+from harnessopt.evaluate.executor import Placement
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.discovery import record
 from harnessopt.journal.runs import Run, read_runs
@@ -46,6 +47,7 @@ class RunOptions:
     sandbox: str = "auto"
     prune: Literal["added", "all"] | None = "added"
     margin: float | None = None
+    placement: Placement | None = field(default=None, kw_only=True)
 
 
 def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
@@ -67,7 +69,8 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
     proposers = build_proposers(project, options.sandbox) if searches else []
     models = measuring.models_for(project, proposer_roles(project) if searches else [])
     prepare_programs(project, proposers)
-    with measuring.ready(models):
+    elsewhere = measuring.workers_for(project, options.placement, options.concurrency)
+    with measuring.ready(models), elsewhere as workers:
         notes = [] if project.repository else [f"Created a git repository in {project.root}."]
         repository = project.repository or project.create_repository()
         with project.exclusive_journal(watch) as journal:
@@ -94,6 +97,7 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
                 caps,
                 options.concurrency,
                 identity=current.settings["cache"],
+                workers=workers,
             )
             branch = Branch(repository, journal, current.settings["ref"])
             margin = current.settings.get("margin") or project.config.margin

@@ -57,8 +57,10 @@ class Outside(ABC):
     def surroundings(self, layout: Layout) -> str:
         """Changes with anything else that can change a rollout, but not with the components."""
         config = self._confinement.config
-        files = self._project.identity(layout.holds)
-        return digest(files, config.limits, config.setup, config.sandbox)
+        return digest(self.project_identity(layout), config.limits, config.setup, config.sandbox)
+
+    def project_identity(self, layout: Layout) -> str:
+        return self._project.identity(layout.holds)
 
     def reads(self, harness: Harness) -> list[str]:
         return sorted(harness.files)

@@ -29,6 +29,10 @@ class Workspaces:
         self.commands: set[str] = set()  # the verifiers'
         self.identity = ""
 
+    @property
+    def reads_history(self) -> bool:
+        return bool(self._histories)
+
     def check(self, task: Task) -> None:
         spec = spec_for(task, self._defaults, self._suite)
         if self._suite.verified and not spec.verify:

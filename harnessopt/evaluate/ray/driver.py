@@ -1,0 +1,139 @@
+"""The driver's side of a rollout: it makes every model call, and tries again if a worker dies."""
+
+import itertools
+import threading
+from contextlib import suppress
+from typing import Any, cast
+
+from harnessopt.core.errors import Interrupted, Unscored
+from harnessopt.core.nouns import Task
+from harnessopt.evaluate.ray.messages import (
+    Answer,
+    Begin,
+    Failure,
+    Question,
+    Stopwatch,
+    traits_of,
+)
+from harnessopt.evaluate.ray.pool import Lost, Pool, Seat
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.base import Reply, Request
+from harnessopt.models.embeddings import embedder_beside
+from harnessopt.models.meter import Meter
+
+ATTEMPTS = 3
+
+
+class Driver:
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._numbers = pool, itertools.count()
+        self.concurrency = pool.concurrency
+        self.description = f"Up to {pool.concurrency} rollouts at once, on {len(pool)} Ray worker"
+        self.description += "." if len(pool) == 1 else "s."
+
+    def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[dict[str, Any], Meter]:
+        counted = False
+        for attempt in range(1, ATTEMPTS + 1):
+            if attempt > 1:  # the same scope replays the calls that were settled
+                counted |= bool(meter.calls)
+                meter = Meter(meter.models, meter.budget, meter.scope, rollout=not counted)
+            # The last is alone, so that a rollout which kills its workers costs no other its score.
+            with self._pool.seat(alone=attempt == ATTEMPTS) as seat:
+                try:
+                    played = _Attempt(self._pool, seat, next(self._numbers), meter)
+                    return played.result(harness, task), meter
+                except Lost:
+                    if not seat.mourned:
+                        seat.mourned = True
+                        _note(meter, "A Ray worker was lost. Its rollouts are tried again.")
+        error = f"its Ray worker was lost {ATTEMPTS} times"
+        return {"output": "", "score": None, "feedback": "", "error": error, "trace": []}, meter
+
+    def stop(self) -> None:
+        self._pool.stop()
+
+
+def _note(meter: Meter, text: str) -> None:
+    meter.budget.journal.append(meter.budget.run, "note", {"text": text})
+
+
+class _Attempt:
+    def __init__(self, pool: Pool, seat: Seat, number: int, meter: Meter) -> None:
+        self._pool, self._seat, self._number, self._meter = pool, seat, number, meter
+        self._models = dict(meter.models)
+        self._calling = Stopwatch()
+        self._threads: list[threading.Thread] = []
+        self._abandoned: set[int] = set()
+        self._ended = False
+        self._fatal: Exception | None = None  # such as the cap, which a worker's death cannot lift
+
+    def result(self, harness: Harness, task: Task) -> dict[str, Any]:
+        try:
+            message = self._converse(harness, task)
+        except Lost:
+            self._ended = True
+            for thread in self._threads:  # once settled, their calls are replayed for free
+                thread.join()
+            if self._fatal:
+                raise self._fatal from None
+            raise
+        finally:
+            self._ended = True
+        if isinstance(message, Failure):
+            raise message.rebuilt()
+        return cast(dict[str, Any], message)
+
+    def _converse(self, harness: Harness, task: Task) -> object:
+        pool, seat, meter = self._pool, self._seat, self._meter
+        models = {role: traits_of(model) for role, model in self._models.items()}
+        begin = Begin(task, models, meter.scope, meter.budget.seconds_left())
+        message = pool.call(seat, "begin", self._number, begin, [pool.shipped(harness)])
+        while isinstance(message, Question):
+            answer = self._answer(message) if message.alone else self._answer_later(message)
+            message = pool.call(seat, "resume", self._number, answer)
+        return message
+
+    def _answer_later(self, question: Question) -> Answer | None:
+        """An outside agent may make several calls at once."""
+
+        def answer() -> None:
+            with suppress(Interrupted):
+                self._pool.send(self._seat, "hear", self._number, self._answer(question))
+
+        self._threads.append(threading.Thread(target=answer, daemon=True))
+        self._threads[-1].start()
+        return None
+
+    def _answer(self, question: Question) -> Answer:
+        try:
+            value = self._carry_out(question)
+        except Exception as error:
+            value = Failure.of(error)
+            if not isinstance(error, Unscored) and question.kind != "embedder":
+                self._fatal = error
+        return Answer(question.number, value, self._calling.seconds - self._meter.waited)
+
+    def _carry_out(self, question: Question) -> object:
+        match question.kind:
+            case "call":
+                return self._call(question.number, *question.arguments)
+            case "embedder":
+                beside, name = question.arguments
+                model = self._models[f"{beside}/{name}"] = embedder_beside(
+                    self._models[beside], name
+                )
+                return f"{beside}/{name}", traits_of(model)
+            case "open_rollout":
+                self._meter.open_rollout()
+            case "note":
+                _note(self._meter, *question.arguments)
+            case "abandon":
+                self._abandoned.add(*question.arguments)
+        return None
+
+    def _call(self, number: int, model: str, role: str, request: Request) -> Reply:
+        def wanted() -> bool:
+            return not self._ended and number not in self._abandoned
+
+        with self._calling.running():
+            return self._meter.call(self._models[model], role, request, wanted)

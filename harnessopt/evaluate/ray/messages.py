@@ -1,0 +1,89 @@
+"""What the driver and a worker tell each other during a rollout."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from harnessopt.core.nouns import Task
+from harnessopt.models.base import Model
+
+_TRAITS = ("name", "calls_functions", "speaks", "is_claude")
+
+
+def traits_of(model: Model) -> dict[str, Any]:
+    """All that a runtime asks of a model but its replies. No key is among them."""
+    return {name: getattr(model, name) for name in _TRAITS if hasattr(model, name)}
+
+
+@dataclass(frozen=True)
+class Begin:
+    task: Task
+    models: dict[str, dict[str, Any]]  # their traits, by role
+    scope: str
+    seconds: float  # left under the cap
+
+
+@dataclass(frozen=True)
+class Question:
+    number: int
+    kind: Literal["call", "open_rollout", "embedder", "note", "abandon"]
+    arguments: tuple[Any, ...]
+    alone: bool  # whether the rollout stands still until it is answered
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception in parts, since pickle cannot rebuild one with arguments of its own."""
+
+    kind: type[BaseException]
+    args: tuple[Any, ...]
+    fields: dict[str, Any]
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        if type(error).__module__.startswith("harnessopt."):
+            return cls(type(error), error.args, vars(error))
+        if isinstance(error, OSError):
+            return cls(OSError, (str(error),), {})
+        return cls(RuntimeError, (repr(error),), {})  # the other side may lack its class
+
+    def rebuilt(self) -> BaseException:
+        error = self.kind.__new__(self.kind)
+        error.args = self.args
+        vars(error).update(self.fields)
+        return error
+
+
+@dataclass(frozen=True)
+class Answer:
+    number: int
+    value: Any  # or a `Failure`
+    model_seconds: float  # that calls have put on the agent's clock so far
+
+
+class Stopwatch:
+    """The time during which any of several threads was inside `running`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside, self._since, self._total = 0, 0.0, 0.0
+
+    @property
+    def seconds(self) -> float:
+        with self._lock:
+            return self._total + (time.monotonic() - self._since) * bool(self._inside)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._lock:
+            self._since = self._since if self._inside else time.monotonic()
+            self._inside += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._inside -= 1
+                self._total += (time.monotonic() - self._since) * (not self._inside)
