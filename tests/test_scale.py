@@ -1,16 +1,19 @@
 """What keeps large suites and long histories cheap, counted and never timed."""
 
 import gc
+import math
 import sqlite3
 from contextlib import closing
 
 import pytest
 from conftest import editor, make_tasks
 
-from harnessopt.core.nouns import Rollout
+from harnessopt.core.nouns import Rollout, Task
+from harnessopt.core.stats import p_value
 from harnessopt.harness import repository
 from harnessopt.journal.store import Journal
 from harnessopt.operations.project import Project
+from harnessopt.search.leaks import Haystack, LeakCheck
 
 
 @pytest.fixture
@@ -111,6 +114,35 @@ def test_eval_holds_no_finished_rollout(bare):
     result = bare("eval", "--trials", 2, "--concurrency", 1)
     assert (result["score"], result["steps"], len(result["results"])) == (0.25, 24, 24)
     assert counts[1] <= counts[0]
+
+
+@pytest.mark.parametrize("length", [11, 18, 19, 20, 28, 29])
+def test_ten_words_from_anywhere_in_a_task_are_a_leak_and_nine_are_not(length):
+    tokens = [f"w{number}" for number in range(length)]
+    check = LeakCheck([], [Task("1", " ".join(tokens))])
+    for size in (9, 10):
+        passages = (" ".join(tokens[start : start + size]) for start in range(length - size + 1))
+        assert {check.quotes_held_out(passage) for passage in passages} == {size == 10}
+
+
+def test_the_leak_check_searches_no_more_as_tasks_that_share_a_template_grow(monkeypatch):
+    def searches(size):
+        texts = [
+            f"Please read this ticket and then route it to one queue: {n}" for n in range(size)
+        ]
+        tasks = [Task(text, text) for text in texts]
+        searched.clear()
+        assert not LeakCheck(tasks[::2], tasks[1::2]).quotes_held_out(texts[0])
+        return len(searched)
+
+    searched, search = [], Haystack.search
+    monkeypatch.setattr(Haystack, "search", lambda *given: searched.append(1) or search(*given))
+    assert searches(2000) == searches(20) > 0
+
+
+def test_the_sign_test_is_exact_on_a_large_test_split():
+    middle = math.comb(30_000, 15_000) / 2**30_000
+    assert p_value([1, -1] * 15_000) == pytest.approx((1 + middle) / 2, rel=1e-12)
 
 
 def test_a_stream_of_events_crosses_pages_in_order(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from statistics import NormalDist, fmean, stdev
 
 from harnessopt.core.nouns import Effect
@@ -61,7 +62,9 @@ def p_value(gains: Sequence[float]) -> float:
         return 1.0
     if max(map(abs, changed)) - min(map(abs, changed)) < TIE:  # pass or fail: the exact sign test
         size, wins = len(changed), sum(gain > 0 for gain in changed)
-        return float(sum(math.comb(size, k) for k in range(wins, size + 1)) / 2**size)
+        # Each binomial from the last: `math.comb` would take minutes on a large test split.
+        ways = accumulate(range(size - wins), lambda n, k: n * (size - k) // (k + 1), initial=1)
+        return float(sum(ways) / 2**size)
     import numpy as np
 
     random, sums = np.random.default_rng(0), np.zeros(_FLIPS)

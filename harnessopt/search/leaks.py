@@ -1,9 +1,10 @@
 """Finding tasks' text in a harness, whatever its case, spacing, punctuation or JSON escapes."""
 
 import json
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Task, as_text
@@ -12,19 +13,41 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.suites.scorers import targets
 from harnessopt.suites.suite import Suites
 
+Phrase = tuple[str, ...]
 _PASSAGE = 10  # this many words in a row quote a longer text
+_OPENING = 48  # characters
 
 
 class Haystack:
+    """Its pairs of neighbouring words rule most phrases out, with no search of the text."""
+
     def __init__(self, texts: Iterable[str]) -> None:
-        pieces = [words(text) for text in texts]
-        self._wholes = set(map(tuple, pieces))
-        self._pairs = {pair for piece in pieces for pair in pairwise(piece)}
-        self._text = f" {' | '.join(' '.join(piece) for piece in pieces)} "
+        self._wholes = {" ".join(words(text)) for text in texts}
+        self._text = f" {' | '.join(self._wholes)} "
+
+    @cached_property
+    def _pairs(self) -> set[tuple[str, str]]:
+        return {pair for whole in self._wholes for pair in pairwise(whole.split(" "))}
+
+    def may_hold(self, text: str) -> bool:
+        """By its first few words, since a suite is too large to split whole at each step."""
+        return self._pairs.issuperset(pairwise(words(text[:_OPENING].rpartition(" ")[0])))
+
+    def passages(self, tokens: Phrase) -> Iterator[Phrase]:
+        """Those that it may hold. Each long one has exactly one of the pairs that are tried."""
+        if len(tokens) <= _PASSAGE:
+            yield tokens
+            return
+        for tried in range(_PASSAGE - 2, len(tokens) - 1, _PASSAGE - 1):
+            if tokens[tried : tried + 2] in self._pairs:
+                starts = range(tried + 2 - _PASSAGE, min(tried, len(tokens) - _PASSAGE) + 1)
+                yield from (tokens[start : start + _PASSAGE] for start in starts)
 
     def holds(self, phrase: Sequence[str]) -> bool:
-        if not phrase or not self._pairs.issuperset(pairwise(phrase)):
-            return False
+        return bool(phrase) and self._pairs.issuperset(pairwise(phrase)) and self.search(phrase)
+
+    def search(self, phrase: Sequence[str]) -> bool:
+        """As `holds`, for a text whose pairs would be too many to keep."""
         text = " ".join(phrase)
         if text.isascii() or len(phrase) > 1:
             return f" {text} " in self._text
@@ -32,13 +55,15 @@ class Haystack:
 
     def quotes(self, phrase: Sequence[str], answers: Sequence[str] = ()) -> bool:
         """Holds it, and not by chance: any prompt might hold `cancel` or `I don't know`."""
+        if not phrase or not self._pairs.issuperset(pairwise(phrase)):
+            return False
         text = "".join(phrase)
         size, digits = len(text.encode()), sum(map(str.isdigit, text))
         coded = digits >= 5 or (digits and size >= 3 and (digits < size or len(phrase) > 2))
         telling = coded or len(phrase) >= 5 or size >= (14 if len(phrase) > 1 else 16)
         if telling or (len(phrase) >= 3 and any(self.holds(words(one)) for one in answers)):
-            return self.holds(phrase)
-        return bool(phrase) and tuple(phrase) in self._wholes
+            return self.search(phrase)
+        return " ".join(phrase) in self._wholes
 
 
 def _lines(harness: Harness, path: str) -> list[str]:
@@ -81,33 +106,43 @@ def _decoded(lines: Iterable[str]) -> list[str]:
 def unquoted(tasks: Iterable[Task], harness: Harness) -> list[Task]:
     """The tasks that the harness does not hold. Passing one that it holds shows nothing."""
     held = Haystack(added_text(harness, None, harness.files))
-    return [task for task in tasks if not held.quotes(words(task.text))]
+    return [t for t in tasks if not (held.may_hold(text := t.text) and held.quotes(words(text)))]
 
 
 class LeakCheck:
     def __init__(self, train: Sequence[Task], held_out: Sequence[Task]) -> None:
         self._train, self._held_out = train, held_out
-        self._in_train = Haystack(text for task in train for text in (task.text, *targets(task)))
 
     @classmethod
     def of(cls, suites: Suites) -> "LeakCheck":
         return cls(suites.split("train"), suites.held_out)
 
     @cached_property
-    def _phrases(self) -> list[tuple[list[str], Sequence[str]]]:
-        """Each passage of a held-out task, with the answers that would make it telling."""
-        found: list[tuple[list[str], Sequence[str]]] = []
-        for task in self._held_out:
-            for text, answers in ((task.text, targets(task)), *((t, []) for t in targets(task))):
-                tokens = words(text)
-                starts = range(max(len(tokens) - _PASSAGE, 0) + 1)
-                found += [(tokens[start : start + _PASSAGE], answers) for start in starts]
-        return found
+    def _secrets(self) -> list[tuple[Phrase, Sequence[str]]]:
+        """Each held-out input and answer, with the answers that would make it telling."""
+        inputs = [(task.text, targets(task)) for task in self._held_out]
+        answers = {answer for _, given in inputs for answer in given}
+        texts = chain(inputs, ((answer, []) for answer in answers))
+        return [(tuple(map(sys.intern, words(text))), given) for text, given in texts]
 
-    def _quoted(self, added: Haystack) -> Iterator[list[str]]:
-        for phrase, answers in self._phrases:
-            if added.quotes(phrase, answers) and not self._in_train.holds(phrase):
-                yield phrase
+    @cached_property
+    def _in_train(self) -> Haystack:
+        return Haystack(text for task in self._train for text in (task.text, *targets(task)))
+
+    def _quoted(self, added: Haystack) -> Iterator[Phrase]:
+        """The held-out passages that it quotes, and that no train task has."""
+        quoted: set[Phrase] = set()
+        for tokens, answers in self._secrets:
+            passages = (one for one in added.passages(tokens) if one not in quoted)
+            quoted.update([one for one in passages if added.quotes(one, answers)])
+        if quoted:  # most come from train tasks copied whole, which are far quicker to search
+            copied = Haystack(self._copied(added))
+            yield from (p for p in quoted if not (copied.holds(p) or self._in_train.search(p)))
+
+    def _copied(self, added: Haystack) -> Iterator[str]:
+        """The train inputs that it holds whole."""
+        likely = filter(added.may_hold, (task.text for task in self._train))
+        return (text for text in likely if added.holds(words(text)))
 
     def quotes_held_out(self, text: str) -> bool:
         return any(self._quoted(Haystack(_decoded(text.split("\n")))))
@@ -119,8 +154,7 @@ class LeakCheck:
             added = Haystack(added_text(candidate, parent, [path]))
             if not all(map(known.holds, self._quoted(added))):
                 return f"leak: {path} quotes a held-out task"
-            if candidate.layout.component_of(path) != "memory":
-                inputs = (words(task.text) for task in self._train)
-                if any(len(p) > 3 and added.holds(p) and not known.holds(p) for p in inputs):
-                    return f"leak: {path} quotes a train task, which only memory may do"
+            copied = () if candidate.layout.component_of(path) == "memory" else self._copied(added)
+            if any(len(phrase) > 3 and not known.holds(phrase) for phrase in map(words, copied)):
+                return f"leak: {path} quotes a train task, which only memory may do"
         return None
