@@ -18,6 +18,10 @@ _PASSAGE = 10  # this many words in a row quote a longer text
 _OPENING = 48  # characters
 
 
+def _windows(tokens: Phrase) -> Iterator[Phrase]:
+    return zip(*(tokens[start:] for start in range(_PASSAGE)), strict=False)
+
+
 class Haystack:
     """Its pairs of neighbouring words rule most phrases out, with no search of the text."""
 
@@ -29,19 +33,20 @@ class Haystack:
     def _pairs(self) -> set[tuple[str, str]]:
         return {pair for whole in self._wholes for pair in pairwise(whole.split(" "))}
 
+    @cached_property
+    def _passages(self) -> set[Phrase]:
+        pieces = (tuple(whole.split(" ")) for whole in self._wholes)
+        return {passage for piece in pieces for passage in _windows(piece)}
+
     def may_hold(self, text: str) -> bool:
         """By its first few words, since a suite is too large to split whole at each step."""
         return self._pairs.issuperset(pairwise(words(text[:_OPENING].rpartition(" ")[0])))
 
-    def passages(self, tokens: Phrase) -> Iterator[Phrase]:
-        """Those that it may hold. Each long one has exactly one of the pairs that are tried."""
-        if len(tokens) <= _PASSAGE:
-            yield tokens
-            return
-        for tried in range(_PASSAGE - 2, len(tokens) - 1, _PASSAGE - 1):
-            if tokens[tried : tried + 2] in self._pairs:
-                starts = range(tried + 2 - _PASSAGE, min(tried, len(tokens) - _PASSAGE) + 1)
-                yield from (tokens[start : start + _PASSAGE] for start in starts)
+    def quoted_from(self, tokens: Phrase, answers: Sequence[str]) -> set[Phrase]:
+        """The passages of a long text, or a short one whole."""
+        if len(tokens) < _PASSAGE:
+            return {tokens} if self.quotes(tokens, answers) else set()
+        return self._passages.intersection(_windows(tokens))
 
     def holds(self, phrase: Sequence[str]) -> bool:
         return bool(phrase) and self._pairs.issuperset(pairwise(phrase)) and self.search(phrase)
@@ -131,10 +136,7 @@ class LeakCheck:
 
     def _quoted(self, added: Haystack) -> Iterator[Phrase]:
         """The held-out passages that it quotes, and that no train task has."""
-        quoted: set[Phrase] = set()
-        for tokens, answers in self._secrets:
-            passages = (one for one in added.passages(tokens) if one not in quoted)
-            quoted.update([one for one in passages if added.quotes(one, answers)])
+        quoted = {one for secret in self._secrets for one in added.quoted_from(*secret)}
         if quoted:  # most come from train tasks copied whole, which are far quicker to search
             copied = Haystack(self._copied(added))
             yield from (p for p in quoted if not (copied.holds(p) or self._in_train.search(p)))
