@@ -5,6 +5,7 @@ import platform
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from harnessopt.core.files import cache_folder
 FORMAT_VERSION = 1
 
 
-def converted_model(name: str) -> Path:
+def converted_model(name: str, convert: Callable[[str, Path, Path], None] | None = None) -> Path:
     """The folder of the converted model, made on first use. `name` is a hub id or a folder."""
     folder = Path(name)
     label = name.strip("/").replace("/", "--")
@@ -34,7 +35,7 @@ def converted_model(name: str) -> Path:
         staged = Path(scratch) / "model"
         staged.mkdir()
         try:
-            _convert(name, source, staged)
+            (convert or _convert)(name, source, staged)
         except (OSError, KeyError, ValueError) as error:
             raise InputError(f"cannot convert the model {name}: {error!r}") from error
         if not target.is_dir():
@@ -69,7 +70,7 @@ def _download(name: str) -> Path:
         ) from error
 
 
-class _Weights:
+class Weights:
     """Reads one tensor at a time: the safetensors library has no bfloat16 for numpy."""
 
     def __init__(self, folder: Path) -> None:
@@ -128,7 +129,7 @@ def _convert(name: str, source: Path, target: Path) -> None:
         rotary_base=rope.get("rope_theta", 10_000),
         num_heads_kv=None if shared_heads == heads else shared_heads,
     )
-    _fill(spec.decoder, _Weights(source))
+    _fill(spec.decoder, Weights(source))
 
     tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
     spec.register_vocabulary(
@@ -146,7 +147,7 @@ def _convert(name: str, source: Path, target: Path) -> None:
     (target / "chat.json").write_text(json.dumps(chat), encoding="utf-8")
 
 
-def _fill(decoder: Any, weights: _Weights) -> None:
+def _fill(decoder: Any, weights: Weights) -> None:
     """Writes the same function in a rotated basis, which survives int8 far better.
 
     A few channels of the hidden state are huge, and int8 would round all the others away.
