@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -24,6 +24,7 @@ from harnessopt.cli.options import (
     Executor,
     InDir,
     Json,
+    Margin,
     MaxCalls,
     MaxCost,
     MaxMinutes,
@@ -86,6 +87,14 @@ def run(
     prune: Annotated[
         bool, Option("--prune/--no-prune", help="End by removing idle additions.")
     ] = True,
+    objective: Annotated[
+        Literal["quality", "cost", "steps"] | None,
+        Option(help="Raise the score (default), or hold it and cut cost or steps."),
+    ] = None,
+    siblings: Annotated[
+        int | None, Option(min=1, max=16, metavar="N", help="Edits raced in each round.")
+    ] = None,
+    margin: Margin = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate the cost; call no model.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -104,6 +113,9 @@ def run(
         branch,
         sandbox,
         "added" if prune else None,
+        margin,
+        objective=objective,
+        siblings=siblings,
         placement=as_placement(executor, ray_address),
     )
     if dry_run:

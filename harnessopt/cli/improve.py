@@ -101,10 +101,7 @@ def ablate(
 @app.command(rich_help_panel=o.IMPROVE)
 def prune(
     directory: o.Dir = o.HERE,
-    margin: Annotated[
-        float | None,
-        Option(min=0.001, max=0.5, metavar="N", callback=o.finite, help="The loss to rule out."),
-    ] = None,
+    margin: o.Margin = None,
     review: Annotated[bool, Option("--review", help="Commit nothing until approve.")] = False,
     concurrency: o.Concurrency = None,
     sandbox: o.Sandbox = "auto",

@@ -32,7 +32,9 @@ Suites = Annotated[list[Path] | None, Option("--suite", help="Use this suite ins
 Concurrency = Annotated[
     int | None, Option(min=1, metavar="N", max=1024, help="Rollouts in flight (default 8).")
 ]
-Rounds = Annotated[int | None, Option(min=0, metavar="N", help="Edits to try (default 8).")]
+Rounds = Annotated[
+    int | None, Option(min=0, metavar="N", help="Rounds of edits to try (default 8).")
+]
 Seed = Annotated[int | None, Option(metavar="N", help="Sets the order of tasks (default 0).")]
 Branch = Annotated[str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")]
 Trials = Annotated[int | None, Option(min=1, metavar="N", max=1000, help="Rollouts per task.")]
@@ -43,6 +45,10 @@ Executor = Annotated[
 ]
 RayAddress = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster, and start none.")
+]
+Margin = Annotated[
+    float | None,
+    Option(min=0.001, max=0.5, metavar="N", callback=finite, help="The loss of score to rule out."),
 ]
 MaxCost = Annotated[
     float | None,

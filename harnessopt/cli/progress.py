@@ -18,7 +18,7 @@ from harnessopt.journal.store import Event
 _PHASES = {
     "observe": "reading failures on train",
     "propose": "proposing",
-    "screen": "screening on train",
+    "screen": "racing on train",
     "gate": "at the gate on validation",
     "regression": "on the regression suites",
     "prune": "pruning",
@@ -35,6 +35,7 @@ class Progress:
         self._used = dict.fromkeys(("cost", "calls", "rollouts", "minutes"), 0.0)
         self._estimated = False  # whether the dollars are, as on a subscription
         self._expected = self._rounds = self._round = self._done = 0
+        self._queue: list[str] = []  # the round's candidates
         self._candidate, self._phase, self._score = "", "measuring", ""
         self._began = self._last_line = time.monotonic()
 
@@ -85,12 +86,16 @@ class Progress:
                 if data["phase"] in ("observe", "prune", "test"):
                     self._candidate = ""
             case "proposed":
-                self._candidate = data["id"]
+                self._candidate, self._queue = data["id"], [data["id"]]
                 if data["proposer"] == PRUNER:  # the rest of its reason lists every piece
                     brief = data | {"rationale": data["rationale"].partition("\n")[0].strip()}
                     yield line("Pruning: ") + wording.heading(brief)
                 else:
                     yield line(f"Round {data['round']}: ") + wording.heading(data)
+            case "entered":
+                self._queue, self._candidate = data["ids"], ", ".join(data["ids"])
+            case "raced":
+                self._candidate = ", ".join(n for n in self._queue if n not in data["verdicts"])
             case "skipped":
                 yield line(
                     f"Round {self._round}: ",
@@ -98,7 +103,10 @@ class Progress:
                     f" ({data['proposer']}) {data['reason']}",
                 )
             case "judged":
-                yield line("  ") + wording.verdict(data["outcome"], data["reason"], data["effect"])
+                whose = f"{data['id']} " * (self._queue != [data["id"]])
+                yield line(f"  {whose}") + wording.verdict(
+                    data["outcome"], data["reason"], data["effect"]
+                )
                 if data["effect"] and data["stage"] == "gate":
                     standing = "after" if data["outcome"] == "accepted" else "before"
                     self._score = f"{data['effect'][standing]:.0%}"

@@ -38,8 +38,10 @@ def run(result: Result, directory: Path) -> Iterator[Text]:
         yield from wording.sealed_test(result["test"])
     elif kept:
         yield line("The sealed test was not opened, so the result is unverified.")
-    if any(one["proposer"] != PRUNER for one in kept):
+    if result["objective"] == "quality" and any(one["proposer"] != PRUNER for one in kept):
         yield from wording.gains(result)
+    yield from wording.front(result["front"], result["objective"])
+    yield from wording.forecasts(result["forecasts"])
     if result["rolled_back"]:
         yield line(("Rolled back", "bold red"), ": the result tested worse than the start.")
     yield from _next(_steps(result, bool(kept), directory))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ _RATES = (
     ("per_dollar", 1, "dollar"),
     ("per_minute", 1, "minute"),
 )
+_FORECASTS_SHOWN = 12
 _COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow"}
 
 
@@ -62,7 +63,8 @@ def verdict(outcome: str, reason: str, measured: Mapping[str, Any] | None) -> Te
 
 def heading(candidate: Mapping[str, Any]) -> Text:
     parts = ", ".join(candidate["components"]) or "no component"
-    facts = f" ({candidate['proposer']}; {parts}; {candidate['size_change']:+,} bytes) "
+    source = " of ".join([candidate["proposer"], *candidate.get("merged", ())])
+    facts = f" ({source}; {parts}; {candidate['size_change']:+,} bytes) "
     return line((candidate["id"], "bold"), (facts, "dim"), candidate["rationale"])
 
 
@@ -71,6 +73,11 @@ def sealed_test(test: Mapping[str, Any]) -> Iterator[Text]:
     state = ("Verified", "bold green") if test["verified"] else ("Not verified", "bold yellow")
     reused = ", stricter because these test tasks are reused" if test["reused"] else ""
     why = f"p = {test['p']:.2g}, against {test['threshold']:.2g}{reused}"
+    if saving := test.get("objective"):
+        amounts = " -> ".join(expense(saving[side], saving["unit"]) for side in ("before", "after"))
+        yield line(f"  Each rollout: {amounts} ({saving['change']:+.0%})")
+        lost, margin = (f"{saving[key] * 100:.1f}" for key in ("loss", "margin"))
+        why += f", for the saving; at most {lost} points are lost, and the margin is {margin}"
     if test["stale"]:
         why = "an edit was committed after this test"
     elif not test["conclusive"]:
@@ -94,6 +101,33 @@ def gains(result: Mapping[str, Any]) -> Iterator[Text]:
     yield line(f"Velocity, in {velocity['split']} points: {', '.join(rates)}.")
 
 
+def expense(amount: float, unit: str) -> str:
+    return f"${amount:.6f}" if unit == "dollars" else f"{amount:,.1f} {unit}"
+
+
+def front(points: Sequence[Mapping[str, Any]], objective: str) -> Iterator[Text]:
+    if len(points) < 2:
+        return
+    steps = objective == "steps"
+    yield line(f"Score against {'steps' if steps else 'cost'} for each rollout, on validation:")
+    for one in points:
+        spent = expense(one["steps"], "steps") if steps else expense(one["cost"], one["unit"])
+        tasks = (f"  ({count(one['tasks'], 'task')})", "dim")
+        yield line(f"  {one['id']:<9}{one['score']:>7.1%}  {spent}", tasks)
+
+
+def forecasts(record: Mapping[str, Any] | None) -> Iterator[Text]:
+    if not record or record["auc"] is None or record["verdicts"] < _FORECASTS_SHOWN:
+        return
+    use = "they order the queue" if record["active"] else "not clearly above chance, so unused"
+    yield line(
+        f"Forecasts of {count(record['verdicts'], 'verdict')}: AUC {record['auc']:.2f}, Brier "
+        f"score {record['brier']:.3f} against the base rate's {record['chance_brier']:.3f}; {use}."
+    )
+    rows = (f"{b['forecast']:.0%} -> {b['kept']:.0%} of {b['edits']}" for b in record["bins"])
+    yield line((f"  Forecast -> kept: {', '.join(rows)}", "dim"))
+
+
 def plan(planned: Mapping[str, Any]) -> Iterator[Text]:
     def points(gain: float | None) -> str:
         return "none" if gain is None else f"{gain * 100:.0f} points"
@@ -111,7 +145,7 @@ def plan(planned: Mapping[str, Any]) -> Iterator[Text]:
         if cap is not None
     ]
     yield line(
-        f"Estimate for {count(estimate['candidates'], 'candidate')} and the test: "
+        f"Estimate for {count(estimate['candidates'], 'round')} and the test: "
         f"{spend(estimate)}. Cap: {', '.join(caps) or 'none (the model is free)'}."
     )
     yield from map(warning, planned["warnings"])

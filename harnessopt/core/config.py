@@ -9,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -58,6 +59,14 @@ def _component(name: str) -> str:
     return name
 
 
+def _local(name: str) -> str:
+    if not name.startswith("local/") or name == "local/":
+        raise ValueError(
+            "name a sentence encoder, as in local/sentence-transformers/all-MiniLM-L6-v2"
+        )
+    return name
+
+
 def _host(entry: str) -> str:
     Host.parse(entry)
     return entry
@@ -69,6 +78,7 @@ Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Auth = Literal["key", "subscription"]
+Objective = Literal["quality", "cost", "steps"]
 
 
 class Price(Settings):
@@ -209,6 +219,19 @@ class RolloutLimits(Settings):
     seconds: Seconds = 600
 
 
+class SearchConfig(Settings):
+    """docs/search.md explains each, and gives the measurements behind the defaults."""
+
+    siblings: Annotated[int, Field(ge=1, le=16)] | None = None
+    parents: bool = True
+    merges: bool = True
+    bandit: bool = True
+    forecast: bool = True
+    skip_unaffected: bool = True
+    probe: bool = False
+    shrink: bool = False
+
+
 class Config(Settings):
     version: Literal["1", 1] = 1
     runtime: str | RuntimeConfig = "native"
@@ -218,6 +241,7 @@ class Config(Settings):
     judge_model: ModelConfig | None = None
     embedding_model: ModelConfig | None = None
     probe_model: ModelConfig | None = None
+    retrieval_model: Annotated[str, AfterValidator(_local)] | None = None
     models: list[ModelConfig] = []  # more, for flags to name
     suites: list[SuiteConfig] = []
     regression_suites: list[SuiteConfig] = []
@@ -234,6 +258,8 @@ class Config(Settings):
     margin: Annotated[float, Field(gt=0, le=0.5)] | None = None
     lessons: str | None = None  # a folder, or `off`
     alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
+    objective: Objective = "quality"
+    search: SearchConfig = SearchConfig()
 
     @property
     def runtime_settings(self) -> RuntimeConfig:
@@ -246,6 +272,13 @@ class Config(Settings):
     def _runtime(cls, given: Any) -> str | RuntimeConfig:
         settings = RuntimeConfig.model_validate(given)  # a union would report its first arm's error
         return given if isinstance(given, str) else settings
+
+    @field_validator("search")
+    @classmethod
+    def _has_probe(cls, given: SearchConfig, known: ValidationInfo) -> SearchConfig:
+        if given.probe and not known.data.get("probe_model"):
+            raise ValueError("probe needs a probe_model to screen on")
+        return given
 
     def size_limit(self, component: str) -> int:
         return self.size_limits.get(component, SIZE_LIMITS[component])

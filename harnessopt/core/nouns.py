@@ -75,6 +75,15 @@ def count_trace(trace: Sequence[Mapping[str, Any]]) -> dict[str, int]:
     }
 
 
+def count_tokens(trace: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
+    """Those that the agent's model read, and those that it wrote."""
+    replies = [event for event in trace if event.get("kind") == "reply"]
+    read, written = (
+        sum(e.get(f"{way}_tokens") or 0 for e in replies) for way in ("input", "output")
+    )
+    return read, written
+
+
 @dataclass(frozen=True)
 class Rollout:
     """One run of one harness on one task. It has a score or an error, never both."""
@@ -120,6 +129,6 @@ class Effect:
 @dataclass(frozen=True)
 class Verdict:
     outcome: Literal["accepted", "rejected", "inconclusive"]
-    stage: str  # checks, screen, gate, regression; or what got in the way: unscored, outage, cap
+    stage: str  # checks, screen, race, gate, regression; or an obstacle: unscored, outage, cap
     reason: str
     effect: Effect | None = None

@@ -93,6 +93,11 @@ def largest_loss(gains: Sequence[float], alpha: float) -> float:
     return high
 
 
+def loss_at_most(pairs: Sequence[Pair], alpha: float) -> float:
+    """`largest_loss` of a candidate, which cannot hide one by leaving tasks unscored."""
+    return largest_loss(differences(pairs) + dropped_out(pairs), alpha)
+
+
 def difference_interval(differences: Sequence[float]) -> tuple[float, float]:
     """A 95% interval for a mean that is not a score, such as a change in cost."""
     size, mean = len(differences), fmean(differences)

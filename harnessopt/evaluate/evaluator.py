@@ -25,6 +25,7 @@ from harnessopt.suites.suite import Suites
 
 T = TypeVar("T")
 _GIVE_UP_AFTER = 16
+_LOADED = 8  # agents kept ready: the incumbent, a round's siblings and their parents
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Evaluator:
     reuse: bool = True  # whether earlier runs' rollouts count
     confinement: Confinement = field(default_factory=Confinement)
     workers: Workers | None = None  # without them, rollouts are played in this process
+    probing: bool = False  # whether a cheaper model stands in for the agent's
 
     def __post_init__(self) -> None:
         self._agents: dict[str, Agent] = {}
@@ -101,6 +103,13 @@ class Evaluator:
         found = (self._cached(self._key(arm, task, n)) for n in range(self.trials))
         return [_rollout_of(event, task, reused=True) for event in found if event]
 
+    def adopt(self, arm: Arm, rollout: Rollout, trial: int) -> None:
+        """File another harness's rollout as this arm's too."""
+        journal, key = self.budget.journal, self._key(arm, rollout.task, trial)
+        if not self._cached(key) and (event := journal.get(rollout.id)):
+            data = event.data | {"harness": arm.harness.hash, "same_as": rollout.id}
+            journal.append(self.budget.run, "spared", data, key)
+
     def typical_spend(self, harness: Harness) -> tuple[Spend, float] | None:
         """What one rollout has taken on average, and its largest reservation."""
         if not (costs := self._costs.get(harness.hash)):
@@ -115,7 +124,7 @@ class Evaluator:
 
     def agent(self, harness: Harness) -> Agent:
         if harness.hash not in self._agents:
-            recent = dict(list(self._agents.items())[-3:])
+            recent = dict(list(self._agents.items())[-_LOADED:])
             self._agents = {**recent, harness.hash: self.runtime.load(harness)}
         return self._agents[harness.hash]
 
@@ -129,6 +138,7 @@ class Evaluator:
             self._count(harness, event)
             return _rollout_of(event, task, reused=True)
         data = {"harness": harness.hash, "task": task.id, "split": task.split, "trial": trial}
+        data |= {"probe": True} if self.probing else {}
         result, meter = self._play(key, harness, agent, task)
         result |= {"cost": meter.cost, "worst_cost": meter.worst_cost, "calls": meter.calls}
         # An unscored rollout is filed under no key, so that it is tried again next time.

@@ -26,7 +26,7 @@ class Example:
 
 class Retrieval(Settings):
     shorthand = "policy"
-    policy: Literal["all", "nearest"] = "all"
+    policy: Literal["all", "nearest", "likeliest"] = "all"
     k: Positive = 4
 
 

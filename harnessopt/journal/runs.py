@@ -6,12 +6,18 @@ from typing import Any
 from harnessopt.journal.store import Event, Journal
 
 PRUNER = "prune"  # stands as the proposer of a removal
+MERGER = "merge"  # and of two edits joined
+WAITING = "race"  # the stage of an edit that another outran, and that may race again
 _KINDS = (
     "started",
     "resumed",
     "noise",
     "proposed",
     "skipped",
+    "entered",
+    "raced",
+    "weighed",
+    "calibrated",
     "judged",
     "landed",
     "declined",
@@ -30,7 +36,7 @@ class Candidate:
     run: str
     round: int
     parent: str  # a candidate's id, or the baseline's commit
-    parent_commit: str
+    parent_commit: str  # the incumbent's, from which it would land with all that it builds on
     commit: str  # under refs/harnessopt/, and on the branch once it has landed
     harness: str  # the content hash
     proposer: str
@@ -49,6 +55,25 @@ class Candidate:
     effect: dict[str, Any] | None = None
     landed: bool = False
     declined: bool = False
+    base: str = ""  # the incumbent that it must beat, which is its parent or lies above that
+    merged: list[str] = field(default_factory=list)  # the edits that it joins to its parent
+    own_components: list[str] = field(default_factory=list)  # those that differ from its parent's
+    turn: int = 0  # its proposer's place in the list
+    forecast: float | None = None  # its chance of being kept, as it seemed before any rollout
+    train: dict[str, Any] | None = None  # from its race: gain, tasks, and the changes by task
+
+    def __post_init__(self) -> None:
+        self.base = self.base or self.parent
+        self.own_components = self.own_components or self.components
+
+    def take(self, verdict: dict[str, Any]) -> None:
+        self.verdict, self.stage = verdict["outcome"], verdict["stage"]
+        self.reason, self.effect = verdict["reason"], verdict["effect"]
+
+    @property
+    def builds_on(self) -> list[str]:
+        """The edits that it holds beside its own, which were not kept alone."""
+        return [self.parent] * (self.parent != self.base) + self.merged
 
     @property
     def prunes(self) -> bool:
@@ -84,10 +109,15 @@ class Run:
     test: dict[str, Any] | None = None
     rolled_back: bool = False
     stopped: str | None = None
+    rounds: int = 0  # those whose entrants are known
+    entrants: list[Candidate] = field(default_factory=list)  # of the last round, in queue order
+    raced: bool = False  # whether they have
+    weighed: dict[str, dict[str, Any]] = field(default_factory=dict)  # score and cost, by id
+    calibration: dict[str, Any] | None = None  # of the forecasts
 
     @property
-    def rounds(self) -> int:
-        return sum(not one.prunes for one in self.candidates) + len(self.skipped)
+    def objective(self) -> str:
+        return str(self.settings.get("objective", "quality"))
 
     @property
     def prunes_all(self) -> bool:
@@ -120,15 +150,32 @@ class Run:
             case "noise":
                 self.deterministic = data["deterministic"]
             case "proposed":
-                self.last_proposer = data.pop("turn")
-                self.candidates.append(Candidate(run=self.id, **data))
+                self.last_proposer = data["turn"]
+                self.candidates.append(new := Candidate(run=self.id, **data))
+                if not data.get("base"):  # it has no siblings to wait for
+                    self.entrants, self.raced = [new], False
+                    self.rounds += not new.prunes
+            case "entered":
+                self.entrants, self.raced = list(map(self.candidate, data["ids"])), False
+                self.rounds += 1
+                for one in self.entrants:
+                    one.stage, one.reason = None, Candidate.reason
+            case "raced":
+                self.raced = True
+                for name, train in data["train"].items():
+                    self.candidate(name).train = train
+                for name, verdict in data["verdicts"].items():
+                    self.candidate(name).take(verdict)
+            case "weighed":
+                self.weighed |= data["harnesses"]
+            case "calibrated":
+                self.calibration = data
             case "skipped":
                 self.last_proposer = data["turn"]
                 self.skipped.append(data)
+                self.rounds += 1
             case "judged":
-                judged = self.candidate(data["id"])
-                judged.verdict, judged.stage = data["outcome"], data["stage"]
-                judged.reason, judged.effect = data["reason"], data["effect"]
+                self.candidate(data["id"]).take(data)
             case "landed":
                 landed = self.candidate(data["id"])
                 landed.commit, landed.landed = data["commit"], True

@@ -20,9 +20,10 @@ from harnessopt.models.budget import Spend, read_spend
 from harnessopt.operations.project import Project
 from harnessopt.operations.totals import read_totals
 from harnessopt.search.candidates import land
+from harnessopt.search.front import front_of
 from harnessopt.search.unmeasured import rebased
 
-_INTERNAL = ("harness", "defect", "strategy", "parent_commit", "situation")
+_INTERNAL = ("harness", "defect", "strategy", "parent_commit", "situation", "turn")
 # From a branch's ref to the run and id of each edit that is in force there.
 InForce = Callable[[str], set[tuple[str, str]]]
 
@@ -80,7 +81,7 @@ def _offer(run: Run) -> Candidate | None:
     waiting = [
         one
         for one in run.candidates
-        if one.parent == run.incumbent_id and not (one.landed or one.declined or run.rolled_back)
+        if one.base == run.incumbent_id and not (one.landed or one.declined or run.rolled_back)
         if one.verdict == "accepted" or (one.verdict, one.stage) == ("inconclusive", "gate")
     ]
     return max(
@@ -124,6 +125,9 @@ def run_summary(
         "offer": offer and offer.id,
         "contributions": run.pruned["contributions"] if run.pruned else [],
         "velocity": _velocity(run, test, spent),
+        "objective": run.objective,
+        "front": front_of(run),
+        "forecasts": run.calibration,
     }
 
 

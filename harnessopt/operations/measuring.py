@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from harnessopt import __version__
@@ -20,6 +21,7 @@ from harnessopt.models.budget import Budget
 from harnessopt.models.roles import build_models, settings_for
 from harnessopt.operations.project import Project, Watcher, make_runtime
 from harnessopt.operations.unmetered import require_subscriber, unmetered_notes
+from harnessopt.runtimes.native import Native
 from harnessopt.runtimes.outside import Outside
 
 DEFAULT_MAX_COST = 5.0
@@ -88,6 +90,7 @@ def _episode_settings(config: Config) -> dict[str, Any]:
     given = config.model_dump(include=shaping, exclude_defaults=True)
     given["skills"] = config.runtime_settings.skills.removeprefix("auto")
     given["embedding_model"] = config.embedding_model and config.embedding_model.name
+    given["retrieval_model"] = config.retrieval_model
     return {name: value for name, value in given.items() if value}
 
 
@@ -177,11 +180,26 @@ def make_evaluator(
     executor = Threads(concurrency or _default_concurrency(project), stop)
     settings, count = identity or cache_identity(project), trials or project.config.trials
     runtime, suites, confinement = project.runtime, project.suites, project.confinement
+    if isinstance(runtime, Native):
+        runtime.prepare()
     if isinstance(runtime, Outside):  # as they are now, which a resumed run need not match
         settings = digest(settings, runtime.surroundings(project.layout))
     return Evaluator(
         runtime, suites, models, budget, executor, settings, count, True, confinement, workers
     )
+
+
+def probing(project: Project, evaluator: Evaluator) -> Evaluator | None:
+    """The same evaluator with the probe model as the agent's, if edits are screened on it."""
+    if not project.config.search.probe:
+        return None
+    if project.subscription:
+        raise InputError("search.probe: a subscription has no second model to screen on")
+    shaping = {"name", "api_base", "max_tokens", "temperature", "reasoning_effort", "tool_calls"}
+    own = settings_for(project.config, "probe").model_dump(include=shaping)
+    settings = digest(evaluator.settings, "probe", own)
+    models = {**evaluator.models, "agent": evaluator.models["probe"]}
+    return replace(evaluator, models=models, settings=settings, probing=True)
 
 
 @contextmanager

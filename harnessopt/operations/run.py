@@ -1,10 +1,11 @@
 """`run`: starting or resuming a search, and its summary."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from harnessopt.core.config import Caps
+from harnessopt.core.config import Caps, Config, Objective
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import digest
 from harnessopt.evaluate.executor import Placement
@@ -48,16 +49,19 @@ class RunOptions:
     prune: Literal["added", "all"] | None = "added"
     margin: float | None = None
     placement: Placement | None = field(default=None, kw_only=True)
+    objective: Objective | None = field(default=None, kw_only=True)
+    siblings: int | None = field(default=None, kw_only=True)
 
 
 def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
     project = Project(directory, sandbox=options.sandbox)
     project.require_tasks()
-    models = measuring.models_for(project, proposer_roles(project))
+    models = measuring.models_for(project, _search_roles(project))
     caps, notes = measuring.caps_for(project, options.caps, models)
     agent = project.runtime.load(project.working_harness())
     rounds = DEFAULT_ROUNDS if options.rounds is None else options.rounds
-    plan = make_plan(project.config, project.suites, agent, models, caps, rounds)
+    config = _as_flagged(project.config, vars(options))
+    plan = make_plan(config, project.suites, agent, models, caps, rounds)
     return {"dry_run": True, **plan, "notes": notes}
 
 
@@ -67,7 +71,7 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
     project.runtime.load(project.working_harness())
     searches = options.prune != "all"
     proposers = build_proposers(project, options.sandbox) if searches else []
-    models = measuring.models_for(project, proposer_roles(project) if searches else [])
+    models = measuring.models_for(project, _search_roles(project) if searches else [])
     prepare_programs(project, proposers)
     elsewhere = measuring.workers_for(project, options.placement, options.concurrency)
     with measuring.ready(models), elsewhere as workers:
@@ -100,11 +104,23 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
                 workers=workers,
             )
             branch = Branch(repository, journal, current.settings["ref"])
-            margin = current.settings.get("margin") or project.config.margin
-            config = project.config.model_copy(update={"margin": margin})
-            context = Context(current, config, evaluator, branch, project.lessons_folder)
+            config = _as_flagged(project.config, current.settings)
+            probe = measuring.probing(project, evaluator) if searches else None
+            context = Context(current, config, evaluator, branch, project.lessons_folder, probe)
             failure = _carry_out(context, proposers)
             return run_summary(project, journal, current) | failure
+
+
+def _search_roles(project: Project) -> list[str]:
+    return list(dict.fromkeys([*proposer_roles(project), *["probe"] * project.config.search.probe]))
+
+
+def _as_flagged(config: Config, flags: Mapping[str, Any]) -> Config:
+    """Flags outrank harness.yaml."""
+    siblings = flags.get("siblings") or config.search.siblings
+    given = {name: flags[name] for name in ("margin", "objective") if flags.get(name)}
+    search = config.search.model_copy(update={"siblings": siblings})
+    return config.model_copy(update={**given, "search": search})
 
 
 def _carry_out(context: Context, proposers: list[Proposer]) -> dict[str, str]:
@@ -193,6 +209,8 @@ def _start(
         "review": bool(options.review),
         "prune": options.prune,
         "margin": options.margin,
+        "objective": options.objective or _usual_objective(project, options),
+        "siblings": options.siblings,
         "caps": caps.model_dump(),
         "configured_caps": project.config.budget.model_dump(),
         "identity": _identity(project),
@@ -207,12 +225,18 @@ def _start(
     return read_runs(journal)[-1]
 
 
+def _usual_objective(project: Project, options: RunOptions) -> Objective:
+    """`prune` and `learn` have aims of their own."""
+    return "quality" if options.prune == "all" or options.learned else project.config.objective
+
+
 def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) -> bool:
     """Record the resumption. False if the run has nothing left to do."""
     was, configured = last.settings, project.config.budget.model_dump()
     changed = [name for name, now in _identity(project).items() if was["identity"].get(name) != now]
     changed += ["--seed"] * (options.seed not in (None, was["seed"]))
     changed += ["--branch"] * (options.branch not in (None, was["ref"].removeprefix("refs/heads/")))
+    changed += ["--objective"] * (options.objective not in (None, last.objective))
     if changed:
         raise InputError(
             f"cannot resume run {last.id}: {' and '.join(changed)} changed since it began. "
@@ -235,6 +259,7 @@ def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) 
         return False
     review = was["review"] if options.review is None else options.review
     settings = {"caps": caps, "configured_caps": configured, "rounds": rounds, "review": review}
+    settings |= {"siblings": options.siblings} if options.siblings else {}
     if not (options.prune or last.prunes_all):
         settings["prune"] = None
     journal.append(last.id, "resumed", settings)

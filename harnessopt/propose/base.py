@@ -1,14 +1,16 @@
 """What a proposer is, and all that it may know."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from harnessopt.core.nouns import Edit, Rollout, Task
+from harnessopt.core.nouns import Edit, Rollout, Task, count_tokens, count_trace
 from harnessopt.harness.snapshot import Harness
 from harnessopt.lessons.lesson import Lesson
 from harnessopt.models.meter import Meter
 from harnessopt.propose.lab import Lab
+
+SIBLINGS = 3  # edits in a round, from the proposers whose edits are cheap
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class Evidence:
     runtime: str = "native"
     lessons: Sequence[Lesson] = ()  # the most fitting first
     lab: Lab | None = None
+    objective: str = "quality"  # or cost or steps, which are to fall while the score holds
+    focus: str | None = None  # a component worth trying
+    largest_edit: int | None = None  # in characters
 
     @property
     def failures(self) -> list[Rollout]:
@@ -42,16 +47,38 @@ class Evidence:
     def successes(self) -> list[Rollout]:
         return [rollout for rollout in self.rollouts if rollout.score == 1]
 
+    @property
+    def shortfalls(self) -> list[Rollout]:
+        """What an edit should mend: the failures, or else the dearer half, the dearest first."""
+        if self.objective == "quality":
+            return self.failures
+
+        def expense(one: Rollout) -> tuple[int, int]:
+            steps = count_trace(one.trace)["steps"] * (self.objective == "steps")
+            return steps, sum(count_tokens(one.trace))
+
+        return sorted(self.rollouts, key=expense, reverse=True)[: (len(self.rollouts) + 1) // 2]
+
 
 class ProposalFailed(Exception):
     """The proposer tried and produced no usable edit. The round is spent."""
 
 
 class Proposer(Protocol):
+    """It is asked for one edit a round, or for as many as a `siblings` attribute says."""
+
     name: str
 
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
         """One edit, or None when it has nothing more to offer for this evidence."""
+
+
+@runtime_checkable
+class Miner(Protocol):
+    """A proposer whose edits cost nothing, so that the search may choose among them all."""
+
+    def offers(self, evidence: Evidence) -> Iterator[Edit]:
+        """The likeliest first."""
 
 
 def appended(text: str, addition: str) -> str:

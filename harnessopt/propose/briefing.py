@@ -10,6 +10,7 @@ from harnessopt.core.nouns import Message, as_text
 from harnessopt.core.text import clip, one_line
 from harnessopt.harness.snapshot import Harness
 from harnessopt.lessons.lesson import Lesson
+from harnessopt.propose.base import Evidence
 
 _FILE_CHARACTERS, _ALL_FILES_CHARACTERS, _PATHS, _LESSONS = 16_000, 48_000, 200, 5
 _NEW_FILES = {
@@ -21,6 +22,12 @@ _NEW_FILES = {
     "subagents": "NAME.md",
     "scripts": "NAME.py",
     "plugins": "NAME.py",
+}
+_OBJECTIVES = {
+    "cost": "This time the aim is the same answers for fewer tokens. Shorten or delete what the "
+    "agent reads, or have it write less.",
+    "steps": "This time the aim is the same results in fewer steps. Spare the agent its detours, "
+    "repeated calls and refused calls.",
 }
 _STEPS, _STEP_CHARACTERS = 12, 240
 _SKILLS = "A skill has frontmatter with `name` and `description` (when to use it), then steps."
@@ -96,6 +103,15 @@ def advice(lessons: Sequence[Lesson]) -> list[str]:
     ]
     heading = '# Lessons from earlier work. List the ids of any that you follow under "lessons".'
     return [heading, *lines[:_LESSONS]] if lines else []
+
+
+def aims(evidence: Evidence) -> list[str]:
+    """What the search wants of this edit, beyond a better score."""
+    said = [_OBJECTIVES[evidence.objective]] if evidence.objective in _OBJECTIVES else []
+    if evidence.focus:
+        part = evidence.focus.replace("_", " ")
+        said += [f"Prefer an edit to the {part}, unless the cause clearly lies elsewhere."]
+    return said + [f"Add at most {evidence.largest_edit} characters."] * bool(evidence.largest_edit)
 
 
 def scope(harness: Harness, room: Mapping[str, int]) -> list[str]:

@@ -10,6 +10,7 @@ from harnessopt.envs.box import Box, Confinement
 from harnessopt.envs.workspace.folder import Folder
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposalFailed
+from harnessopt.propose.briefing import aims
 from harnessopt.propose.command import edit_in, write_evidence
 from harnessopt.runtimes.coding_agent import CodingAgent, Job, NeverStarted
 
@@ -60,7 +61,7 @@ class CodingAgentProposer:
         self._confinement, self._seconds = confinement, seconds
 
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
-        if not evidence.failures or not (editable := _editable(evidence)):
+        if not evidence.shortfalls or not (editable := _editable(evidence)):
             return None
         secrets: list[str] = []
         with Box(self._confinement, meter, self._seconds) as box:
@@ -70,10 +71,10 @@ class CodingAgentProposer:
             box.env["HARNESSOPT_EVIDENCE"] = str(traces)
             brief = _BRIEF.format(
                 folder=traces,
-                failed=len(evidence.failures),
+                failed=len(evidence.shortfalls),
                 all=len(evidence.rollouts),
-                failures=_some([f"trace-{one.id}.json" for one in evidence.failures]),
-                editable=editable,
+                failures=_some([f"trace-{one.id}.json" for one in evidence.shortfalls]),
+                editable="\n\n".join([editable, *aims(evidence)]),
             )
             try:
                 outcome = self.agent.run(Job(brief, "proposer", STEPS, box, meter, [], secrets))

@@ -18,6 +18,7 @@ from harnessopt.sandbox.base import Grants, Sandbox, run_sandboxed
 from harnessopt.sandbox.process import Finished
 
 EVIDENCE_VERSION = 1
+_AIMS = ("objective", "focus", "largest_edit")
 
 
 class Command:
@@ -86,6 +87,7 @@ def write_evidence(evidence: Evidence, folder: Path) -> None:
 
     folder.mkdir(exist_ok=True)
     write("history.json", {"attempts": [asdict(attempt) for attempt in evidence.history]})
+    write("aim.json", {key: getattr(evidence, key) for key in _AIMS})
     if lessons := [lesson.model_dump() for lesson in evidence.lessons if not lesson.retired]:
         write("lessons.json", {"lessons": lessons})
     for one in evidence.rollouts:
@@ -100,5 +102,5 @@ def edit_in(copy: Path, evidence: Evidence, reason: str) -> Edit | None:
         raise ProposalFailed(f"cannot read what the command wrote: {error}") from None
     if not edit.files and not edit.defect:
         return None
-    cited = tuple(one.id for one in evidence.failures)
+    cited = tuple(one.id for one in evidence.shortfalls)
     return replace(edit, reason=one_line(reason, 600), evidence=cited)

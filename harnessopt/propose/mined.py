@@ -2,36 +2,50 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, zip_longest
+from statistics import fmean
 
 from harnessopt.core.nouns import Edit, Rollout, Task, input_text
 from harnessopt.core.text import find_json, words
 from harnessopt.harness import content
 from harnessopt.lessons.lesson import Lesson
 from harnessopt.models.meter import Meter
-from harnessopt.propose.base import Evidence, appended, citing
+from harnessopt.propose.base import SIBLINGS, Evidence, appended, citing
+from harnessopt.propose.mined_savings import savings
 from harnessopt.propose.mined_steps import StepMiner
+from harnessopt.runtimes.retrieval import Index
 from harnessopt.suites.scorers import last_number
 
 _POOL_MIN = 24  # fewer examples than this have no useful neighbours
 _SCREEN_SHARE, _SCREEN_MAX = 0.2, 48  # train tasks left unquoted, so that edits can be screened
 _FEW_EXAMPLES, _FEW_BYTES = 8, 6000  # when every example goes into every call
+_POOL_ROOM = 0.9  # of memory's, so that later edits still fit
 _MAX_K = 16
+# A classifier is tried if neighbours agree this often, and nearly as often as the agent passes.
+_PREDICTABLE, _DOUBT = 0.4, 0.2
+_AGREEMENT_POOL, _AGREEMENT_SAMPLE = 2000, 100
 _MAX_LISTED_LABELS = 30
 
 
 class Mined:
     name = "mined"
+    siblings = SIBLINGS
 
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
-        if not evidence.failures:
-            return None
-        miner = _Miner(evidence)
+        return next(self.offers(evidence), None)
+
+    def offers(self, evidence: Evidence) -> Iterator[Edit]:
         tried = {attempt.strategy for attempt in evidence.history if attempt.current}
-        listed = [miner.format_rule, miner.nearest_examples, miner.failure_examples]
+        if evidence.objective != "quality":
+            yield from (edit for edit in savings(evidence) if edit.strategy not in tried)
+        if evidence.objective != "quality" or not evidence.failures:
+            return
+        miner = _Miner(evidence)
+        listed = [miner.format_rule, miner.likeliest_examples, miner.nearest_examples]
+        listed += [miner.failure_examples]
         listed += [miner.more_neighbours, miner.confusion_notes, *StepMiner(evidence).strategies()]
         strategies: dict[str, Callable[[], Edit | None]] = {one.__name__: one for one in listed}
         standing: dict[str, float] = {}
@@ -42,8 +56,7 @@ class Mined:
                 strategies[name] = partial(_adopt, lesson, evidence)
         for name in sorted(strategies, key=lambda name: -standing.get(name, 0.5)):
             if name not in tried and (edit := strategies[name]()):
-                return replace(edit, strategy=name)
-        return None
+                yield replace(edit, strategy=name)
 
 
 def _adopt(lesson: Lesson, evidence: Evidence) -> Edit | None:
@@ -92,30 +105,50 @@ class _Miner:
             "memory", "format.md", rule, reason, wordy
         )
 
+    def likeliest_examples(self) -> Edit | None:
+        """Only where a classifier may well know better than the agent."""
+        passing = len(self.evidence.successes) / len(self.evidence.rollouts)
+        if not self.labels or self._neighbours_agree() < max(passing - _DOUBT, _PREDICTABLE):
+            return None
+        return self._retrieved(
+            "likeliest", "Show {k} of {count} worked examples, all with the likeliest label."
+        )
+
     def nearest_examples(self) -> Edit | None:
-        policy = self._memory_file(content.RETRIEVAL)
+        return self._retrieved("nearest", "Show the {k} nearest of {count} worked examples.")
+
+    def _retrieved(self, policy: str, summary: str) -> Edit | None:
+        path, k = self._memory_file(content.RETRIEVAL), self.retrieval.k
         spare = int(min(len(self.answer) * _SCREEN_SHARE, _SCREEN_MAX))
         # The spared tasks are those observed first, so the screen reuses their rollouts.
         pool = self.unquoted[spare:]
-        if not policy or len(pool) < _POOL_MIN or not self.failures:
-            return None
-        files, count = self._with_examples(pool, len(pool), int(self._room() * 0.8))
+        files, count = self._with_examples(pool, len(pool), int(self._room() * _POOL_ROOM))
+        switches = self.retrieval.policy not in ("all", policy) and len(self.examples) >= _POOL_MIN
         if count < _POOL_MIN:
+            files, count = {}, 0
+        if not path or not self.failures or not (count or switches):
             return None
-        k = self.retrieval.k
-        if self.retrieval.policy != "nearest":
-            files[policy] = self.harness.encode(policy, f"policy: nearest\nk: {k}\n")
-        reason = (
-            f"Show the {k} nearest of {count} worked examples. {len(self.evidence.failures)} of "
-            f"{len(self.evidence.rollouts)} observed train tasks failed."
-        )
+        if self.retrieval.policy != policy:
+            files[path] = self.harness.encode(path, f"policy: {policy}\nk: {k}\n")
+        shown = summary.format(k=k, count=count + len(self.examples))
+        failed = f"{len(self.evidence.failures)} of {len(self.evidence.rollouts)}"
+        reason = f"{shown} {failed} observed train tasks failed."
         return citing(files, reason, self.failures)
+
+    def _neighbours_agree(self) -> float:
+        """How often a train task has the answer of its nearest neighbour."""
+        tasks = [task for task, _ in self.evidence.answers[:_AGREEMENT_POOL]]
+        index, sample = Index([task.text for task in tasks]), tasks[:_AGREEMENT_SAMPLE]
+        return fmean(
+            self.answer[tasks[index.nearest(task.text, 2)[-1]].id] == self.answer[task.id]
+            for task in sample
+        )
 
     def failure_examples(self) -> Edit | None:
         unquoted = {task.id for task in self.unquoted}
         failed = [one for one in self.failures if one.task.id in unquoted]
         # With retrieval an example helps only its neighbours, so add every failure.
-        nearest = self.retrieval.policy == "nearest"
+        nearest = self.retrieval.policy != "all"
         limit = len(failed) if nearest else min(_FEW_EXAMPLES, max(len(failed) * 2 // 3, 1))
         room = self._room() if nearest else min(self._room(), _FEW_BYTES)
         files, count = self._with_examples([one.task for one in failed], limit, room)

@@ -2,16 +2,17 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, zip_longest
 
 from harnessopt.core.errors import Unscored
-from harnessopt.core.nouns import Edit, Rollout
+from harnessopt.core.nouns import Edit, Rollout, count_tokens, count_trace
 from harnessopt.core.text import clip, one_line
 from harnessopt.models.base import Request
 from harnessopt.models.meter import Meter
 from harnessopt.propose import briefing
-from harnessopt.propose.base import Evidence, ProposalFailed
+from harnessopt.propose.base import SIBLINGS, Evidence, ProposalFailed
 from harnessopt.propose.procedures import situation
 from harnessopt.propose.reply import Malformed, cited_lessons, parse_edit
 
@@ -56,12 +57,14 @@ _SAMPLE_REPLY = """\
 
 class Reflective:
     name = "reflective"
+    siblings = SIBLINGS
 
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
         paths = briefing.editable_paths(evidence.harness, evidence.room)
-        if not evidence.failures or not paths:
+        if not evidence.shortfalls or not paths:
             return None
-        shown = _varied(evidence.failures)
+        saving = evidence.objective != "quality"
+        shown = evidence.shortfalls[:_FAILURES] if saving else _varied(evidence.failures)
         asked = [
             {"role": "system", "content": _INSTRUCTIONS},
             {"role": "user", "content": _SAMPLE_BRIEFING % paths[0]},
@@ -75,6 +78,7 @@ class Reflective:
                 if reply.truncated:
                     raise Malformed("it was cut off, so make a smaller edit")
                 edit = parse_edit(reply.text, evidence.harness, shown)
+                _require_small(edit, evidence)
                 return replace(edit, lessons=cited_lessons(reply.text, evidence.lessons))
             except Unscored as error:
                 raise ProposalFailed(str(error)) from None
@@ -84,6 +88,12 @@ class Reflective:
             meter.budget.journal.append(meter.budget.run, "malformed", data)
             messages = [*asked, *briefing.sent_back(reply.text, fault)]
         raise ProposalFailed(f"{ATTEMPTS} malformed replies; the last: {fault}")
+
+
+def _require_small(edit: Edit, evidence: Evidence) -> None:
+    before, limit = evidence.harness, evidence.largest_edit
+    if limit and (size := before.edited(edit).size() - before.size()) > limit:
+        raise Malformed(f"it adds {size} characters, and this round allows {limit}")
 
 
 def _varied(failures: list[Rollout]) -> list[Rollout]:
@@ -98,24 +108,34 @@ def _varied(failures: list[Rollout]) -> list[Rollout]:
 
 def _briefing(evidence: Evidence, shown: list[Rollout], paths: list[str]) -> str:
     parts = briefing.files(evidence.harness, paths)
-    parts.append(f"# Failures: {len(evidence.failures)} of {len(evidence.rollouts)} tasks")
-    for number, rollout in enumerate(shown, 1):
-        if number == 1 or rollout.feedback != shown[number - 2].feedback:
-            count = sum(one.feedback == rollout.feedback for one in evidence.failures)
-            parts.append(
-                f"## {count} with the feedback: {one_line(rollout.feedback, 600) or 'none'}"
-            )
-        parts.append(f"Failure {number}. {_case(rollout)}")
+    parts += _failures(evidence, shown) if evidence.objective == "quality" else _dearest(shown)
     if evidence.successes:
         parts += ["# Successes, which must keep working"]
         parts += map(_case, evidence.successes[:_SUCCESSES])
     if refused := [one for one in evidence.history if one.verdict != "accepted"][-_HISTORY:]:
-        parts += ["# Edits that were rejected. Try something else."]
+        parts += ["# Edits that were rejected, or are being tried. Try something else."]
         parts += [
             f"- {one_line(one.added or one.rationale, 300)} ({one.reason})" for one in refused
         ]
-    parts += [*briefing.advice(evidence.lessons), "# Your edit"]
+    parts += [*briefing.advice(evidence.lessons), "# Your edit", *briefing.aims(evidence)]
     return "\n\n".join([*parts, *briefing.scope(evidence.harness, evidence.room)])
+
+
+def _failures(evidence: Evidence, shown: list[Rollout]) -> Iterator[str]:
+    yield f"# Failures: {len(evidence.failures)} of {len(evidence.rollouts)} tasks"
+    for number, rollout in enumerate(shown, 1):
+        if number == 1 or rollout.feedback != shown[number - 2].feedback:
+            count = sum(one.feedback == rollout.feedback for one in evidence.failures)
+            yield f"## {count} with the feedback: {one_line(rollout.feedback, 600) or 'none'}"
+        yield f"Failure {number}. {_case(rollout)}"
+
+
+def _dearest(shown: list[Rollout]) -> Iterator[str]:
+    yield "# Failures: here, the tasks that took the most"
+    for number, one in enumerate(shown, 1):
+        (read, written), steps = count_tokens(one.trace), count_trace(one.trace)["steps"]
+        took = f"It took {steps} step(s), read {read} tokens and wrote {written}."
+        yield f"Failure {number}. {_case(one)}\n{took}"
 
 
 def _case(rollout: Rollout) -> str:

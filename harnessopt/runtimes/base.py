@@ -52,6 +52,14 @@ class Actor(Protocol):
         """Raises `AgentFailed` for its own crash or time-out. The trace goes in the episode."""
 
 
+@runtime_checkable
+class Comparable(Protocol):
+    def acts_like(
+        self, other: Agent, given: str | list[Message], trace: list[dict[str, Any]] | None
+    ) -> bool:
+        """Whether `other`'s rollout with this trace, or with any if None, could be its own."""
+
+
 class Runtime(Protocol):
     def reads(self, harness: Harness) -> list[str]:
         """The files that can change what the agent does."""

@@ -29,14 +29,14 @@ class Index:
     def __init__(self, texts: Sequence[str]) -> None:
         documents = list(map(_features, texts))
         spread = Counter(feature for document in documents for feature in document)
-        self._size = len(documents)
-        self._rarity = {key: 1 + math.log((1 + self._size) / (1 + n)) for key, n in spread.items()}
-        self._postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        self.size = len(documents)
+        self._rarity = {key: 1 + math.log((1 + self.size) / (1 + n)) for key, n in spread.items()}
+        self.postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
         for number, document in enumerate(documents):
             weights = self._weights(document)
             length = math.hypot(*weights.values())
             for feature, weight in weights.items():
-                self._postings[feature].append((number, weight / length))
+                self.postings[feature].append((number, weight / length))
 
     def _weights(self, features: Counter[str]) -> dict[str, float]:
         known = (item for item in features.items() if item[0] in self._rarity)
@@ -44,8 +44,13 @@ class Index:
 
     def nearest(self, text: str, k: int) -> list[int]:
         """Positions of the texts, nearest first."""
-        similarity = [0.0] * self._size
-        for feature, weight in self._weights(_features(text)).items():
-            for number, other in self._postings[feature]:
+        return heapq.nlargest(k, range(self.size), key=self.similarities(text).__getitem__)
+
+    def similarities(self, text: str) -> list[float]:
+        """Its cosine with each of the texts."""
+        similarity, weights = [0.0] * self.size, self._weights(_features(text))
+        for feature, weight in weights.items():
+            for number, other in self.postings[feature]:
                 similarity[number] += weight * other
-        return heapq.nlargest(k, range(self._size), key=similarity.__getitem__)
+        length = math.hypot(*weights.values()) or 1
+        return [value / length for value in similarity]

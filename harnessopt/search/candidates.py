@@ -1,6 +1,7 @@
 """A candidate's two commits: one under refs/harnessopt/, and one on the branch if it is kept."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from harnessopt.core.errors import Edited
 from harnessopt.core.nouns import Edit
@@ -8,12 +9,21 @@ from harnessopt.core.text import one_line
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.layout import lineage
 from harnessopt.harness.repository import differing
-from harnessopt.journal.runs import UNMEASURED, Candidate
+from harnessopt.journal.runs import UNMEASURED, Candidate, Run
 from harnessopt.lessons.lesson import Situation
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposalFailed, Proposer
 from harnessopt.search.checks import scope_fault
 from harnessopt.search.context import Context
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the tree one of a round's siblings stands."""
+
+    parent: Candidate | None  # None for the incumbent
+    merged: list[str]
+    forecast: float | None
 
 
 def _subject(rationale: str) -> str:
@@ -22,15 +32,25 @@ def _subject(rationale: str) -> str:
 
 
 def register(
-    context: Context, edit: Edit, proposer: str, turn: int, situation: Situation | None = None
+    context: Context,
+    edit: Edit,
+    proposer: str,
+    turn: int,
+    situation: Situation | None = None,
+    *,
+    place: Place | None = None,
 ) -> None:
-    run, repository, parent = context.run, context.repository, context.incumbent
+    """Without a `place`, it is an edit to the incumbent, and is alone in its round."""
+    parent = place.parent if place else None
+    run, repository, incumbent = context.run, context.repository, context.incumbent
+    start = context.harness(parent.commit) if parent else incumbent
+    reason = f"{edit.reason} With {parent.id}: {parent.rationale}" if parent else edit.reason
     name = f"c{len(context.journal.events('proposed')) + 1}"
-    edited = parent.edited(edit)
-    changed = edited.changed_from(parent)
-    whole = [path for path in changed if path not in parent.layout.parts]
+    edited = start.edited(edit)
+    changed = edited.changed_from(incumbent)
+    whole = [path for path in changed if path not in start.layout.parts]
     defect = scope_fault(edit, edited, repository.ignored(whole))
-    text = message(f"Candidate {name}: {_subject(edit.reason)}", edit.reason, [("Proposal", name)])
+    text = message(f"Candidate {name}: {_subject(reason)}", reason, [("Proposal", name)])
     commit = repository.commit(run.incumbent, repository.store(edited, run.incumbent), text)
     repository.git("update-ref", f"refs/harnessopt/{run.id}/{name}", commit)
     context.record(
@@ -38,21 +58,30 @@ def register(
         id=name,
         round=run.rounds + 1,
         turn=turn,
-        parent=run.incumbent_id,
+        parent=parent.id if parent else run.incumbent_id,
+        base=run.incumbent_id if place else "",
+        merged=place.merged if place else [],
         parent_commit=run.incumbent,
         commit=commit,
         harness=edited.hash,
         proposer=proposer,
         strategy=edit.strategy,
-        rationale=edit.reason,
-        components=parent.layout.components_of(changed),
-        size_change=edited.size() - parent.size(),
+        rationale=reason,
+        components=start.layout.components_of(changed),
+        own_components=start.layout.components_of(edited.changed_from(start)),
+        size_change=edited.size() - incumbent.size(),
+        forecast=place and place.forecast,
         evidence=list(edit.evidence),
         predicted=list(edit.predicted),
         defect=defect,
         situation=situation and situation.model_dump(),
         lessons=list(edit.lessons),
     )
+
+
+def in_turn(run: Run, count: int) -> list[int]:
+    """Places in the list of proposers, from the one after the last to speak."""
+    return [(run.last_proposer + step) % count for step in range(1, count + 1)]
 
 
 def take_turn(
@@ -63,8 +92,7 @@ def take_turn(
 ) -> bool:
     """Spend a round on the next proposer that has something to offer. False if none has."""
     run = context.run
-    for step in range(1, len(proposers) + 1):
-        turn = (run.last_proposer + step) % len(proposers)
+    for turn in in_turn(run, len(proposers)):
         proposer = proposers[turn]
         meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
         try:

@@ -1,18 +1,23 @@
 """What the steps of one run share."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import Config
-from harnessopt.core.nouns import Split, Task, digest
-from harnessopt.evaluate.evaluator import Arm, Evaluator
+from harnessopt.core.nouns import Rollout, Split, Task, digest
+from harnessopt.core.stats import Pair
+from harnessopt.core.text import clip
+from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.evaluate.sparing import spare
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.snapshot import Harness
-from harnessopt.journal.runs import Run
-from harnessopt.search.leaks import LeakCheck
+from harnessopt.journal.runs import Candidate, Run
+from harnessopt.search.leaks import LeakCheck, added_text, unquoted
+from harnessopt.search.objective import Expense
 
 
 @dataclass
@@ -24,11 +29,15 @@ class Context:
     evaluator: Evaluator
     branch: Branch
     lessons: Path | None = None
+    probe: Evaluator | None = None  # a cheaper model's, to screen on
 
     def __post_init__(self) -> None:
         self.budget, self.suites = self.evaluator.budget, self.evaluator.suites
         self.journal, self.repository = self.budget.journal, self.branch.repository
+        self.search = self.config.search
         self._harnesses: dict[str, Harness] = {}
+        self._added: dict[str, str] = {}
+        self._fair: dict[str, list[Task]] = {}
 
     def record(self, kind: str, **data: Any) -> None:
         self.journal.append(self.run.id, kind, data)
@@ -57,6 +66,26 @@ class Context:
     def train(self) -> list[Task]:
         return self.shuffled("train")
 
+    def fair_train(self, harness: Harness) -> list[Task]:
+        """The train tasks that it does not quote."""
+        if harness.hash not in self._fair:
+            self._fair[harness.hash] = unquoted(self.train, harness)
+        return self._fair[harness.hash]
+
+    def added_by(self, candidate: Candidate) -> str:
+        """The start of the text that it put in."""
+        if candidate.id not in self._added:
+            parent, edited = map(self.harness, (candidate.parent_commit, candidate.commit))
+            added = added_text(edited, parent, edited.changed_from(parent))
+            self._added[candidate.id] = clip(" ".join(added), 1000)
+        return self._added[candidate.id]
+
+    @cached_property
+    def objective(self) -> Expense | None:
+        """None when it is quality."""
+        name = self.run.objective
+        return None if name == "quality" else Expense(name, self.evaluator.models["agent"])
+
     @cached_property
     def leaks(self) -> LeakCheck:
         return LeakCheck.of(self.suites)
@@ -64,3 +93,13 @@ class Context:
     def arm(self, harness: Harness, purpose: str) -> Arm:
         """A noisy model is sampled anew for each purpose, so that luck never counts twice."""
         return Arm(harness, "" if self.run.deterministic else f"{self.run.id}/{purpose}")
+
+    def paired(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[list[list[Rollout]]]:
+        """By task, then side, then trial."""
+        if self.search.skip_unaffected:
+            trials, deterministic = self.evaluator.trials, bool(self.run.deterministic)
+            spare(self.evaluator, before, after, tasks, trials, deterministic)
+        return self.evaluator.rollouts([before, after], tasks)
+
+    def pairs(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Pair]:
+        return [(mean_score(a), mean_score(b)) for a, b in self.paired(before, after, tasks)]

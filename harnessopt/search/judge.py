@@ -1,82 +1,112 @@
-"""A candidate's way to a verdict, cheapest step first: checks, screen, gate, regression."""
+"""A candidate's way to a verdict, cheapest step first: checks, race, gate, regression."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 from harnessopt.core import stats
 from harnessopt.core.nouns import Task, Verdict
-from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import Candidate
 from harnessopt.search.checks import content_fault
 from harnessopt.search.context import Context
+from harnessopt.search.front import weigh
 from harnessopt.search.gate import MAX_TASKS, gate
 from harnessopt.search.leaks import unquoted
+from harnessopt.search.objective import usual_margin
 from harnessopt.search.observe import BATCH, observe
+from harnessopt.search.race import RUNGS
+from harnessopt.search.screen import screen
 from harnessopt.search.sealed import set_aside
 
-SCREEN_TASKS = 12
-_SCREEN_FAILURES = 8
-_USUAL_MARGIN, _WIDEST_MARGIN = 0.05, 0.25
+SCREEN_TASKS = RUNGS[1]  # what a usual edit runs on train
+_STRETCH = 20  # validation tasks between looks for a loss
 
 
 def judge(context: Context, candidate: Candidate) -> Verdict:
-    harness = context.harness(candidate.commit)
-    if fault := _fault(context, candidate, harness):
-        return Verdict("rejected", "checks", fault)
-    if candidate.prunes:
-        return _judge_removal(context, candidate, harness)
-    context.record("phase", phase="screen")
-    if refusal := _screen(context, candidate, harness):
+    """Every step, for a candidate with no siblings."""
+    if refusal := check(context, candidate):
         return refusal
+    if not candidate.prunes and (verdicts := screen(context, [candidate]).verdicts):
+        return verdicts[candidate.id]
+    return judge_finalist(context, candidate)
+
+
+def check(context: Context, candidate: Candidate) -> Verdict | None:
+    fault = _fault(context, candidate, context.harness(candidate.commit))
+    return Verdict("rejected", "checks", fault) if fault else None
+
+
+def judge_finalist(context: Context, candidate: Candidate) -> Verdict:
+    harness = context.harness(candidate.commit)
     context.record("phase", phase="gate")
-    set_aside(context, harness)  # if this one is kept, it is the one to be tested
-    measure_noise(context)
+    if not candidate.prunes:
+        set_aside(context, harness)  # if this one is kept, it is the one to be tested
+        measure_noise(context)
     # The incumbent's draw is not the one that it won with.
     before = context.arm(context.incumbent, "incumbent")
-    after = context.arm(harness, candidate.id)
-    verdict = gate(
-        context.shuffled("validation"),
-        lambda tasks: context.evaluator.pairs(before, after, tasks),
-        context.config.alpha,
-        context.seed("gate", candidate.round),
-    )
+    after, used = context.arm(harness, candidate.id), list[Task]()
+    if candidate.prunes:
+        verdict = _no_worse(context, after, "smaller", used)
+    else:
+        verdict = _at_gate(context, candidate, before, after, used)
+    weigh(context, {candidate.base: before, candidate.id: after}, used)
     # An inconclusive edit may be offered for approval, so it faces the regression suites too.
     if verdict.outcome != "rejected" and verdict.stage == "gate":
         return _veto(context, before, after) or verdict
     return verdict
 
 
-def _margin_for(context: Context, tasks: int) -> float:
-    """The loss that a removal may hide. Unless it is set, the least that these tasks can show."""
-    least = stats.largest_loss([0] * tasks, context.config.alpha)
-    return context.config.margin or min(max(least, _USUAL_MARGIN), _WIDEST_MARGIN)
+def _at_gate(
+    context: Context, candidate: Candidate, before: Arm, after: Arm, used: list[Task]
+) -> Verdict:
+    objective, expenses = context.objective, list[stats.Pair]()
+
+    def measure(tasks: Sequence[Task]) -> list[stats.Pair]:
+        used.extend(tasks)
+        if not objective:
+            return context.pairs(before, after, tasks)
+        results = context.paired(before, after, tasks)
+        expenses.extend(batch := [(objective.mean(a), objective.mean(b)) for a, b in results])
+        return [(new, old) for old, new in batch]  # so that a saving is a gain
+
+    seed = context.seed("gate", context.run.rounds)
+    verdict = gate(context.shuffled("validation"), measure, context.config.alpha, seed)
+    if not objective:
+        return verdict
+    change = objective.change(objective.compared(expenses)["change"])
+    if verdict.outcome == "accepted":
+        return _no_worse(context, after, change, used)
+    effect = stats.effect_of(context.pairs(before, after, used))
+    if verdict.stage == "unscored":
+        return replace(verdict, effect=effect)
+    # Its score is not shown to hold either, so it is not one to offer for approval.
+    return Verdict("rejected", "gate", f"no clear saving ({change})", effect)
 
 
-def _judge_removal(context: Context, candidate: Candidate, harness: Harness) -> Verdict:
-    """No worse, within the margin, than the incumbent and than the run's start."""
-    context.record("phase", phase="gate")
+def _no_worse(context: Context, after: Arm, merit: str, used: list[Task]) -> Verdict:
+    """Within the margin of the incumbent, and of the run's start."""
+    run, alpha = context.run, context.config.alpha
     tasks = unquoted(context.shuffled("validation"), context.incumbent)[:MAX_TASKS]
-    margin, after = _margin_for(context, len(tasks)), context.arm(harness, candidate.id)
-    arms = [
-        context.arm(context.harness(c), "incumbent")
-        for c in (context.run.baseline, context.run.incumbent)
-    ]
-    against = [context.evaluator.pairs(before, after, tasks) for before in arms]
-    effect, alpha = stats.effect_of(against[-1]), context.config.alpha
+    margin = context.config.margin or usual_margin(len(tasks), alpha)
+    arms = [context.arm(context.harness(c), "incumbent") for c in (run.baseline, run.incumbent)]
+    pairs: list[stats.Pair] = []
+    while len(pairs) < len(tasks):
+        pairs += context.pairs(arms[-1], after, tasks[len(pairs) : len(pairs) + _STRETCH])
+        used[:] = tasks[: len(pairs)]
+        if sum(stats.differences(pairs)) < -margin * len(tasks):
+            return Verdict("rejected", "gate", "worse on validation", stats.effect_of(pairs))
+    against, effect = [context.pairs(arms[0], after, tasks), pairs], stats.effect_of(pairs)
     if any(map(stats.too_many_unscored, against)):
         return Verdict("inconclusive", "unscored", "validation tasks could not be scored", effect)
-    loss = max(
-        stats.largest_loss(stats.differences(pairs) + stats.dropped_out(pairs), alpha)
-        for pairs in against
-    )
+    loss = max(stats.loss_at_most(one, alpha) for one in against)
     bound = f"at most {loss * 100:.1f} points are lost, and the margin is {margin * 100:.1f}"
     if loss <= margin + stats.TIE:
-        verdict = Verdict("accepted", "gate", f"smaller and no worse: {bound}", effect)
-    elif effect and effect.gain < -stats.TIE:
+        return Verdict("accepted", "gate", f"{merit} and no worse: {bound}", effect)
+    if effect and effect.gain < -stats.TIE:
         return Verdict("rejected", "gate", "worse on validation", effect)
-    else:
-        verdict = Verdict("inconclusive", "gate", f"not shown to be no worse: {bound}", effect)
-    return _veto(context, arms[-1], after) or verdict
+    return Verdict("inconclusive", "gate", f"not shown to be no worse: {bound}", effect)
 
 
 def outage(context: Context, candidate: Candidate) -> str | None:
@@ -94,45 +124,19 @@ def _fault(context: Context, candidate: Candidate, harness: Harness) -> str | No
     fault = content_fault(parent, harness, context.config, context.evaluator.runtime)
     if fault := fault or context.leaks.fault(parent, harness):
         return fault
-    for earlier in context.run.candidates:
-        repeated = earlier is not candidate and earlier.harness == candidate.harness
+    for earlier in takewhile(lambda one: one is not candidate, context.run.candidates):
+        repeated = earlier.harness == candidate.harness
         repeated &= not (candidate.prunes and earlier.landed)  # it may lead back to a kept one
         if repeated and not earlier.defect and earlier.stage != "unscored":
             return f"the same edit as {earlier.id}"  # each retry would be a new chance at luck
     return None
 
 
-def _screen(context: Context, candidate: Candidate, harness: Harness) -> Verdict | None:
-    """A few train tasks, most of them failures: an edit that fixes none is not worth the gate."""
-    scores = {rollout.task.id: rollout.score for rollout in observe(context)}
-    fair = unquoted(unquoted(context.train, context.incumbent), harness)
-    failed = [task for task in fair if scores.get(task.id, 1) != 1]
-    failed.sort(key=lambda task: task.id not in candidate.predicted)
-    others = [task for task in fair if scores.get(task.id, 1) == 1]
-    tasks = (failed[:_SCREEN_FAILURES] + others)[:SCREEN_TASKS]
-    results = context.evaluator.rollouts([Arm(context.incumbent), Arm(harness)], tasks, trials=1)
-    pairs = [(mean_score(before), mean_score(after)) for before, after in results]
-    gains = stats.differences(pairs)
-    if stats.too_many_unscored(pairs) and (len(gains) < len(pairs) / 2 or sum(gains) <= 0):
-        error = next(one.error for sides in results for (one,) in sides if one.error)
-        reason = (
-            f"{len(pairs) - len(gains)} of {len(pairs)} train tasks could not be scored: {error}"
-        )
-        return Verdict("inconclusive", "unscored", reason)
-    fixable = any(before not in (None, 1) for before, _ in pairs)
-    if sum(gains) > stats.TIE or (not fixable and sum(gains) > -stats.TIE):
-        return None
-    better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
-    return Verdict(
-        "rejected", "screen", f"fixed {better} and broke {worse} of {len(gains)} train tasks"
-    )
-
-
 def measure_noise(context: Context) -> None:
     if context.run.deterministic is not None:
         return
     harness = context.incumbent
-    tasks = unquoted(context.train, harness)[:BATCH]
+    tasks = context.fair_train(harness)[:BATCH]
     results = context.evaluator.rollouts(
         [Arm(harness), Arm(harness, f"{context.run.id}/noise")], tasks, trials=1
     )
@@ -160,7 +164,7 @@ def _veto(context: Context, incumbent: Arm, candidate: Arm) -> Verdict | None:
         if tasks:
             context.record("phase", phase="regression")
         for before in (incumbent, start)[: 1 + (start.harness.hash != incumbent.harness.hash)]:
-            pairs = context.evaluator.pairs(before, candidate, tasks)
+            pairs = context.pairs(before, candidate, tasks)
             if verdict := regression_verdict(name, tasks, pairs, context.config.alpha):
                 return verdict
     return None

@@ -1,21 +1,21 @@
-"""The loop: observe, propose, screen, gate, record."""
+"""The loop: observe, propose, race, gate, record."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 from harnessopt.core.errors import CapReached, Edited, HarnessoptError
 from harnessopt.core.nouns import Verdict
 from harnessopt.journal.runs import PRUNER, Candidate
 from harnessopt.propose.base import Proposer
-from harnessopt.propose.situation import situation_of
 from harnessopt.search import sealed
-from harnessopt.search.candidates import land, register, take_turn
+from harnessopt.search.candidates import land, register
 from harnessopt.search.context import Context
 from harnessopt.search.contributions import contributions
-from harnessopt.search.judge import judge, outage
-from harnessopt.search.learning import keep_lessons, with_lessons
-from harnessopt.search.observe import gather_evidence
+from harnessopt.search.judge import check, judge_finalist, outage
+from harnessopt.search.learning import keep_lessons
 from harnessopt.search.prune import find_removals
+from harnessopt.search.screen import screen
+from harnessopt.search.siblings import fill_round, forecaster
 
 
 def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
@@ -24,6 +24,8 @@ def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
         stopped = context.run.searched or _search(context, proposers)
         if stopped != "review":
             context.record("searched", stopped=stopped)
+            if context.search.forecast and not context.run.prunes_all:
+                context.record("calibrated", **forecaster(context).calibration())
             stopped = _tidy(context, stopped)
         if stopped != "review":
             sealed.verify(context)
@@ -39,17 +41,17 @@ def _search(context: Context, proposers: Sequence[Proposer]) -> str:
     while True:
         _require_untouched(context)
         sealed.set_aside(context, context.incumbent)
-        latest = run.candidates[-1] if run.candidates else None
+        entrants = [one for one in run.entrants if one.base == run.incumbent_id]
         try:
-            if latest and latest.awaits_verdict and latest.parent == run.incumbent_id:
-                _decide(context, latest)
-            elif latest and latest.awaits_landing:
+            if any(one.awaits_verdict for one in entrants):
+                _decide(context, entrants)
+            elif winner := next((one for one in entrants if one.awaits_landing), None):
                 if run.settings["review"]:
                     return "review"
-                land(context.branch, latest, context.budget.spent.cost)
+                land(context.branch, winner, context.budget.spent.cost)
             elif run.rounds >= run.settings["rounds"]:
                 return "rounds"
-            elif not _propose(context, proposers):
+            elif not fill_round(context, proposers):
                 return "exhausted"
         except CapReached as cap:
             context.note(f"The search has used its share of the cap on {cap}.")
@@ -60,7 +62,8 @@ def _tidy(context: Context, stopped: str) -> str:
     """Prune, and measure what each kept edit contributes, as far as the cap allows."""
     run = context.run
     wanted = run.prunes_all or (run.settings.get("prune") and run.incumbent != run.baseline)
-    if not wanted or (run.pruned and run.pruned["commit"] == run.incumbent):
+    # Pruning looks at the score alone, and would take out what was added to save money.
+    if not wanted or context.objective or (run.pruned and run.pruned["commit"] == run.incumbent):
         return stopped
     _require_untouched(context)
     context.record("phase", phase="prune")
@@ -87,7 +90,7 @@ def _prune(context: Context, may_search: bool) -> str | None:
         register(context, edit, PRUNER, run.last_proposer)
     for removal in (one for one in run.candidates[-1:] if one.prunes):
         if removal.awaits_verdict:
-            _decide(context, removal)
+            _decide(context, [removal])
         if removal.awaits_landing:
             if run.settings["review"]:
                 return "review"
@@ -101,24 +104,34 @@ def _require_untouched(context: Context) -> None:
     context.branch.require_unchanged(context.run.incumbent)
 
 
-def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
-    context.record("phase", phase="observe", round=context.run.rounds + 1)
-    evidence = with_lessons(context, gather_evidence(context))
-    sealed.set_aside(context, context.incumbent)
-    context.record("phase", phase="propose")
-    return take_turn(context, proposers, evidence, situation_of(evidence))
+def _decide(context: Context, entrants: Sequence[Candidate]) -> None:
+    """Checks for all, the race for those that pass, and the gate for the one that wins."""
 
+    def record(verdicts: Mapping[str, Verdict]) -> None:
+        for name, verdict in verdicts.items():
+            context.record("judged", id=name, **asdict(verdict))
 
-def _decide(context: Context, candidate: Candidate) -> None:
-    def record(verdict: Verdict) -> None:
-        context.record("judged", id=candidate.id, **asdict(verdict))
+    def undecided() -> list[Candidate]:
+        return [one for one in entrants if one.awaits_verdict]
+
+    def unless_outage(verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+        unscored = next((one for one in verdicts.values() if one.stage == "unscored"), None)
+        if unscored and (error := outage(context, undecided()[0])):
+            record({one.id: replace(unscored, stage="outage") for one in undecided()})
+            raise HarnessoptError(f"rollouts can no longer be scored: {error}")
+        return verdicts
 
     try:
-        verdict = judge(context, candidate)
-        if verdict.stage == "unscored" and (error := outage(context, candidate)):
-            record(replace(verdict, stage="outage"))
-            raise HarnessoptError(f"rollouts can no longer be scored: {error}")
+        if not context.run.raced:
+            record({one.id: fault for one in undecided() if (fault := check(context, one))})
+            if queue := [one for one in undecided() if not one.prunes]:
+                screened = screen(context, queue)
+                unless_outage(screened.verdicts)
+                context.record("raced", **asdict(screened))
+                record(screened.verdicts)
+        for finalist in undecided():
+            record(unless_outage({finalist.id: judge_finalist(context, finalist)}))
     except CapReached:
-        record(Verdict("inconclusive", "cap", "the cap was reached before a verdict"))
+        capped = Verdict("inconclusive", "cap", "the cap was reached before a verdict")
+        record({one.id: capped for one in undecided()})
         raise
-    record(verdict)

@@ -2,7 +2,6 @@
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Edit, Rollout, count_trace
-from harnessopt.core.text import clip
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import Candidate
@@ -10,19 +9,20 @@ from harnessopt.propose.base import Attempt, Evidence
 from harnessopt.propose.lab import Lab
 from harnessopt.search.checks import edit_fault, room_in
 from harnessopt.search.context import Context
-from harnessopt.search.leaks import added_text, unquoted
 
 BATCH = 8
 _ENOUGH_FAILURES, _ENOUGH_SUCCESSES = 6, 2
 
 
-def observe(context: Context) -> list[Rollout]:
-    """Looks only until it has enough failures, and further after each edit that was not kept."""
-    run, arm = context.run, Arm(context.incumbent)
-    setbacks = sum(
-        one.parent == run.incumbent_id for one in run.candidates if not one.awaits_verdict
-    )
-    tasks = unquoted(context.train, arm.harness)
+def observe(context: Context, harness: Harness | None = None) -> list[Rollout]:
+    """Looks only until it has enough failures, and further after each round that kept nothing."""
+    run, arm = context.run, Arm(harness or context.incumbent)
+    undecided = run.rounds if any(one.awaits_verdict for one in run.entrants) else run.rounds + 1
+    rounds = {one.round for one in run.candidates if one.base == run.incumbent_id}
+    setbacks = sum(number < undecided for number in rounds)
+    tasks = context.fair_train(arm.harness)
+    if context.objective:  # any rollout shows where the expense goes
+        tasks = tasks[: BATCH * (2 + setbacks)]
     native, seen = context.config.runtime_settings.type == "native", list[Rollout]()
     for start in range(0, len(tasks), BATCH):
         failures = sum(rollout.score not in (None, 1) for rollout in seen)
@@ -40,8 +40,10 @@ def observe(context: Context) -> list[Rollout]:
     return [rollout for rollout in seen if rollout.score is not None]
 
 
-def gather_evidence(context: Context) -> Evidence:
-    config, harness = context.config, context.incumbent
+def gather_evidence(context: Context, parent: Candidate | None = None) -> Evidence:
+    """On the incumbent, or on a candidate that is to be built on."""
+    config = context.config
+    harness = context.harness(parent.commit) if parent else context.incumbent
     answers = (
         (task, context.suites.each[task.suite].scorer.answer(task)) for task in context.train
     )
@@ -52,22 +54,26 @@ def gather_evidence(context: Context) -> Evidence:
 
     return Evidence(
         harness,
-        observe(context),
+        observe(context, harness),
         [(task, answer) for task, answer in answers if answer],
-        [_attempt(context, candidate) for candidate in context.run.candidates],
+        attempts(context),
         room_in(harness, config),
         config.runtime_settings.type,
         lab=Lab(context.evaluator, lambda task: context.suites.each[task.suite].world, fault),
+        objective=context.run.objective,
     )
 
 
+def attempts(context: Context) -> list[Attempt]:
+    return [_attempt(context, candidate) for candidate in context.run.candidates]
+
+
 def _attempt(context: Context, candidate: Candidate) -> Attempt:
-    parent, edited = context.harness(candidate.parent_commit), context.harness(candidate.commit)
-    added = clip(" ".join(added_text(edited, parent, edited.changed_from(parent))), 1000)
+    added = context.added_by(candidate)
     rationale, reason = candidate.rationale, candidate.reason
     if candidate.stage == "regression":  # its reason may name a task
         reason = "it did not pass the regression suites"
     elif reason.startswith("leak"):
         added = rationale = "(withheld)"
-    current = candidate.parent == context.run.incumbent_id
+    current = candidate.base == context.run.incumbent_id
     return Attempt(rationale, candidate.strategy, candidate.verdict, reason, added, current)

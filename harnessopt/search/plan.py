@@ -11,6 +11,7 @@ from harnessopt.core.nouns import SPLITS, as_text
 from harnessopt.core.stats import smallest_visible_gain
 from harnessopt.models.base import Model, Reply, Request
 from harnessopt.models.budget import Spend, limit_of
+from harnessopt.propose.base import SIBLINGS
 from harnessopt.runtimes.base import Agent
 from harnessopt.search import gate, sealed
 from harnessopt.search.judge import SCREEN_TASKS
@@ -18,6 +19,7 @@ from harnessopt.search.observe import BATCH
 from harnessopt.suites.suite import Suites
 
 _BYTES_PER_TOKEN = 4
+_CHEAP = ("mined", "reflective")  # the proposers that give several edits a round unasked
 _GATE_SHARE = 0.55  # of the validation tasks, on average
 _STEPS, _STEP_TOKENS = 8, 400  # a guess at an episode, and at what each step adds to the prompt
 _JUDGE_TOKENS, _PROPOSER_TOKENS = (250, 60), (3000, 400)
@@ -62,9 +64,12 @@ def make_plan(
 
     gated = min(sizes["validation"], gate.MAX_TASKS)
     paired = (gated * _GATE_SHARE + len(suites.regression) / 2) * config.trials
-    each = rollout * (min(BATCH + SCREEN_TASKS, 2 * sizes["train"]) + 1.5 * paired)
+    cheap = config.proposers is None or any(one.type in _CHEAP for one in config.proposers)
+    siblings = config.search.siblings or (SIBLINGS if cheap else 1)
+    raced = min(BATCH + siblings * SCREEN_TASKS, (1 + siblings) * sizes["train"])
+    each = rollout * (raced + 1.5 * paired)
     if "proposer" in models:
-        each += Spend(models["proposer"].cost(*_PROPOSER_TOKENS), 1)
+        each += Spend(models["proposer"].cost(*_PROPOSER_TOKENS), 1) * siblings
     limit, full_test = limit_of(caps), rollout * (2 * sizes["test"] * config.trials)
     test = full_test.within(limit * sealed.LARGEST_SHARE)
     affordable = _times(limit - test, each)
@@ -88,7 +93,7 @@ def make_plan(
     if suites.regression and regression is None:
         warnings.append("the regression tasks are too few to veto an edit, unless marked critical")
     if affordable < min(rounds, 3):
-        warnings.append(f"the cap is small: it buys about {int(affordable)} candidate(s)")
+        warnings.append(f"the cap is small: it buys about {int(affordable)} round(s)")
     if (share := _times(test, full_test)) < 1:
         warnings.append(f"half of the cap pays for only about {share:.0%} of the sealed test")
     if rehearsal.worst > limit.cost - test.cost:

@@ -39,7 +39,7 @@ def find_removals(context: Context) -> Edit | None:
     ]
     if not whole:
         given = {(one.path, one.text) for one in pieces_of(context.harness(context.run.baseline))}
-        pool = read_retrieval(harness).policy == "nearest"
+        pool = read_retrieval(harness).policy != "all"
         pieces = [p for p in pieces if (p.path, p.text) not in given]
         pieces = [p for p in pieces if p.kind != "example" or not pool]
     if not pieces:

@@ -13,6 +13,7 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.store import Journal
 from harnessopt.models.budget import Budget, Spend
 from harnessopt.search.context import Context
+from harnessopt.search.objective import usual_margin
 
 THRESHOLD = 0.05
 LARGEST_SHARE = 0.5
@@ -85,8 +86,14 @@ def verify(context: Context) -> None:
         context.branch.require_unchanged(run.incumbent)
         _open(context, tasks)
     test = None if run.needs_test or run.rolled_back else run.test
-    if test and test["gain"] < -stats.TIE:
-        _roll_back(context, test["before"], test["after"])
+    if not test:
+        return
+    saving = test.get("objective")
+    if test["gain"] < -stats.TIE - (saving["margin"] if saving else 0):
+        scores = f"{test['after']:.1%}, against {test['before']:.1%} at the start"
+        _roll_back(context, f"The sealed test scored {scores}.")
+    elif saving and saving["change"] > stats.TIE:
+        _roll_back(context, f"The sealed test took {saving['change']:.0%} more {saving['unit']}.")
 
 
 def _open(context: Context, tasks: list[Task]) -> None:
@@ -99,11 +106,21 @@ def _open(context: Context, tasks: list[Task]) -> None:
         context.note("No test task could be scored, so the result is unverified.")
         return
     p, threshold = stats.p_of_gain(pairs), threshold_for(context.journal, tasks)
-    conclusive = not stats.too_many_unscored(pairs)
+    conclusive, more, held = not stats.too_many_unscored(pairs), {}, True
+    if objective := context.objective:  # both must be shown, so neither needs a stricter threshold
+        recall, paid = context.evaluator.recall, tasks[: len(pairs) + _BATCH]
+        spent = [
+            (objective.mean(recall(before, t)), objective.mean(recall(after, t))) for t in paid
+        ]
+        margin = context.config.margin or usual_margin(len(pairs), threshold)
+        loss, saving = stats.loss_at_most(pairs, threshold), objective.compared(spent)
+        p, held = saving["p"], loss <= margin + stats.TIE
+        more = {"objective": {**saving, "loss": loss, "margin": margin}}
     context.record(
         "tested",
         **asdict(effect),
-        verified=p <= threshold and conclusive,
+        **more,
+        verified=p <= threshold and held and conclusive,
         conclusive=conclusive,
         caps=run.settings["caps"],
         p=p,
@@ -116,12 +133,11 @@ def _open(context: Context, tasks: list[Task]) -> None:
     )
 
 
-def _roll_back(context: Context, before: float, after: float) -> None:
+def _roll_back(context: Context, why: str) -> None:
     run = context.run
     context.branch.require_unchanged(run.incumbent)
     landed = [candidate for candidate in run.candidates if candidate.landed]
     undone = [("Reverts", f"{run.id}/{one.id} {part}") for one in landed for part in one.components]
-    why = f"The sealed test scored {after:.1%}, against {before:.1%} at the start."
     text = message(f"Roll back run {run.id}", why, [("Run", run.id), *undone])
     context.branch.advance(
         context.repository.entries(run.baseline), text, run.id, "rolled_back", {}

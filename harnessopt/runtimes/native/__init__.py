@@ -1,5 +1,7 @@
 """The native agent: the context components, then a loop of model and tool calls."""
 
+from typing import Any
+
 from harnessopt.core.config import RuntimeConfig
 from harnessopt.core.nouns import Message, as_messages
 from harnessopt.envs.box import Confinement
@@ -8,6 +10,7 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller, Request
 from harnessopt.runtimes.base import Agent, Episode, Outcome
 from harnessopt.runtimes.native import code
+from harnessopt.runtimes.native.likeness import untouched
 from harnessopt.runtimes.native.loop import Loop, reply_event
 from harnessopt.runtimes.native.plugins import hooks_of
 from harnessopt.runtimes.native.prompt import Prompt, documents
@@ -21,6 +24,16 @@ class Native:
         self._settings = settings or RuntimeConfig(type="native")
         self._confinement = confinement or Confinement()
         self._loaded: set[str] = set()
+        name = (self._confinement.config.retrieval_model or "").removeprefix("local/")
+        folder = self._confinement.root / name
+        self._encoder = (str(folder) if folder.is_dir() else name) if name else None
+
+    def prepare(self) -> None:
+        """Fail now, before any spend, if the retrieval model cannot be had."""
+        if self._encoder:
+            from harnessopt.models.encoder import encoder_named
+
+            encoder_named(self._encoder)
 
     def reads(self, harness: Harness) -> list[str]:
         structured = (content.EXAMPLES, content.RETRIEVAL)
@@ -32,7 +45,7 @@ class Native:
         return paths + (harness.paths("plugins") if hooks_of(harness) else [])
 
     def load(self, harness: Harness) -> Agent:
-        agent = _NativeAgent(harness, self._settings)
+        agent = _NativeAgent(harness, self._settings, self._encoder)
         if harness.hash not in self._loaded:
             code.require_loadable(harness, list(hooks_of(harness)), self._confinement)
             self._loaded.add(harness.hash)
@@ -40,8 +53,8 @@ class Native:
 
 
 class _NativeAgent:
-    def __init__(self, harness: Harness, settings: RuntimeConfig) -> None:
-        self._prompt, self._toolbox = Prompt(harness), Toolbox(harness, settings.skills)
+    def __init__(self, harness: Harness, settings: RuntimeConfig, encoder: str | None) -> None:
+        self._prompt, self._toolbox = Prompt(harness, encoder), Toolbox(harness, settings.skills)
         self.takes_steps = self._toolbox.has_tools
 
     def __call__(self, given: str | list[Message], caller: Caller) -> Outcome:
@@ -52,6 +65,16 @@ class _NativeAgent:
             {"kind": "input", "messages": as_messages(given)},
         ]
         return Outcome(reply.text, [*trace, reply_event(reply)], reply.truncated)
+
+    def acts_like(
+        self, other: Agent, given: str | list[Message], trace: list[dict[str, Any]] | None
+    ) -> bool:
+        return (
+            isinstance(other, _NativeAgent)
+            and untouched(other._toolbox, self._toolbox, trace)
+            and other._prompt.opening(given, []).messages
+            == self._prompt.opening(given, []).messages
+        )
 
     def act(self, episode: Episode) -> Outcome:
         return Loop(self._prompt, self._toolbox, episode).run()

@@ -7,7 +7,6 @@ from harnessopt.core.nouns import Message, as_messages, input_text
 from harnessopt.harness import content
 from harnessopt.harness.snapshot import Harness
 from harnessopt.runtimes.native.rules import without_rules
-from harnessopt.runtimes.retrieval import Index
 
 
 def documents(harness: Harness) -> list[str]:
@@ -37,7 +36,7 @@ class Opening:
 
 
 class Prompt:
-    def __init__(self, harness: Harness) -> None:
+    def __init__(self, harness: Harness, encoder: str | None = None) -> None:
         self._sections: list[Section] = []
         self._binding: list[Section] = []  # on subagents too
         for path in documents(harness):
@@ -46,24 +45,23 @@ class Prompt:
             self._sections.append(section := Section.of(text, harness, path))
             self._binding += [section] * (component in ("guardrails", "tool_guidance"))
         self._examples = content.read_examples(harness)
-        retrieval = content.read_retrieval(harness)
-        self._k = retrieval.k
-        texts = [input_text(example.input) for example in self._examples]
-        self._index = Index(texts) if retrieval.policy == "nearest" else None
+        self._retriever = None
+        if (retrieval := content.read_retrieval(harness)).policy != "all" and self._examples:
+            from harnessopt.runtimes.native.examples import Retriever  # numpy is slow to import
+
+            self._retriever = Retriever(self._examples, retrieval, encoder)
 
     def opening(
         self, given: str | list[Message], more: list[Section], observation: str = ""
     ) -> Opening:
-        examples = self._examples
-        if self._index:  # the nearest goes last, where a model weighs it most
-            nearest = self._index.nearest(input_text(given), self._k)
-            examples = [examples[n] for n in reversed(nearest)]
+        retriever = self._retriever
+        examples = retriever.for_task(input_text(given)) if retriever else self._examples
         own = [Section(m["content"]) for m in as_messages(given) if m["role"] == "system"]
         messages, sources = _system(self._sections + more + own)
         shared = len(messages)
         for example in examples:
             messages += [*_turns(example.input), {"role": "assistant", "content": example.output}]
-        shared = 0 if own else shared if self._index else len(messages)
+        shared = 0 if own else shared if retriever else len(messages)
         messages += _turns(given)
         if observation and messages[-1]["role"] == "user":
             observation = f"{messages.pop()['content']}\n{observation}"

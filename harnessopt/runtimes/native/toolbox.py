@@ -117,6 +117,10 @@ class Toolbox:
             return Step("That is not a text file.", invalid=True)
 
 
+def script_name(script: Script) -> str:
+    return tool_name(PurePosixPath(script.path).stem)
+
+
 def script_tool(script: Script, box: Box, root: Callable[[], Path]) -> tuple[Tool, Handler]:
     def run(arguments: Mapping[str, Any]) -> Step:
         given = arguments.get("arguments", "")
@@ -132,9 +136,8 @@ def script_tool(script: Script, box: Box, root: Callable[[], Path]) -> tuple[Too
         failure = f"\nThe script failed: {finished.failure}" if finished.failure else ""
         return Step((finished.stdout + failure).replace(f"{root()}/", "").strip())
 
-    name = tool_name(PurePosixPath(script.path).stem)
     parameters = {"arguments": "Its command line, after its name"}
-    return Tool(name, script.description, parameters, frozenset(parameters)), run
+    return Tool(script_name(script), script.description, parameters, frozenset(parameters)), run
 
 
 def subagent_tool(subagent: Document) -> Tool:

@@ -1,0 +1,56 @@
+"""What a run minimizes when its objective is not quality, and how that is judged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from harnessopt.core import stats
+from harnessopt.core.nouns import Rollout, count_tokens, count_trace
+from harnessopt.models.base import Model
+
+_USUAL_MARGIN, _WIDEST_MARGIN = 0.05, 0.25
+
+
+def usual_margin(tasks: int, alpha: float) -> float:
+    """The loss that a saving may hide, unless it is set: the least that these tasks can show."""
+    return min(max(stats.largest_loss([0] * tasks, alpha), _USUAL_MARGIN), _WIDEST_MARGIN)
+
+
+@dataclass(frozen=True)
+class Expense:
+    """Of the agent alone: a judge is no part of what the user ships."""
+
+    objective: str  # cost or steps
+    model: Model
+
+    @property
+    def unit(self) -> str:
+        return "steps" if self.objective == "steps" else "dollars" if self.model.paid else "tokens"
+
+    def of(self, rollout: Rollout) -> float:
+        if self.unit == "steps":
+            return count_trace(rollout.trace)["steps"]
+        tokens = count_tokens(rollout.trace)
+        # At list prices, since the provider's cache is warmer for whichever harness ran first.
+        return sum(tokens) if self.unit == "tokens" else self.model.cost(*tokens) or rollout.cost
+
+    def mean(self, rollouts: Sequence[Rollout]) -> float | None:
+        scored = [self.of(one) for one in rollouts if one.score is not None]
+        return fmean(scored) if scored else None
+
+    def savings(self, results: Sequence[tuple[Rollout, Rollout]]) -> list[float]:
+        """Each as a share of the mean expense before."""
+        usual = fmean([self.of(before) for before, _ in results] or [0]) or 1
+        return [(self.of(before) - self.of(after)) / usual for before, after in results]
+
+    def change(self, share: float) -> str:
+        return f"{share:+.0%} in {self.unit}"
+
+    def compared(self, pairs: Sequence[stats.Pair]) -> dict[str, Any]:
+        """Means for each rollout, and the p-value that the second side is cheaper."""
+        both = [(a, b) for a, b in pairs if a is not None and b is not None] or [(0, 0)]
+        before, after = (fmean(side) for side in zip(*both, strict=True))
+        p = stats.p_value([(a - b) / (before or 1) for a, b in both])
+        change = after / before - 1 if before else float(after > 0)
+        return {"unit": self.unit, "before": before, "after": after, "change": change, "p": p}

@@ -1,0 +1,179 @@
+"""Filling a round: runners-up, merges, and one proposer's new edits to one parent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from harnessopt.core.errors import CapReached, Edited
+from harnessopt.core.nouns import Edit, count_trace
+from harnessopt.harness.merge import reapplied
+from harnessopt.harness.snapshot import Harness
+from harnessopt.journal.runs import MERGER, Candidate, read_runs
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Evidence, Miner, ProposalFailed, Proposer
+from harnessopt.propose.situation import situation_of
+from harnessopt.search import bandit, sealed, tree
+from harnessopt.search.candidates import Place, in_turn, register
+from harnessopt.search.checks import edit_fault
+from harnessopt.search.context import Context
+from harnessopt.search.forecast import Forecaster, traits, traits_of
+from harnessopt.search.learning import with_lessons
+from harnessopt.search.observe import attempts, gather_evidence
+
+_MERGES = 2  # in one round
+# Characters that a model may write in an edit: in the first round, and at the least.
+_LARGEST_EDIT, _SMALLEST_EDIT, _SHRINKAGE = 4000, 600, 0.75
+_WITHOUT_TOOLS = ("system_prompt", "guardrails", "memory", "skills")
+
+
+def forecaster(context: Context) -> Forecaster:
+    """From every run of this harness that had the same objective."""
+    runs = (run for run in read_runs(context.journal) if run.objective == context.run.objective)
+    return Forecaster(one for run in runs for one in run.candidates)
+
+
+def fill_round(context: Context, proposers: Sequence[Proposer]) -> bool:
+    """Spend a round. False if there is nothing left to try."""
+    return _Round(context, proposers).fill()
+
+
+class _Round:
+    """It works from the journal, so a resumed run goes on from the siblings that it has."""
+
+    def __init__(self, context: Context, proposers: Sequence[Proposer]) -> None:
+        self._context, self._run, self._proposers = context, context.run, proposers
+        self._number, self._waiting = context.run.rounds + 1, tree.waiting(context.run)
+        self._forecaster = forecaster(context) if context.search.forecast else None
+        self._trusted = bool(self._forecaster and self._forecaster.calibration()["active"])
+
+    @property
+    def _fresh(self) -> list[Candidate]:
+        return [
+            one
+            for one in self._run.candidates
+            if (one.round, one.base) == (self._number, self._run.incumbent_id) and not one.prunes
+        ]
+
+    @property
+    def _proposed(self) -> list[Candidate]:
+        return [one for one in self._fresh if one.proposer != MERGER]
+
+    def fill(self) -> bool:
+        context = self._context
+        context.record("phase", phase="observe", round=self._number)
+        if context.search.merges and not self._proposed:
+            self._merge()
+        try:
+            self._grow()
+        except CapReached:
+            if not self._fresh:
+                raise
+        if queue := self._fresh + self._waiting:
+            # Those that have led before go first, and then the untried, the oldest first.
+            queue.sort(key=lambda one: (not one.builds_on and not one.train, one.round))
+            if self._trusted:
+                queue.sort(key=lambda one: -(self._chance(traits_of(one)) or 0))
+            context.record("entered", round=self._number, ids=[one.id for one in queue])
+        return self._run.rounds == self._number
+
+    def _chance(self, seen: Sequence[str]) -> float | None:
+        return self._forecaster.chance(seen) if self._forecaster else None
+
+    def _forecast(self, proposer: str, parent: Harness, edit: Edit) -> float | None:
+        edited = parent.edited(edit)
+        components = parent.layout.components_of(edited.changed_from(parent))
+        size_change = edited.size() - self._context.incumbent.size()
+        return self._chance(traits(proposer, edit.strategy, components, size_change))
+
+    def _repeats(self, parent: Harness, edit: Edit, among: Sequence[Candidate]) -> bool:
+        return parent.edited(edit).hash in {one.harness for one in among}
+
+    def _merge(self) -> None:
+        context, run = self._context, self._run
+        for one, other in tree.to_merge(run):
+            if len(self._fresh) >= _MERGES:
+                return
+            onto = context.harness(one.commit) if one else context.incumbent
+            old, new = context.harness(other.parent_commit), context.harness(other.commit)
+            # Two edits may each add a rule to one document, but not both rewrite code or data.
+            shared = {*new.changed_from(old)} & {*onto.changed_from(old)}
+            with suppress(Edited):
+                if not all(path.endswith(".md") or path in old.layout.parts for path in shared):
+                    continue
+                edit = reapplied(onto, old, new, other.id)
+                edit = replace(edit, reason=other.rationale, strategy=other.strategy)
+                fault = edit_fault(onto, edit, context.config, context.evaluator.runtime)
+                if not fault and not self._repeats(onto, edit, run.candidates):
+                    place = Place(one, [other.id], self._forecast(MERGER, onto, edit))
+                    register(context, edit, MERGER, run.last_proposer, place=place)
+
+    def _grow(self) -> None:
+        context = self._context
+        for parent, turns in self._choices():
+            evidence = with_lessons(context, gather_evidence(context, parent))
+            sealed.set_aside(context, context.incumbent)
+            context.record("phase", phase="propose")
+            for turn in turns:
+                proposer = self._proposers[turn]
+                try:
+                    self._ask(proposer, turn, parent, evidence)
+                except ProposalFailed as failure:
+                    if self._fresh or self._waiting:
+                        context.note(f"{proposer.name} gave no further edit: {failure}")
+                    else:
+                        data = {"turn": turn, "proposer": proposer.name, "reason": str(failure)}
+                        context.record("skipped", **data)
+                    return
+                if self._proposed:
+                    return
+
+    def _choices(self) -> Iterator[tuple[Candidate | None, list[int]]]:
+        """Parents, each with the proposers to ask, until one has something to offer."""
+        context, run, count = self._context, self._run, len(self._proposers)
+        if begun := next(iter(self._proposed), None):
+            parent = run.candidate(begun.parent) if begun.builds_on else None
+            yield parent, [begun.turn] * (begun.turn < count)
+            return
+        turns = bandit.proposer_order(run, count) if context.search.bandit else in_turn(run, count)
+        seed = context.seed("parent", self._number)
+        if context.search.parents and (parent := tree.choose_parent(run, seed)):
+            yield parent, turns
+        yield None, turns
+
+    def _ask(
+        self, proposer: Proposer, turn: int, parent: Candidate | None, evidence: Evidence
+    ) -> None:
+        context, harness = self._context, evidence.harness
+        width = context.search.siblings or getattr(proposer, "siblings", 1)
+        others = len(self._waiting) + len(self._fresh) - len(self._proposed)
+        # An edit that saves money would be a poor lesson for a run that seeks quality.
+        situation = None if context.objective else situation_of(evidence)
+        forecast = partial(self._forecast, proposer.name, harness)
+        for slot in range(len(self._proposed), max(width - others, 1)):
+            evidence = self._briefed(evidence, slot)
+            if isinstance(proposer, Miner):
+                offers = proposer.offers(evidence)
+                new = (e for e in offers if not self._repeats(harness, e, self._run.candidates))
+                best = partial(max, key=forecast, default=None)
+                edit = best(new) if self._trusted else next(new, None)
+            else:
+                scope = f"proposal/{self._run.rounds}/{turn}" + f"/{slot}" * bool(slot)
+                meter = Meter(context.evaluator.models, context.budget, scope)
+                edit = proposer.propose(evidence, meter)
+            if not edit or (slot and self._repeats(harness, edit, self._fresh)):
+                return
+            place = Place(parent, [], forecast(edit))
+            register(context, edit, proposer.name, turn, situation, place=place)
+
+    def _briefed(self, evidence: Evidence, slot: int) -> Evidence:
+        """With the siblings so far in its history, and a component of its own to consider."""
+        search, focus, largest = self._context.search, None, None
+        acts = any(count_trace(one.trace)["tool_calls"] for one in evidence.rollouts)
+        editable = [name for name in evidence.room if acts or name in _WITHOUT_TOOLS]
+        if search.bandit and len(editable) > 1:
+            focus = bandit.component_order(self._run, editable)[slot % len(editable)]
+        if search.shrink:
+            largest = max(round(_LARGEST_EDIT * _SHRINKAGE**self._run.rounds), _SMALLEST_EDIT)
+        history = attempts(self._context) if slot else evidence.history
+        return replace(evidence, history=history, focus=focus, largest_edit=largest)
