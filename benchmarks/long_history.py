@@ -38,15 +38,36 @@ def _commits(root, baseline, owners):
     return commits
 
 
+def _without(names, value):
+    if isinstance(value, dict):
+        return {key: _without(names, item) for key, item in value.items() if key not in names}
+    if isinstance(value, list):
+        return [_without(names, item) for item in value if item not in names]
+    return value
+
+
+def _winner_only(events):
+    """The others' rollouts stay, as the winner's. Its name becomes WINNER."""
+    rows = [(*event[:4], json.loads(event[4])) for event in events]
+    winner = next(data["id"] for _, _, kind, _, data in rows if kind == "landed")
+    others = [row[4]["id"] for row in rows if row[2] == "proposed" and row[4]["id"] != winner]
+    return [
+        (*head, json.dumps(_without(others, data)).replace(f'"{winner}"', '"WINNER"'))
+        for *head, data in rows
+        if data.get("id") not in others
+    ]
+
+
 class _Writer:
     """Repeats events, with the ids that they cite moved along."""
 
     def __init__(self, database):
         self.database, self.count, self._moved = database, 0, {}
 
-    def repeat(self, events, run, changes):
+    def repeat(self, events, run, number, changes):
         for event_id, time, kind, key, written in events:
-            data = json.loads(written) | changes.get(kind, {})
+            data = json.loads(written.replace('"WINNER"', f'"c{number}"'))
+            data |= {name: value for name, value in changes.get(kind, {}).items() if name in data}
             if kind == "settled":
                 data["reservation"] = self._moved[data["reservation"]]
             elif kind == "proposed":
@@ -58,20 +79,21 @@ class _Writer:
 
 def _round(writer, events, run, number, commit, parent):
     """`parent` is a name and a commit. Returns those of the next round's."""
-    name, kept = {"id": f"c{number}"}, number % KEPT_EVERY == 0
-    place = {"round": number, "commit": commit, "parent": parent[0], "parent_commit": parent[1]}
+    kept = number % KEPT_EVERY == 0
+    place = {"round": number, "commit": commit, "parent": parent[0], "base": parent[0]}
     refusal = {} if kept else {"outcome": "rejected", "reason": "no gain on validation"}
-    changes = {"proposed": name | place, "judged": name | refusal}
-    changes["landed"] = name | {"commit": commit, "parent": parent[1]}
-    writer.repeat([one for one in events if kept or not one[2].startswith("land")], run, changes)
-    return (name["id"], commit) if kept else parent
+    changes = {"proposed": place | {"parent_commit": parent[1]}, "judged": refusal}
+    changes["landed"] = {"commit": commit, "parent": parent[1]}
+    wanted = [one for one in events if kept or one[2] not in ("landing", "landed")]
+    writer.repeat(wanted, run, number, changes)
+    return (f"c{number}", commit) if kept else parent
 
 
 def lengthen(root, candidates, runs):
-    """The journal must hold one run, which kept its one edit. Returns how many events it gets."""
+    """The journal must hold one run, which kept one edit. Returns how many events it gets."""
     path = Project(root, measuring=False).journal_path
     with closing(sqlite3.connect(path)) as database, database:
-        events = database.execute("SELECT id, time, kind, key, data FROM events").fetchall()
+        events = _winner_only(database.execute("SELECT id, time, kind, key, data FROM events"))
         kinds = [event[2] for event in events]
         start, end = kinds.index("phase"), kinds.index("landed") + 1
         ending = events[end : kinds.index("stopped") + 1]
@@ -81,9 +103,9 @@ def lengthen(root, candidates, runs):
         commits, writer = _commits(root, tip, owners), _Writer(database)
         for first in range(0, candidates, each):
             run, parent = owners[first], (tip, tip)
-            writer.repeat(events[:start], run, {"started": {"baseline": tip}})
+            writer.repeat(events[:start], run, first + 1, {"started": {"baseline": tip}})
             for n in range(first, first + each):
                 parent = _round(writer, events[start:end], run, n + 1, commits[n], parent)
             tip = parent[1]
-            writer.repeat(ending, run, {"tested": {"commit": tip}})
+            writer.repeat(ending, run, first + each, {"tested": {"commit": tip}})
     return writer.count

@@ -26,7 +26,7 @@ from typing import NamedTuple
 from long_history import lengthen
 
 QUEUES = ("billing", "shipping", "returns", "accounts", "security", "hardware", "sales", "legal")
-TURNS = 7
+TURNS = 5
 _random = random.Random(0)
 WORDS = ["".join(_random.choices("etaoinshrdlucm", k=_random.randint(2, 9))) for _ in range(5000)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
