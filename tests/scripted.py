@@ -4,7 +4,8 @@ import contextlib
 import json
 import threading
 import time
-from dataclasses import dataclass, field
+from collections import deque
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PRICE = {"input": 1.0, "output": 2.0}
@@ -59,6 +60,85 @@ def by_rules(request):
 def tool_call(call_id, name, arguments):
     written = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": written}}
+
+
+class RateLimit:
+    """A script that refuses calls past `at_once` in flight, or past `per_second`."""
+
+    def __init__(self, script, delay, at_once=1000, per_second=1000, retry_after=None):
+        self.script, self.delay, self.at_once, self.per_second = script, delay, at_once, per_second
+        self.headers = {"Retry-After": str(retry_after)} if retry_after else {}
+        self.refused = self.in_flight = 0
+        self.recent, self.lock = deque(), threading.Lock()
+
+    def __call__(self, request):
+        with self.lock:
+            while self.recent and self.recent[0] < time.monotonic() - 1:
+                self.recent.popleft()
+            if self.in_flight >= self.at_once or len(self.recent) >= self.per_second:
+                self.refused += 1
+                return Response("Rate limit reached.", 429, headers=self.headers)
+            self.in_flight += 1
+            self.recent.append(time.monotonic())
+        time.sleep(self.delay)
+        with self.lock:
+            self.in_flight -= 1
+        return self.script(request)
+
+
+class PrefixCache:
+    """A script that bills as if it had a prompt cache, at four bytes a token and 1,024 at least.
+
+    Anthropic's protocol caches up to a mark, and OpenAI's any whole messages. An entry can be read
+    once the call that wrote it has been answered.
+    """
+
+    def __init__(self, script, delay=0.0):
+        self.script, self.delay, self.entries = script, delay, set()
+        self.fresh = self.read = self.written = 0
+        self.lock = threading.Lock()
+
+    def __call__(self, request):
+        by_marks = request["path"].endswith("/messages")
+        prefix, ends, total = json.dumps(request.get("tools")), [], 0
+        for block in self.blocks(request) if by_marks else request["messages"]:
+            prefix += json.dumps({k: v for k, v in block.items() if k != "cache_control"})
+            total = len(prefix) // 4
+            ends.append((hash(prefix), total, not by_marks or "cache_control" in block))
+        kept = {key: size for key, size, marked in ends if marked and size >= 1024}
+        reach = max(kept.values(), default=0)
+        read = max((n for key, n, _ in ends if n <= reach and key in self.entries), default=0)
+        written = reach - read if by_marks else 0
+        time.sleep(self.delay)
+        with self.lock:
+            self.entries |= kept.keys()
+            self.fresh += total - read - written
+            self.read, self.written = self.read + read, self.written + written
+        usage = {"prompt_tokens": total, "prompt_tokens_details": {"cached_tokens": read}}
+        usage |= {"completion_tokens": 5, "total_tokens": total + 5}
+        if by_marks:
+            usage = {"input_tokens": total - read - written, "output_tokens": 5}
+            usage |= {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+        response = self.script(request)
+        response = response if isinstance(response, Response) else Response(response)
+        return replace(response, body={"usage": usage})
+
+    @staticmethod
+    def blocks(request):
+        for content in (request.get("system", []), *(m["content"] for m in request["messages"])):
+            yield from [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def after_steps(steps):
+    """A script that loads the skill `notes` so many times, and then answers."""
+
+    def script(request):
+        taken = sum(message["role"] == "assistant" for message in request["messages"])
+        return (
+            "done" if taken >= steps else Response(tool_calls=[("load_skill", {"name": "notes"})])
+        )
+
+    return script
 
 
 class Server(ThreadingHTTPServer):

@@ -38,7 +38,9 @@ def dollars(amount: float) -> str:
 def spend(result: Mapping[str, Any]) -> str:
     calls, rollouts = count(result["calls"], "call"), count(result["rollouts"], "rollout")
     estimated = " (estimated)" * bool(result.get("cost_estimated"))
-    return f"{dollars(result['cost'])}{estimated}, {calls}, {rollouts}"
+    cached = result.get("cached_tokens", 0) / (result.get("input_tokens") or 1)
+    saved = f", {cached:.0%} of input from the provider's cache" * bool(cached)
+    return f"{dollars(result['cost'])}{estimated}, {calls}, {rollouts}{saved}"
 
 
 def command(words: str, directory: Path, flag: str = "") -> str:

@@ -86,6 +86,8 @@ class Price(Settings):
 
     input: Amount
     output: Amount
+    cached_input: Amount | None = None
+    cache_write: Amount | None = None
 
 
 class ModelConfig(Settings):
@@ -100,6 +102,9 @@ class ModelConfig(Settings):
     tool_calls: Literal["auto", "functions", "text"] = "auto"
     timeout: Seconds = 120
     retries: Count = 4
+    client: Literal["auto", "litellm"] = "auto"
+    adaptive: bool = True
+    prompt_cache: bool = True
 
     @property
     def embedded(self) -> bool:

@@ -41,6 +41,7 @@ class Transcript:
             "truncated": reply.truncated,
         }
         said |= {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+        said |= {"cached_tokens": reply.cached_tokens} if reply.cached_tokens else {}
         calls = [c | {"arguments": clip(c["arguments"], 200)} for c in reply.tool_calls]
         self._trace.append(said | ({"tool_calls": calls} if calls else {}))
         for call in reply.tool_calls:

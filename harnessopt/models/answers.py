@@ -15,14 +15,16 @@ def read_answer(protocol: str, body: Body) -> Reply:
     text, truncated, calls = read(body)
     usage = usage_of(protocol, body)
     tokens = usage["prompt_tokens"], usage["completion_tokens"]
-    return Reply(text, truncated, *tokens, None, calls, dict(body))
+    details = usage["prompt_tokens_details"]
+    cached = details["cached_tokens"], details["cache_creation_tokens"]
+    return Reply(text, truncated, *tokens, None, calls, dict(body), *cached)
 
 
 def usage_of(protocol: str, body: Body) -> dict[str, Any]:
     """As chat completions give it: the prompt's tokens include those read from or put in cache."""
     used = body.get("usage") or {}
     if protocol == "chat":
-        return {"prompt_tokens": 0, "completion_tokens": 0, **used}
+        return _chat_usage(used)
     prompt = used.get("input_tokens") or 0
     if protocol == "responses":
         given = used.get("input_tokens_details") or {}
@@ -38,6 +40,21 @@ def usage_of(protocol: str, body: Body) -> dict[str, Any]:
         "completion_tokens": used.get("output_tokens") or 0,
         "prompt_tokens_details": details,
     }
+
+
+def _chat_usage(used: Body) -> dict[str, Any]:
+    """Servers have several names for the cache's share."""
+    details = used.get("prompt_tokens_details") or {}
+
+    def count(*names: str) -> int:
+        counts = (source.get(name) for name in names for source in (details, used))
+        return max(int(next(filter(None, counts), 0)), 0)
+
+    read = count("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+    written = count("cache_creation_tokens", "cache_write_tokens", "cache_creation_input_tokens")
+    details = {**details, "cached_tokens": read, "cache_creation_tokens": written}
+    totals = {name: count(name) for name in ("prompt_tokens", "completion_tokens")}
+    return {**used, **totals, "prompt_tokens_details": details}
 
 
 def text_of(content: object) -> str:
@@ -69,10 +86,11 @@ def _chat(body: Body) -> _Read:
     choice = body["choices"][0]
     calls = [
         {"id": call.get("id") or ""}
-        | {key: call["function"].get(key) or "" for key in ("name", "arguments")}
+        | {key: as_text(call["function"].get(key) or "") for key in ("name", "arguments")}
         for call in choice["message"].get("tool_calls") or ()
     ]
-    return text_of(choice["message"].get("content")), choice["finish_reason"] == "length", calls
+    truncated = str(choice.get("finish_reason")).lower() in ("length", "max_tokens")
+    return text_of(choice["message"].get("content")), truncated, calls
 
 
 def _messages(body: Body) -> _Read:

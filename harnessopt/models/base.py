@@ -25,6 +25,7 @@ class Request:
     shared: int = 0  # how many leading messages are the same for every task
     tools: Sequence[dict[str, Any]] = ()  # in OpenAI's chat format
     relay: Relay | None = None
+    continues: bool = False  # whether a later request is likely to begin with all these messages
 
     def output_limit(self, ours: int) -> int:
         return min(ours, self.relay.options.get("max_tokens", ours) if self.relay else ours)
@@ -41,6 +42,9 @@ class Reply:
     tool_calls: list[dict[str, str]] = field(default_factory=list)
     # For a relayed request, the provider's answer in the protocol that it was asked in.
     body: dict[str, Any] = field(default_factory=dict)
+    # Of the input tokens, those that the provider read from its cache, and those it wrote there.
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 class Rejected(Unscored):
@@ -63,10 +67,11 @@ class CallFailed(Exception):
         fatal: bool = False,
         wait: float = 0,
         rejected: int | None = None,  # the status, if the request itself was at fault
+        limited: bool = False,  # by a rate limit or an overload, so fewer calls might get through
     ) -> None:
         super().__init__(message)
         self.retry, self.billed, self.fatal, self.wait = retry, billed, fatal, wait
-        self.rejected = rejected
+        self.rejected, self.limited = rejected, limited
 
 
 class Model(Protocol):

@@ -11,6 +11,8 @@ from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, Interrupted
 from harnessopt.journal.store import Journal
 
+TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+
 
 @dataclass(frozen=True)
 class Spend:
@@ -69,6 +71,7 @@ class Budget:
         self.limit = limit_of(caps)
         self.set_aside = Spend()  # the sealed test's share, which the search may not touch
         self.estimated = False  # whether some dollars are guesses, as on a subscription
+        self.tokens = dict.fromkeys(TOKENS, 0)  # of the calls settled here, and not before a resume
         self.stopping = threading.Event()
         self.journal, self.run = journal, run
         self._spent = read_spend(journal, run)
@@ -129,6 +132,8 @@ class Budget:
             reserved = self._in_flight.pop(reservation)
             charge = reserved if cost is None else cost
             self._spent += Spend(charge)
+            for kind in TOKENS if "reply" in outcome else ():
+                self.tokens[kind] += outcome["reply"].get(kind) or 0
             self._changed.notify_all()
             self._record("settled", {"reservation": reservation, "cost": charge, **outcome}, key)
             return charge

@@ -1,45 +1,57 @@
 """Any model that LiteLLM serves, or any OpenAI-compatible URL."""
 
-import contextlib
 import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from harnessopt.core.config import ModelConfig, Price
-from harnessopt.models import verbatim
+from harnessopt.core.config import ModelConfig
+from harnessopt.models import prefixes, verbatim
 from harnessopt.models.answers import read_answer, usage_of
 from harnessopt.models.base import CallFailed, Reply, Request
-from harnessopt.models.listing import calls_functions, listed_name, listed_prices, litellm
+from harnessopt.models.direct import Direct
+from harnessopt.models.listing import calls_functions, listing, litellm
+from harnessopt.models.pricing import Pricing
 from harnessopt.models.provider import Provider
+from harnessopt.models.throttle import Throttle
+from harnessopt.models.transport import Transport
 
 # Tokens that a chat template may add beyond the text's own bytes.
 _TEMPLATE_TOKENS = 128
 _TOOL_TOKENS = 1024  # providers add instructions of their own on how to call tools
 _IMAGE_TOKENS = 50_000  # providers scale images down; gpt-4o-mini counts the most for one
-# Anthropic's multiples of the input rate for writing to its cache, by the entry's life.
-_BRIEF_CACHE, _LONG_CACHE = 1.25, 2.0
 _REASONING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 
 
 class HostedModel:
-    def __init__(self, config: ModelConfig, max_tokens: int) -> None:
+    def __init__(
+        self, config: ModelConfig, max_tokens: int, throttle: Throttle | None = None
+    ) -> None:
         self.name, self.retries = config.name, config.retries
         self._config, self._max_tokens = config, max_tokens
         self.provider = Provider(config)
         route = self.provider.route
-        self._price, self._dearest = (config.price,) * 2 if config.price else listed_prices(route)
-        self.paid = bool(self._dearest.input or self._dearest.output)
+        self.is_claude = self.provider.name == "anthropic" or "claude" in route
+        self._pricing = Pricing(config.price, route, self.is_claude)
+        self.paid = self._pricing.paid
         self._overrun = 1.0
         self.calls_functions = calls_functions(config, route)
         self.speaks = verbatim.protocol_of(self.provider) if self.calls_functions else "chat"
-        self.is_claude = self.provider.name == "anthropic" or "claude" in route
+        self.throttle = (throttle or Throttle()) if config.adaptive else None
+        self._warmer = prefixes.Warmer()
+        self._needs_marks = config.prompt_cache and self.is_claude and _takes_marks(self.provider)
+        self._transport = Transport(self.provider)
+        self._direct = Direct(self.provider, self._transport)
 
     def prepare(self) -> None:
         self.provider.check_key()
+        if not self._direct.serves(with_tools=False):
+            litellm()  # now, and not on an agent's clock
 
     def cost(self, tokens_in: int, tokens_out: int) -> float:
-        return _cost(self._price, tokens_in, tokens_out)
+        return self._pricing.usual(tokens_in, tokens_out)
 
     def worst_cost(self, request: Request) -> float:
         # A token is at least one byte. JSON's punctuation pays for each message's framing.
@@ -50,21 +62,31 @@ class HostedModel:
             sent, size = [relay.body], size + relay.unseen_tokens
         text = json.dumps(sent, ensure_ascii=False).encode("utf-8", "replace")
         size += len(text) + sum(_IMAGE_TOKENS - length for length in _images(request))
-        dearer = _LONG_CACHE if self._config.price and b'"cache_control":' in text else 1
-        return self._overrun * _cost(self._dearest, size * dearer, self._limit(request))
+        marks = {"our_marks": bool(self._marks(request)), "any_marks": b'"cache_control":' in text}
+        return self._overrun * self._pricing.worst(size, self._limit(request), **marks)
+
+    @contextmanager
+    def turn(self, request: Request, check: Callable[[], object], backoff: float) -> Iterator[None]:
+        """Surrounds an attempt, and holds it until it is wise to send. `check` may raise."""
+        warms = self._config.prompt_cache and self._pricing.rewards_caching and not request.relay
+        with (
+            self._warmer.turn(request, check) if warms else nullcontext(),
+            self.throttle.turn(check, backoff) if self.throttle else nullcontext(),
+        ):
+            yield
 
     def complete(self, request: Request, seconds_left: float) -> Reply:
         protocol, limit = self._protocol(request), self._limit(request)
         if request.relay and protocol != "chat":
             sent = verbatim.body_for(self.provider, request.relay, limit)
-            body = verbatim.send(self.provider, request.relay, sent, seconds_left)
+            body = verbatim.send(self.provider, request.relay, sent, seconds_left, self._transport)
         else:
             body = self._chat(request, limit, seconds_left)
         try:
             reply = read_answer(protocol, self.provider.without_key(body))
         except (LookupError, TypeError, AttributeError, ValueError):
             raise CallFailed("the answer is malformed", retry=True, billed=True) from None
-        cost = self._real_cost(usage_of(protocol, body)) if reply.input_tokens else None
+        cost = self._pricing.real(usage_of(protocol, body)) if reply.input_tokens else None
         if cost and cost > (worst := self.worst_cost(request)) > 0:
             self._overrun *= cost / worst  # the provider bills past our bound, so raise the bound
         if request.relay:
@@ -73,6 +95,11 @@ class HostedModel:
 
     def close(self) -> None:
         """A request in flight cannot be recalled; it settles or stays reserved."""
+        self._transport.close()
+
+    def _marks(self, request: Request) -> set[int]:
+        """An outside agent sets its own."""
+        return prefixes.breakpoints(request) if self._needs_marks and not request.relay else set()
 
     def _protocol(self, request: Request) -> str:
         return self.speaks if request.relay and request.relay.protocol == self.speaks else "chat"
@@ -86,39 +113,27 @@ class HostedModel:
             "temperature": self._config.temperature,
             "reasoning_effort": self._config.reasoning_effort,
             "tools": list(request.tools) or None,
-            "messages": [dict(message) for message in request.messages],
+            "messages": [
+                dict(one) for one in prefixes.marked(request.messages, self._marks(request))
+            ],
             "max_tokens": limit,
         }
         arguments = dict(request.relay.options if request.relay else {})
         arguments |= {name: value for name, value in ours.items() if value is not None}
+        if not request.relay and self._direct.serves(bool(request.tools)):
+            return self._direct.send(arguments, seconds_left)
         try:
             response = litellm().completion(**arguments, **self.provider.arguments(seconds_left))
             return response.model_dump(include={"choices", "usage"}, exclude_none=True)
         except Exception as error:  # LiteLLM lets errors of many libraries through
             raise self.provider.failure(error) from None
 
-    def _real_cost(self, usage: dict[str, Any]) -> float:
-        tokens_in, tokens_out = usage["prompt_tokens"], usage["completion_tokens"]
-        if not self._config.price:  # listed prices have cache and long-context rates
-            with contextlib.suppress(Exception):
-                costs = litellm().cost_per_token(
-                    model=listed_name(self.provider.route),
-                    prompt_tokens=tokens_in,
-                    completion_tokens=tokens_out,
-                    usage_object=litellm().Usage(**usage),
-                )
-                if cost := float(sum(costs)):
-                    return cost
-        details = usage.get("prompt_tokens_details") or {}
-        lifetimes = details.get("cache_creation_token_details") or {}
-        long = lifetimes.get("ephemeral_1h_input_tokens") or 0
-        brief = details.get("cache_creation_tokens", 0) - long
-        surcharge = brief * (_BRIEF_CACHE - 1) + long * (_LONG_CACHE - 1)
-        return _cost(self._price, tokens_in + surcharge * self.is_claude, tokens_out)
 
-
-def _cost(price: Price, tokens_in: float, tokens_out: int) -> float:
-    return (tokens_in * price.input + tokens_out * price.output) / 1e6
+def _takes_marks(provider: Provider) -> bool:
+    """Of a Claude model. OpenAI's protocol has no marks, and a cloud's older models refuse them."""
+    if provider.name in ("anthropic", "openai"):
+        return provider.name == "anthropic"
+    return bool(listing(provider.route).get("supports_prompt_caching"))
 
 
 def _images(request: Request) -> list[int]:

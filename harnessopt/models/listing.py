@@ -2,12 +2,19 @@
 
 import logging
 import os
+import re
 import warnings
 from functools import cache
 from typing import Any
 
 from harnessopt.core.config import ModelConfig, Price
 from harnessopt.core.errors import InputError
+
+# OpenAI's own names, whose parameters LiteLLM adapts, and its way to choose a protocol.
+_OPENAIS = re.compile(
+    r"gpt-(?!oss)|codex|davinci|babbage|computer-use|(^|/)(o\d|ft:|responses/|chat_completions/)",
+    re.IGNORECASE,
+)
 
 
 @cache
@@ -25,7 +32,8 @@ def litellm() -> Any:
 
 def route_of(config: ModelConfig) -> str:
     """The name with its provider. An unknown name beside a URL speaks OpenAI's protocol."""
-    if config.name.split("/")[0] in litellm().provider_list:
+    provider, slash, _ = config.name.partition("/")
+    if slash and (provider == "openai" or provider in litellm().provider_list):
         return config.name
     if config.api_base:
         return f"openai/{config.name}"
@@ -36,6 +44,11 @@ def route_of(config: ModelConfig) -> str:
             f"no provider is known for the model '{config.name}'. "
             f"Name one, as in openai/{config.name}, or set api_base."
         ) from None
+
+
+def is_foreign(route: str) -> bool:
+    """Whether it is another's model behind OpenAI's protocol, of which LiteLLM knows nothing."""
+    return route.startswith("openai/") and not _OPENAIS.search(route)
 
 
 def listed_name(route: str) -> str:
@@ -58,7 +71,7 @@ def calls_functions(config: ModelConfig, route: str) -> bool:
     """Assumed of a model that LiteLLM does not list, as most servers now support it."""
     if config.tool_calls != "auto":
         return config.tool_calls == "functions"
-    return listing(route).get("supports_function_calling") is not False
+    return is_foreign(route) or listing(route).get("supports_function_calling") is not False
 
 
 def listed_prices(route: str) -> tuple[Price, Price]:

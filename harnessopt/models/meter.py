@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.core.nouns import digest
@@ -13,6 +13,30 @@ from harnessopt.models.budget import Budget
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 60.0
+_MOST_FORGIVEN = 20  # refusals of one call; past that, the call itself is at fault
+
+
+class _Retries:
+    """One call's. Rate limits use up none while the model is answering other calls."""
+
+    def __init__(self, model: Model) -> None:
+        self._most, self._throttle = model.retries, getattr(model, "throttle", None)
+        self._answered = self._throttle.answered if self._throttle else 0
+        self._faults = self._refusals = self._forgiven = 0
+
+    def allow(self, failure: CallFailed) -> bool:
+        if not (failure.limited and self._throttle):
+            self._faults += 1
+        elif self._throttle.answered > self._answered and self._forgiven < _MOST_FORGIVEN:
+            self._answered, self._refusals = self._throttle.answered, 0
+            self._forgiven += 1
+        else:
+            self._refusals += 1
+        return failure.retry and self._faults + self._refusals <= self._most
+
+    def backoff(self) -> float:
+        doublings = min(max(self._faults + self._refusals - 1, 0), 10)
+        return FIRST_BACKOFF * 2.0**doublings * random.uniform(0.5, 1)
 
 
 class Meter:
@@ -50,15 +74,16 @@ class Meter:
         """No attempt is sent once the reply is no longer `wanted`."""
         rest: list[object] = [request.tools] if request.tools else []
         rest += [model.name, request.relay.protocol, request.relay.options] if request.relay else []
+        worst = model.worst_cost(request)
         with self._lock:
             self.calls += 1
-            self.worst_cost = max(self.worst_cost, model.worst_cost(request))
+            self.worst_cost = max(self.worst_cost, worst)
             key = digest(self.budget.run, self.scope, self.calls, role, request.messages, *rest)
         if settled := self.budget.journal.find(key):
             self._opens_rollout = False
             self._charge(settled.data["cost"])
             return Reply(**settled.data["reply"])
-        failures = 0
+        retries = _Retries(model)
         while True:
             try:
                 return self._attempt(role, model, request, key, wanted)
@@ -68,15 +93,27 @@ class Meter:
                 seconds_left = self.budget.seconds_left()  # our own cut-off is no provider error
                 if failure.rejected:
                     raise Rejected(model.name, str(failure), failure.rejected) from None
-                if not wanted() or not failure.retry or failures >= model.retries:
+                if not wanted() or not retries.allow(failure):
                     raise Unscored(f"{model.name}: {failure}") from None
-                backoff = FIRST_BACKOFF * 2 ** min(failures, 10) * random.uniform(0.5, 1)
-                pause = min(max(backoff, failure.wait), LONGEST_BACKOFF, seconds_left)
+                pause = min(max(retries.backoff(), failure.wait), LONGEST_BACKOFF, seconds_left)
                 with self._waiting():
                     self.budget.stopping.wait(pause)
-                failures += 1
 
     def _attempt(
+        self, role: str, model: Model, request: Request, key: str, wanted: Callable[[], bool]
+    ) -> Reply:
+        def check() -> None:
+            self.budget.seconds_left()
+            if not wanted():
+                raise CallFailed("the agent had ended")
+
+        with ExitStack() as stack:
+            if turn := getattr(model, "turn", None):
+                with self._waiting():
+                    stack.enter_context(turn(request, check, FIRST_BACKOFF))
+            return self._send(role, model, request, key, wanted)
+
+    def _send(
         self, role: str, model: Model, request: Request, key: str, wanted: Callable[[], bool]
     ) -> Reply:
         worst = model.worst_cost(request)

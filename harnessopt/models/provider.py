@@ -1,17 +1,22 @@
 """A hosted model's provider: its key, and what its errors mean."""
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import InputError
-from harnessopt.core.text import one_line
+from harnessopt.core.text import one_line, redacted
 from harnessopt.models.base import CallFailed
 from harnessopt.models.listing import litellm, route_of
 
+OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
+_LIMITED = (429, 503, 529)
 _ANY_SECRET = re.compile(r"KEY|TOKEN|SECRET")
 _PROVIDER_KEY = re.compile(r"_(API_KEY|AUTH_TOKEN|ACCESS_KEY)$")
 # Faults of the account or the settings, which some providers report as a bad request.
@@ -32,6 +37,8 @@ class Provider:
             missing = [] if os.environ.get(name) else [name]
         elif self.config.api_base:
             missing = []
+        elif self.name == "openai":
+            missing = [] if self._has_usual_key() else ["OPENAI_API_KEY"]
         else:  # cloud providers have other ways to sign in, so only a plain key is insisted on
             missing = litellm().validate_environment(self.route)["missing_keys"]
             missing = missing if all(name.endswith("_API_KEY") for name in missing) else []
@@ -42,11 +49,15 @@ class Provider:
         """None where it is in the provider's usual variable."""
         if self.config.api_key_env:
             return os.environ.get(self.config.api_key_env)
-        if self.config.api_base and not litellm().validate_environment(self.route).get(
-            "keys_in_environment"
-        ):
+        if self.config.api_base and not self._has_usual_key():
             return "unused"  # the client insists on a key, though the server may need none
         return None
+
+    def base(self) -> str:
+        """Empty unless the settings or the environment give an address."""
+        names = ("API_BASE", "BASE_URL") if self.name == "anthropic" else ("BASE_URL", "API_BASE")
+        redirected = (os.environ.get(f"{self.name.upper()}_{name}") for name in names)
+        return (self.config.api_base or next(filter(None, redirected), "")).rstrip("/")
 
     def arguments(self, seconds_left: float) -> dict[str, Any]:
         """Where LiteLLM sends a call, and how."""
@@ -62,7 +73,7 @@ class Provider:
     def without_key(self, body: dict[str, Any]) -> dict[str, Any]:
         """For an answer that is passed on whole."""
         text = json.dumps(body, ensure_ascii=False).encode("utf-8", "replace").decode()
-        return dict(json.loads(self._redacted(text, _PROVIDER_KEY)))
+        return dict(json.loads(redacted(text, self._keys)))
 
     def failure(self, error: BaseException) -> CallFailed:
         causes: list[BaseException] = [error]
@@ -74,6 +85,11 @@ class Provider:
             return CallFailed(f"cannot connect ({self._message(text)})", retry=True)
         status = getattr(error, "status_code", None)
         headers = getattr(error, "litellm_response_headers", None) or {}
+        if any(getattr(cause, "code", None) == "insufficient_quota" for cause in causes):
+            text += " (insufficient_quota)"  # LiteLLM leaves the code out
+        answers: list[Any] = [getattr(cause, "response", None) for cause in causes]
+        if any(getattr(answer, "status_code", None) == 529 for answer in answers):
+            status = 529  # LiteLLM reports an overload as any other fault of the server
         return self.refusal(text, status, headers, answered="HTTPStatusError" in names)
 
     def refusal(
@@ -84,21 +100,41 @@ class Provider:
             return CallFailed(message, fatal=True)
         if status in (400, 413, 422):
             return CallFailed(message, rejected=status)
-        try:
-            wait = float(headers["retry-after"])
-        except (KeyError, TypeError, ValueError):
-            wait = 0
         # After a time-out or a cut connection, the provider may have done the work.
         billed = status != 429 and (not answered or status in (408, 504))
-        return CallFailed(message, retry=True, billed=billed, wait=wait)
+        wait, limited = _asked_wait(headers), status in _LIMITED
+        return CallFailed(message, retry=True, billed=billed, wait=wait, limited=limited)
+
+    def _has_usual_key(self) -> bool:
+        if self.name == "openai":
+            return bool(os.environ.get("OPENAI_API_KEY"))
+        return bool(litellm().validate_environment(self.route).get("keys_in_environment"))
 
     def _message(self, text: str) -> str:
         """Some providers echo the key in their errors, which go to the journal."""
-        return one_line(self._redacted(text, _ANY_SECRET), 400)
+        return one_line(redacted(text, self._secrets(_ANY_SECRET)), 400)
 
-    def _redacted(self, text: str, secret: re.Pattern[str]) -> str:
+    @cached_property
+    def _keys(self) -> list[str]:
+        return self._secrets(_PROVIDER_KEY)
+
+    def _secrets(self, secret: re.Pattern[str]) -> list[str]:
         others = (value for name, value in os.environ.items() if secret.search(name))
-        for value in (self.key(), *others):
-            if value and len(value) >= 8:
-                text = text.replace(value, "[redacted]")
-        return text
+        values = (value.strip() for value in (self.key(), *others) if value)  # errors escape a \r
+        return [value for value in values if len(value) >= 8]
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float:
+    """In seconds. `Retry-After` may also be a date."""
+    from email.utils import parsedate_to_datetime
+
+    readers: list[Callable[[], float]] = [
+        lambda: float(headers["retry-after-ms"]) / 1000,
+        lambda: float(headers["retry-after"]),
+        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+    ]
+    for read in readers:
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+            if (seconds := read()) > 0:
+                return seconds
+    return 0

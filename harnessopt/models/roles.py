@@ -8,7 +8,8 @@ from harnessopt.models.base import Model
 from harnessopt.models.embedded import EmbeddedModel, Engine
 from harnessopt.models.embeddings import EmbeddingModel
 from harnessopt.models.hosted import HostedModel
-from harnessopt.models.listing import output_limit_of
+from harnessopt.models.listing import output_limit_of, route_of
+from harnessopt.models.throttle import Throttle
 
 # Output limits where the settings give none: (hosted, embedded).
 _MAX_TOKENS = {"agent": (2048, 256), "proposer": (4096, 320), "judge": (1024, 128)}
@@ -43,6 +44,7 @@ def settings_for(config: Config, role: str) -> ModelConfig:
         defaults["temperature"] = _PROPOSER_TEMPERATURE
     if _played_outside(config, role) and not chosen.embedded:
         defaults["max_tokens"] = _OUTSIDE_MAX_TOKENS
+        chosen = chosen.model_copy(update={"client": "litellm"})  # its requests need translating
         if "timeout" not in chosen.model_fields_set:
             chosen = chosen.model_copy(update={"timeout": _OUTSIDE_TIMEOUT})
     return chosen.model_copy(
@@ -59,12 +61,14 @@ def model_named(config: Config, name: str) -> ModelConfig:
     kept = {"max_tokens", "temperature"}
     if own.api_base and own.name.rpartition("/")[0] == name.rpartition("/")[0]:
         kept |= {"api_base", "api_key_env", "price", "tool_calls", "timeout", "retries"}
+        kept |= {"client", "adaptive", "prompt_cache"}
     return ModelConfig(name=name, **own.model_dump(include=kept, exclude_unset=True))
 
 
 def build_models(config: Config, roles: Iterable[str], root: Path) -> dict[str, Model]:
     """Clients with known prices. Nothing is downloaded, loaded or called yet."""
     engines: dict[str, Engine] = {}
+    throttles: dict[tuple[str | None, ...], Throttle] = {}  # roles may share a rate limit
     models: dict[str, Model] = {}
     for role in roles:
         settings = settings_for(config, role)
@@ -79,7 +83,8 @@ def build_models(config: Config, roles: Iterable[str], root: Path) -> dict[str, 
             limit = settings.max_tokens
             if _played_outside(config, role) and not _given(config, role).max_tokens:
                 limit = min(limit, output_limit_of(settings) or limit)
-            models[role] = HostedModel(settings, limit)
+            account = route_of(settings), settings.api_base, settings.api_key_env
+            models[role] = HostedModel(settings, limit, throttles.setdefault(account, Throttle()))
     if config.embedding_model:
         models["embedding"] = EmbeddingModel(config.embedding_model)
     return models

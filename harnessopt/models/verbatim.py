@@ -2,17 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harnessopt.models.base import Relay
 from harnessopt.models.listing import listed_name, listing, litellm
-from harnessopt.models.provider import Provider
+from harnessopt.models.provider import ANTHROPIC, OPENAI, Provider
+from harnessopt.models.transport import Transport
 
-if TYPE_CHECKING:
-    import httpx
-
-_OPENAI, _ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
 _LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
 LEAST_OUTPUT = {"responses": 16}  # and OpenAI a smaller limit
 _SAMPLING = ("temperature", "top_p")
@@ -24,7 +20,7 @@ def protocol_of(provider: Provider) -> str:
     """The richest that the model is known to speak."""
     if provider.name == "anthropic":
         return "messages"
-    own = provider.name == "openai" and _base(provider) in ("", _OPENAI)
+    own = provider.name == "openai" and provider.base() in ("", OPENAI)
     return "responses" if own or provider.route.startswith("openai/responses/") else "chat"
 
 
@@ -43,20 +39,17 @@ def body_for(provider: Provider, relay: Relay, max_tokens: int) -> dict[str, Any
     return body | {"max_output_tokens": max_tokens, "store": False}
 
 
-def send(provider: Provider, relay: Relay, body: Mapping[str, Any], seconds: float) -> Any:
+def send(
+    provider: Provider,
+    relay: Relay,
+    body: Mapping[str, Any],
+    seconds: float,
+    transport: Transport | None = None,
+) -> Any:
     url, headers = _address(provider, relay.protocol)
-    try:
-        timeout = min(provider.config.timeout, seconds)
-        answer = _client().post(
-            url, json=body, headers={**relay.headers, **headers}, timeout=timeout
-        )
-        given = dict(answer.json()) if answer.is_success else {}
-    except Exception as error:  # of the network, of TLS, or of a body that is no JSON
-        raise provider.failure(error) from None
-    if not answer.is_success:
-        raise provider.refusal(_reason(answer), answer.status_code, answer.headers)
-    if given.get("error"):
-        raise provider.refusal(_reason(answer), None, answer.headers, answered=False)
+    given = (transport or Transport(provider)).post(
+        url, {**relay.headers, **headers}, body, seconds
+    )
     return given if relay.protocol == "messages" else {k: given[k] for k in _ANSWER if k in given}
 
 
@@ -95,32 +88,11 @@ def _settings(provider: Provider, model: str, relay: Relay) -> dict[str, Any]:
         raise provider.refusal(str(error), 400, {}) from None
 
 
-def _base(provider: Provider) -> str:
-    names = ("API_BASE", "BASE_URL") if provider.name == "anthropic" else ("BASE_URL", "API_BASE")
-    redirected = (os.environ.get(f"{provider.name.upper()}_{name}") for name in names)
-    return (provider.config.api_base or next(filter(None, redirected), "")).rstrip("/")
-
-
 def _address(provider: Provider, protocol: str) -> tuple[str, dict[str, str]]:
     key = provider.key() or os.environ.get(f"{provider.name.upper()}_API_KEY")
     if protocol == "responses":
-        return f"{_base(provider) or _OPENAI}/responses", {"authorization": f"Bearer {key}"}
-    base = (_base(provider) or _ANTHROPIC).removesuffix("/messages").removesuffix("/v1")
+        return f"{provider.base() or OPENAI}/responses", {"authorization": f"Bearer {key}"}
+    base = (provider.base() or ANTHROPIC).removesuffix("/messages").removesuffix("/v1")
     token = os.environ.get("ANTHROPIC_AUTH_TOKEN")
     signed = {"x-api-key": key} if key else {"authorization": f"Bearer {token}"}
     return f"{base}/v1/messages", {**signed, "anthropic-version": "2023-06-01"}
-
-
-def _reason(answer: "httpx.Response") -> str:
-    try:
-        error = answer.json()["error"]
-        return str(error["message"]) + (f" ({error['code']})" if error.get("code") else "")
-    except (ValueError, LookupError, TypeError):
-        return f"status {answer.status_code}: {answer.text}"
-
-
-@cache
-def _client() -> "httpx.Client":
-    import httpx
-
-    return httpx.Client(limits=httpx.Limits(max_connections=None))

@@ -238,4 +238,5 @@ def spend_summary(budget: Budget) -> dict[str, Any]:
         "cost_estimated": budget.estimated,
         "calls": int(spent.calls),
         "rollouts": int(spent.rollouts),
+        **budget.tokens,
     }

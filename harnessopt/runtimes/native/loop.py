@@ -28,6 +28,7 @@ _OVERFLOW = re.compile(r"context|too long|too large|too many tokens", re.IGNOREC
 
 def reply_event(reply: Reply) -> dict[str, Any]:
     tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+    tokens |= {"cached_tokens": reply.cached_tokens} if reply.cached_tokens else {}
     return {"kind": "reply", "text": reply.text, "truncated": reply.truncated, **tokens}
 
 
@@ -76,8 +77,10 @@ class Loop:
         self._steps_left -= 1
         sent = self._hook("before_model", messages=messages)["messages"]
         shared = shared if sent[:shared] == messages[:shared] else 0
+        continues = bool(self._steps_left and (dialect.schemas or dialect.instructions))
+        request = Request(list(sent), shared, dialect.schemas, continues=continues)
         try:
-            reply = self._episode.meter.ask("agent", Request(list(sent), shared, dialect.schemas))
+            reply = self._episode.meter.ask("agent", request)
         except Rejected as rejection:
             stepped = self._steps_left + 1 < self._episode.box.limits.steps
             if stepped and _OVERFLOW.search(rejection.reason):
