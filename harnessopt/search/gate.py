@@ -11,8 +11,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-import numpy as np
-
 from harnessopt.core import stats
 from harnessopt.core.nouns import Verdict
 from harnessopt.core.stats import TIE, Pair
@@ -29,6 +27,8 @@ _HOPELESS_AT_START, _HOPELESS_AT_END = -1.4, 1.5
 def gate(
     tasks: Sequence[T], measure: Callable[[Sequence[T]], list[Pair]], alpha: float, seed: int
 ) -> Verdict:
+    import numpy as np  # `eval` loads this module, and has no use for it
+
     random = np.random.default_rng(seed)
     order = [tasks[n] for n in random.permutation(len(tasks))[:MAX_TASKS]]
     step = _LOOK_EVERY if len(order) >= 40 else _LOOK_EVERY // 2
