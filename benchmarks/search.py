@@ -117,6 +117,13 @@ def share(outcomes):
     return f"{fmean(outcomes):.1%} ({low:.1%} to {high:.1%})"
 
 
+def useless_run(search, seed, noisy):
+    def idle(world):
+        return [Proposer("idle", 0, 0, world, harmful=0)]
+
+    return simulate(search, seed, noisy, memory.Journal(), idle, rounds=8, cap=1e9, test=100)[0]
+
+
 def error_rates(runs):
     """Every edit is useless, so each one that is kept is an error."""
     print("| Model | Siblings | Finalists | Kept, of those | Runs that claim a verified gain |")
@@ -124,16 +131,8 @@ def error_rates(runs):
         for siblings in (1, 3, 8):
             kept, claimed = [], []
             for seed in range(runs):
-                run, _ = simulate(
-                    SearchConfig(siblings=siblings, parents=True, merges=True),
-                    seed,
-                    noisy,
-                    memory.Journal(),
-                    lambda world: [Proposer("idle", 0, 0, world, harmful=0)],
-                    rounds=8,
-                    cap=1e9,
-                    test=100,
-                )
+                search = SearchConfig(siblings=siblings, parents=True, merges=True)
+                run = useless_run(search, seed, noisy)
                 kept += [one.landed for one in run.candidates if one.stage == "gate"]
                 claimed.append(bool(run.test and run.test["verified"]))
             model = "Noisy" if noisy else "Deterministic"

@@ -111,7 +111,7 @@ class Workspace:
 
     def text(self, name, *arguments, status=0):
         result = CliRunner().invoke(app, self._line(name, arguments), catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         self.stdout, self.stderr = result.stdout, result.stderr
         return result.output
 
