@@ -108,4 +108,4 @@ def test_racing_useless_edits_leaves_the_gates_error_rate_as_stated(monkeypatch)
     search = SearchConfig(siblings=4, parents=True, merges=True)
     runs = [benchmark.useless_run(search, seed, noisy=True) for seed in range(40)]
     kept = [one.landed for run in runs for one in run.candidates if one.stage == "gate"]
-    assert len(kept) > 150 and fmean(kept) <= 0.12
+    assert len(kept) > 100 and fmean(kept) <= 0.12

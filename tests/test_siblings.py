@@ -165,6 +165,7 @@ def with_probe(ws):
 
 
 def test_a_probe_model_screens_and_the_agents_model_alone_meets_the_gate(ws):
+    ws.write("system.md", "know-apples\n")
     result = with_probe(ws)
     assert stages(result)[1] == ("accepted", "gate") and result["rollouts"] == len(
         ws.server.requests

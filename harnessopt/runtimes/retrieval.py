@@ -39,8 +39,8 @@ class Index:
                 self.postings[feature].append((number, weight / length))
 
     def _weights(self, features: Counter[str]) -> dict[str, float]:
-        known = (item for item in features.items() if item[0] in self._rarity)
-        return {key: (1 + math.log(count)) * self._rarity[key] for key, count in known}
+        rarity, unseen = self._rarity, 1 + math.log(1 + self.size)
+        return {key: (1 + math.log(n)) * rarity.get(key, unseen) for key, n in features.items()}
 
     def nearest(self, text: str, k: int) -> list[int]:
         """Positions of the texts, nearest first."""
@@ -50,7 +50,7 @@ class Index:
         """Its cosine with each of the texts."""
         similarity, weights = [0.0] * self.size, self._weights(_features(text))
         for feature, weight in weights.items():
-            for number, other in self.postings[feature]:
+            for number, other in self.postings.get(feature, ()):
                 similarity[number] += weight * other
         length = math.hypot(*weights.values()) or 1
         return [value / length for value in similarity]

@@ -29,9 +29,9 @@ def screen(context: Context, queue: Sequence[Candidate]) -> Screened:
     if context.probe:
         track = _Track(context, context.probe, queue)
         screened = track.run()
-        if track.showed_anything:  # a probe that fails every task alike can tell nothing
+        if track.scores_vary:
             return screened
-        context.note("No edit made a difference to the probe model, so the agent's model screens.")
+        context.note("The probe model scores the same on every task, so the agent's model screens.")
     return _Track(context, context.evaluator, queue).run()
 
 
@@ -44,8 +44,9 @@ class _Track:
         self._results: dict[str, Results] = {}
 
     @property
-    def showed_anything(self) -> bool:
-        return any(self._changes(results) for results in self._results.values())
+    def scores_vary(self) -> bool:
+        pairs = (pair for results in self._results.values() for pair in _scored(results))
+        return len({one.score for pair in pairs for one in pair}) > 1
 
     def run(self) -> Screened:
         finalist, standings = race(list(self._queue), self._measure)
