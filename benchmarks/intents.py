@@ -33,17 +33,22 @@ def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
 
 
+def draw(pool, held_out):
+    """Train with validation, and test."""
+    chance = random.Random(0)
+    searched = chance.sample(pool, SIZES["train"] + SIZES["validation"])
+    return searched, chance.sample(held_out, SIZES["test"])
+
+
 def make_harness(folder, data, dataset, **settings):
     *files, columns = DATASETS[dataset]
     pool, held_out = (
         [row[0] for row in read_tasks(data / dataset / name, SuiteConfig(path=name, **columns), 0)]
         for name in files
     )
-    chance = random.Random(0)
-    drawn = chance.sample(pool, SIZES["train"] + SIZES["validation"])
-    drawn += chance.sample(held_out, SIZES["test"])
+    searched, test = draw(pool, held_out)
     splits = [split for split, size in SIZES.items() for _ in range(size)]
-    rows = zip(drawn, splits, strict=True)
+    rows = zip(searched + test, splits, strict=True)
     write_jsonl(
         folder / "tasks.jsonl",
         ({"input": t.input, "target": t.target, "split": s} for t, s in rows),

@@ -1,0 +1,103 @@
+"""GEPA rewriting the instruction, with its default adapter and search."""
+
+import gepa
+from gepa.adapters.default_adapter.default_adapter import DefaultAdapter, EvaluationResult
+
+from benchmarks.peers.client import BudgetSpent
+from benchmarks.peers.jobs import prompted
+
+TEMPERATURE = 0.7
+# Given GEPA's own template, a model this small chats or copies the examples. It follows a short
+# one, once it has seen it answered for an unrelated task.
+TEMPLATE = """An assistant was told: <curr_param>
+
+<side_info>
+Write a better instruction for the assistant, with examples of correct replies."""
+_LESSON = """# Example 1
+## Inputs
+I moved to Lyon last spring.
+
+## Generated Outputs
+The user lives in France.
+
+## Feedback
+Incorrect. The reply should be exactly 'FR'.
+
+"""
+_OPENING = [
+    {"role": "system", "content": "You improve instructions. Reply with the new instruction only."},
+    {
+        "role": "user",
+        "content": TEMPLATE.replace("<side_info>", _LESSON).replace(
+            "<curr_param>", "Say which country the user is in."
+        ),
+    },
+    {
+        "role": "assistant",
+        "content": "Say which country the user is in. Do not write a sentence. Reply with a "
+        'two-letter code only. For example, for "I moved to Lyon last spring." reply: FR',
+    },
+]
+
+
+class _Adapter(DefaultAdapter):
+    """The default adapter, with the suite's fixed text before the instruction."""
+
+    def __init__(self, suite, client):
+        super().__init__(self._reply, self._judge)
+        self._suite, self._client = suite, client
+
+    def evaluate(self, batch, candidate, capture_traces=False):
+        # Given a function for a model, it would make the calls one after another.
+        answer = prompted(self._suite, instruction=candidate["instruction"]).answer
+        self._replies = iter(answer(self._client, [one["task"] for one in batch]))
+        return super().evaluate(batch, candidate, capture_traces)
+
+    def _reply(self, messages):
+        return next(self._replies)
+
+    def _judge(self, data, response):
+        if self._suite.score(data["answer"], response):
+            return EvaluationResult(1.0, f"Correct. The answer is '{data['answer']}'.")
+        return EvaluationResult(0.0, f"Incorrect. The reply should be exactly '{data['answer']}'.")
+
+
+class _Bests:
+    """Keeps each instruction that the search, if stopped there, would return."""
+
+    def __init__(self, suite, client):
+        self.checkpoints, self._suite, self._client = [prompted(suite)], suite, client
+
+    def on_valset_evaluated(self, event):
+        if event["is_best_program"] and event["candidate_idx"]:
+            instruction = event["candidate"]["instruction"]
+            self.checkpoints.append(prompted(self._suite, self._client.spent(), instruction))
+
+
+def _data(tasks):
+    return [{"input": task.input, "answer": task.target, "task": task} for task in tasks]
+
+
+def search(job, client):
+    suite, bests = job.suite, _Bests(job.suite, client)
+
+    def reflect(prompt):
+        messages = [*_OPENING, {"role": "user", "content": prompt}]
+        return client.ask("proposer", messages, temperature=TEMPERATURE)
+
+    try:
+        gepa.optimize(
+            {"instruction": suite.instruction},
+            _data(suite.train),
+            _data(suite.validation),
+            adapter=_Adapter(suite, client),
+            reflection_lm=reflect,
+            reflection_prompt_template=TEMPLATE,
+            max_metric_calls=job.budget,
+            cache_evaluation=True,
+            callbacks=[bests],
+            seed=job.seed,
+        )
+    except BudgetSpent as refusal:  # its own limit is checked only between iterations
+        print(refusal)
+    return bests.checkpoints
