@@ -1,5 +1,6 @@
 """DSPy's few-shot optimizers, at their defaults unless a comment says why not."""
 
+import os
 import random
 from functools import partial
 
@@ -17,10 +18,11 @@ NEIGHBOURS = (1, 3, 8)
 
 # Its cache on disk would carry one job's calls into another, uncounted.
 dspy.configure_cache(enable_disk_cache=False)
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"  # or it downloads a list of prices
 
 
 class PlainAdapter(dspy.Adapter):
-    """Bare chat turns. A model this small cannot follow ChatAdapter's field markers."""
+    """Bare chat turns. ChatAdapter's markers would change the starting prompt."""
 
     def format(self, signature, demos, inputs):
         turns = []
