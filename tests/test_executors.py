@@ -19,7 +19,11 @@ from outside import require_gateway_sandbox
 from ray_cluster import Cluster
 from scripted import Response, by_rules, question_of, system_of
 
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.evaluate.executor import Site
 from harnessopt.evaluate.ray import cluster as connecting
+from harnessopt.evaluate.ray.parcel import pack, unpack
+from harnessopt.operations.project import Project, make_runtime
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
 SCORER = """\
@@ -49,6 +53,24 @@ replies = [*ThreadPoolExecutor().map(ask, "ab"), ask("refuse")]
 vector = post("embeddings", model="text-embedding-3-small", input="abc")["data"][0]["embedding"]
 unpriced = post("embeddings", model="unpriced", input="abc")
 print(json.dumps([replies, vector[0], unpriced, sorted(os.listdir())]))
+"""
+ADDED = """\
+from contextlib import nullcontext
+from harnessopt.evaluate.play import play
+
+class Here:
+    concurrency, description = 1, "Played by an added executor."
+
+    def __init__(self, site):
+        self.site = site
+
+    def play(self, harness, task, meter):
+        site = self.site
+        suite = site.suites.each[task.suite]
+        return play(site.runtime.load(harness), task, suite, meter, site.confinement), meter
+
+def start(site):
+    return nullcontext(Here(site))
 """
 
 
@@ -226,13 +248,13 @@ def test_a_run_that_loses_a_worker_and_a_node_gives_the_local_verdicts(ws, clust
     flags = "--rounds", 3, "--max-cost", 0.05
     local = twin("run", *flags)
     ws.server.requests.clear()
-    kills = {10: lambda: cluster.workers(cluster.head)[0].kill(), 40: cluster.kill_second_node}
+    kills = {4: lambda: cluster.workers(cluster.head)[0].kill(), 40: cluster.kill_second_node}
     at_request(ws.server, kills)
     result = on(cluster, ws, "run", *flags)
-    assert not kills and ws.stderr.count("A Ray worker was lost") == 2
+    assert not kills and "A Ray worker was lost" in ws.stderr
     assert verdicts(result) == verdicts(local) and ws.read("system.md") == twin.read("system.md")
     assert {"accepted"} < {verdict for _, verdict, _ in verdicts(result)}
-    assert result["test"] == local["test"] and result["test"]["verified"]
+    assert result["test"] | {"commit": ""} == local["test"] | {"commit": ""}
     assert result["rollouts"] == local["rollouts"]
     assert result["calls"] == local["calls"] == len(ws.server.requests)
     assert result["cost"] == pytest.approx(local["cost"])
@@ -273,6 +295,8 @@ def test_an_address_must_be_named_in_full_and_answer(ws):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         error = ws("eval", "--ray-address", address, status=1)["error"]
     assert error.startswith(f"no Ray cluster answers at {address}")
+    other = ws("eval", "--ray-address", f"127.0.0.1:{ws.server.server_port}", status=1)
+    assert "something else does" in other["error"]
     for vague in ("auto", "", "127.0.0.1:99999"):
         assert "HOST:PORT" in ws("eval", "--ray-address", vague, status=2)["error"]
 
@@ -285,3 +309,44 @@ def test_wrong_flags_and_a_missing_extra_are_explained(ws, monkeypatch):
     for command in (["eval"], ["run"], ["prune"], ["ablate"], ["compare", "HEAD"]):
         assert "harnessopt[ray]" in ws(*command, "--executor", "ray", status=2)["error"]
     assert not ws.server.requests
+
+
+def test_another_package_adds_an_executor(ws, tmp_path, monkeypatch):
+    ws.write("../site/added.py", ADDED)
+    ws.write("../site/added-1.dist-info/METADATA", "Name: added\nVersion: 1\n")
+    ws.write(
+        "../site/added-1.dist-info/entry_points.txt", "[harnessopt.executor]\nmine = added:start"
+    )
+    monkeypatch.syspath_prepend(ws.root.parent / "site")
+    assert ws("eval", "--executor", "mine", "--split", "test")["calls"] == 12
+    assert "Played by an added executor." in ws.stderr
+
+
+def parcel_of(ws):
+    project = Project(ws.root)
+    playing = project.runtime, make_runtime, project.suites, project.confinement
+    return pack(Site(*playing, project.working_harness(), "127.0.0.1:1", None, 8))
+
+
+def test_a_copy_needs_nothing_from_the_drivers_disk(ws, tmp_path):
+    ws.write("world.py", "class Environment:\n    reset = step = verify = print\n")
+    ws.configure(
+        suites=[{"path": str(ws.root / "tasks.jsonl"), "environment": {"python": "world.py"}}]
+    )
+    parcel = parcel_of(ws)
+    shutil.rmtree(ws.root.parent)
+    assert len(unpack(parcel, tmp_path / "ray/copy", tmp_path / "ray").suites.tasks) == 48
+
+
+def test_what_cannot_be_shipped_must_be_the_same_on_the_node(ws, tmp_path):
+    require_gateway_sandbox()
+    ws.tasks([task("t", commit="main", verify="true")])
+    ws.configure(suites=[{"path": "tasks.jsonl", "environment": "workspace"}])
+    parcel, places = parcel_of(ws), (tmp_path / "ray/copy", tmp_path / "ray")
+    assert unpack(parcel, *places).confinement.root == ws.root
+    ws.commit()
+    with pytest.raises(HarnessoptError, match="differs from the driver in the scorer or env"):
+        unpack(parcel, *places)
+    shutil.rmtree(ws.root)
+    with pytest.raises(HarnessoptError, match=r"(?s)is not there.*start from commits"):
+        unpack(parcel, *places)

@@ -22,7 +22,8 @@ from harnessopt.core.text import one_line
 
 LOOPBACK = "127.0.0.1"
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
-_CONNECT_SECONDS = 10
+_WAIT_SECONDS = 10
+_HTTP2_GREETING, _HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"  # gRPC's opening
 _STORE_BYTES = 1024 * MEGABYTE  # for harnesses on their way. Ray would claim 30% of the memory
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -30,7 +31,7 @@ _SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, it would upload the current folder
     # Given only `_node_ip_address`, Ray swaps loopback for what it learns by probing 8.8.8.8.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_NUM_REDIS_GET_RETRIES": "2",  # each waits some seconds on a port that is not Ray's
+    "RAY_NUM_REDIS_GET_RETRIES": "2",  # tries to reach the head, each of 40 seconds
 }
 
 
@@ -42,6 +43,7 @@ def connected(address: str | None) -> Iterator[int]:
     if address is not None:
         _require_reachable(address)
     own = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    own["RAY_worker_niceness"] = "0"  # or a busy machine would push agents past their time limit
     with discreet_ray({} if address else own) as ray, ExitStack() as stack:
         if ray.is_initialized():
             raise HarnessoptError("this process already uses Ray; call ray.shutdown() first")
@@ -83,14 +85,18 @@ def _require_reachable(address: str) -> None:
             f"not '{one_line(address, 100)}'"
         )
     try:
-        socket.create_connection((found[1].strip("[]"), int(found[2])), _CONNECT_SECONDS).close()
+        with socket.create_connection((found[1].strip("[]"), int(found[2])), _WAIT_SECONDS) as head:
+            if os.environ.get("RAY_USE_TLS", "").lower() not in ("1", "true"):
+                head.sendall(_HTTP2_GREETING)
+                if head.recv(4, socket.MSG_WAITALL)[3:] != _HTTP2_SETTINGS:
+                    raise OSError("something else does; Ray's own port is usually 6379")
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise HarnessoptError(f"no Ray cluster answers at {address} ({cause})") from None
 
 
 def _explain(address: str | None, error: Exception) -> str:
-    said = one_line(str(error.__cause__ or error), 400)
+    said = one_line(str(error.__cause__ or error).strip().rpartition("\n")[2], 600)
     if not address:
         return f"Ray could not start: {said}"
     return (
