@@ -74,8 +74,10 @@ def pack(site: Site) -> Parcel:
 
 
 def _installed(site: Site) -> Iterator[Path]:
-    """The project's packages, which git ignores and which work only where they were installed."""
-    root = site.confinement.root
+    """Weights, and the project's packages, which work only where they were installed."""
+    root, encoder = site.confinement.root, site.confinement.config.retrieval_model
+    if encoder and (weights := root / encoder.removeprefix("local/")).is_dir():
+        yield weights
     if not _needs_project(site):
         return
     yield from (root / name for name in VIRTUALENVS if (root / name / "pyvenv.cfg").is_file())
@@ -86,7 +88,7 @@ def _installed(site: Site) -> Iterator[Path]:
 def _ties(site: Site, installed: list[Path]) -> Iterator[str]:
     """The reasons why a copy in another folder would not do."""
     root, config = site.confinement.root, site.confinement.config
-    yield from (f"{path.relative_to(root)} cannot be shipped" for path in installed)
+    yield from (f"{os.path.relpath(path, root)} cannot be shipped" for path in installed)
     for suite in site.suites.each:
         if isinstance(suite.world, Workspaces) and suite.world.reads_history:
             yield f"the tasks of {suite.config.path} start from commits"
@@ -170,6 +172,8 @@ def unpack(parcel: Parcel, folder: Path, secret: Path) -> Unpacked:
         raise HarnessoptError(said + need * bool(parcel.why_in_place)) from None
     if any(suite.world and suite.world.runs_code for suite in unpacked.suites.each):
         unpacked.confinement.sandbox()  # its self-test. `load` does it for the harness's own code
+    if isinstance(unpacked.runtime, Native):
+        unpacked.runtime.prepare()
     unpacked.runtime.load(parcel.harness)
     return unpacked
 
