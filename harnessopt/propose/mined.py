@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, zip_longest
 from statistics import fmean
 
@@ -72,6 +72,16 @@ def _adopt(lesson: Lesson, evidence: Evidence) -> Edit | None:
     return replace(edit, lessons=(lesson.id,)) if files else None
 
 
+@lru_cache(1)  # it is asked for each sibling of each round
+def _neighbours_agree(answered: tuple[tuple[str, str], ...]) -> float:
+    """How often a text has the answer of its nearest neighbour."""
+    index = Index([text for text, _ in answered])
+    return fmean(
+        answered[index.nearest(text, 2)[-1]][1] == answer
+        for text, answer in answered[:_AGREEMENT_SAMPLE]
+    )
+
+
 class _Miner:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.harness = evidence, evidence.harness
@@ -108,7 +118,8 @@ class _Miner:
     def likeliest_examples(self) -> Edit | None:
         """Only where a classifier may well know better than the agent."""
         passing = len(self.evidence.successes) / len(self.evidence.rollouts)
-        if not self.labels or self._neighbours_agree() < max(passing - _DOUBT, _PREDICTABLE):
+        answered = tuple((task.text, a) for task, a in self.evidence.answers[:_AGREEMENT_POOL])
+        if not self.labels or _neighbours_agree(answered) < max(passing - _DOUBT, _PREDICTABLE):
             return None
         return self._retrieved(
             "likeliest", "Show {k} of {count} worked examples, all with the likeliest label."
@@ -134,15 +145,6 @@ class _Miner:
         failed = f"{len(self.evidence.failures)} of {len(self.evidence.rollouts)}"
         reason = f"{shown} {failed} observed train tasks failed."
         return citing(files, reason, self.failures)
-
-    def _neighbours_agree(self) -> float:
-        """How often a train task has the answer of its nearest neighbour."""
-        tasks = [task for task, _ in self.evidence.answers[:_AGREEMENT_POOL]]
-        index, sample = Index([task.text for task in tasks]), tasks[:_AGREEMENT_SAMPLE]
-        return fmean(
-            self.answer[tasks[index.nearest(task.text, 2)[-1]].id] == self.answer[task.id]
-            for task in sample
-        )
 
     def failure_examples(self) -> Edit | None:
         unquoted = {task.id for task in self.unquoted}
