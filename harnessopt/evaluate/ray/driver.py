@@ -28,8 +28,8 @@ class Driver:
     def __init__(self, pool: Pool) -> None:
         self._pool, self._numbers = pool, itertools.count()
         self.concurrency = pool.concurrency
-        self.description = f"Up to {pool.concurrency} rollouts at once, on {len(pool)} Ray worker"
-        self.description += "." if len(pool) == 1 else "s."
+        workers = "1 Ray worker" if len(pool) == 1 else f"{len(pool)} Ray workers"
+        self.description = f"Rollouts run on {workers}, up to {pool.concurrency} at once."
 
     def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[dict[str, Any], Meter]:
         counted = False
