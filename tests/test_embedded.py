@@ -42,9 +42,11 @@ class Generator:
     def __init__(self, library, device, replicas):
         self.library, self.device, self.num_generators = library, device, replicas
         self.model_is_loaded, self.held, self.active = True, set(), []
+        self.busy_until = 0
 
     def unload_model(self):
-        if not self.active:  # as the real one, which ignores the call while it is working
+        # As the real one, which ignores the call while it is working, and for a moment after.
+        if not self.active and time.monotonic() > self.busy_until:
             self.model_is_loaded, self.held = False, set()
 
     def load_model(self):
@@ -61,6 +63,7 @@ class Generator:
         if missing:
             self.library.computed.append(prefix)
             self.held.add(prefix)
+        self.busy_until = time.monotonic() + 0.005
         self.active.pop()
         return [SimpleNamespace(sequences_ids=[[WORDS.index(one[-1])]]) for one in prompts]
 

@@ -70,6 +70,12 @@ def keep_freed_memory() -> None:
         mallopt(_M_TOP_PAD, 64 << 20)  # a thread's whole heap, which is then never unmapped
 
 
+def return_freed_memory() -> None:
+    """What one replica's thread has freed is of no use to another, so each would keep its peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def note_fallback(error: Exception) -> None:
     reason = str(error).strip().split("\n")[0]
     print(

@@ -166,17 +166,26 @@ class Engine:
         size = max(fit, 1) if self._tuning.batches else 1
         batch = [job for job in self._waiting if job.shape == first.shape][:size]
         self._waiting = [job for job in self._waiting if job not in batch]
+        overflows = self._overflows(first.prefix)
         self._running += batch
-        if self._overflows(first.prefix):  # CTranslate2 keeps every prefix until it is unloaded
-            self._generator.unload_model()
-            self._forget_prefixes()
+        if overflows:
+            self._drop_prefixes()
         return batch
 
     def _overflows(self, prefix: tuple[str, ...]) -> bool:
-        if prefix in self._prefixes or self._prefixes == {()}:
+        held = self._prefixes | {job.prefix for job in self._running}
+        if prefix in held or held == {()}:
             return False
-        held = sum(map(len, self._prefixes)) + len(prefix)
-        return bool(held * self._chat["state_bytes_per_token"] > self._prefix_bytes)
+        tokens = sum(map(len, held)) + len(prefix)
+        return bool(tokens * self._chat["state_bytes_per_token"] > self._prefix_bytes)
+
+    def _drop_prefixes(self) -> None:
+        """CTranslate2 keeps every prefix until the model is unloaded."""
+        while self._generator.model_is_loaded:  # it declines for a moment after giving a result
+            self._generator.unload_model()
+            time.sleep(0.001)
+        devices.return_freed_memory()
+        self._forget_prefixes()
 
     def _answer(self, batch: list[_Job]) -> None:
         wanted = [job for job in batch if not self._overdue(job)]
