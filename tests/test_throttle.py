@@ -63,6 +63,14 @@ def test_an_outage_is_not_met_one_call_at_a_time():
     assert room(throttle, 8) == 8
 
 
+def test_nor_is_one_that_begins_with_a_refusal_and_goes_on_with_time_outs():
+    refuse(throttle := Throttle())
+    for _ in range(2):
+        with suppress(CallFailed), throttle.turn(leave, 0):
+            raise CallFailed("timed out", retry=True, billed=True)
+    assert room(throttle, 8) == 8
+
+
 def test_roles_on_one_model_share_its_limit(ws):
     config = Config(model=ws.model, proposer_model=ws.model | {"name": "openai/other"})
     agent, judge, proposer = build_models(config, ["agent", "judge", "proposer"], ws.root).values()

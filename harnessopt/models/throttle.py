@@ -14,7 +14,7 @@ POLL_SECONDS = 0.2
 # After n rounds of calls without a refusal, the window has grown by n² / (2 * this). So it stays
 # near a limit that it has just met, and is soon wide again once that is lifted.
 _CAUTION = 16
-_OUTAGE = 3  # times in a row that every call in flight was refused
+_OUTAGE = 3  # times in a row that a call failed, or that every call in flight was refused
 
 
 class Throttle:
@@ -38,6 +38,8 @@ class Throttle:
             with self._leaving():
                 if isinstance(error, CallFailed) and error.limited:
                     self._shrink(error.wait, backoff)
+                elif isinstance(error, CallFailed) and error.retry:
+                    self._shut_out += 1
             raise
         with self._leaving():
             self._grow()
