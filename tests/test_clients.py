@@ -143,6 +143,9 @@ def error(message, status, **more):
         *[(Response(status=status), {"retry", "billed"}) for status in (408, 504)],
         (error("No credit.", 429, code="insufficient_quota"), {"fatal"}),
         (Response(body={"choices": []}), {"retry", "billed"}),
+        (Response("half", finish="error"), {"retry", "billed"}),
+        (Response("half", finish="insufficient_system_resource"), {"retry", "billed"}),
+        (Response(body=choice(error={"message": "Down.", "code": 502})), {"retry", "billed"}),
         (
             Response(body={"choices": None, "error": {"message": "Down.", "code": 502}}),
             {"retry", "billed"},

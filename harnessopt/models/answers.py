@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from harnessopt.core.nouns import as_text
-from harnessopt.models.base import Reply
+from harnessopt.models.base import CallFailed, Reply
 
 Body = Mapping[str, Any]
+_BROKEN_OFF = ("error", "insufficient_system_resource")  # OpenRouter's reason, and DeepSeek's
 
 
 def read_answer(protocol: str, body: Body) -> Reply:
@@ -84,6 +85,10 @@ _Read = tuple[str, bool, list[dict[str, str]]]
 
 def _chat(body: Body) -> _Read:
     choice = body["choices"][0]
+    given = {**choice, **(choice.get("provider_specific_fields") or {})}  # where LiteLLM moves them
+    reasons = given.get("finish_reason"), given.get("native_finish_reason")
+    if given.get("error") or any(reason in _BROKEN_OFF for reason in reasons):
+        raise CallFailed("the provider failed part of the way through", retry=True, billed=True)
     calls = [
         {"id": call.get("id") or ""}
         | {key: as_text(call["function"].get(key) or "") for key in ("name", "arguments")}
