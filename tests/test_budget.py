@@ -2,14 +2,19 @@
 
 import itertools
 import time
+from contextlib import closing
 
 import pytest
 from conftest import editor, make_tasks
 from scripted import Response, by_rules
 
-from harnessopt.core.config import ModelConfig
-from harnessopt.models.base import Request
+from harnessopt.core.config import Caps, ModelConfig
+from harnessopt.core.errors import Unscored
+from harnessopt.journal.store import Journal
+from harnessopt.models.base import CallFailed, Request
+from harnessopt.models.budget import Budget
 from harnessopt.models.hosted import HostedModel
+from harnessopt.models.meter import Meter
 
 
 @pytest.mark.parametrize("cap", [0.0001, 0.004, 0.011])
@@ -97,6 +102,21 @@ def test_a_listed_price_is_used_and_bounded(server):
     reply = model.complete(request, 30)
     assert reply.cost == pytest.approx(model.cost(350, 50))
     assert 0 < reply.cost <= model.worst_cost(request)
+
+
+def test_a_rollout_that_is_tried_again_counts_once_even_if_nothing_was_sent(ws, tmp_path):
+    model = HostedModel(ModelConfig(**ws.model), 8)
+    request = Request([{"role": "user", "content": "x"}])
+    with closing(Journal(tmp_path / "again.db")) as journal:
+        budget = Budget(Caps(), journal, "run")
+        meter = Meter({"agent": model}, budget, "scope", rollout=True)
+        with pytest.raises(CallFailed), model.turn(request, budget.seconds_left, 0):
+            raise CallFailed("429", limited=True, wait=0.5)
+        with pytest.raises(Unscored):  # its worker is lost while it is in the queue
+            meter.call(model, "agent", request, wanted=lambda: False)
+        for _ in range(2):
+            (meter := meter.again()).ask("agent", request)
+        assert (budget.spent.rollouts, len(ws.server.requests)) == (1, 1)
 
 
 def test_a_cap_too_small_to_search_is_announced(ws):

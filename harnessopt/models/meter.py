@@ -65,6 +65,10 @@ class Meter:
             self.budget.open_rollout(digest(self.budget.run, self.scope, "opened"))
             self._opens_rollout = False
 
+    def again(self) -> "Meter":
+        """For another try, which replays the settled calls and is not counted a second time."""
+        return Meter(self.models, self.budget, self.scope, rollout=self._opens_rollout)
+
     def ask(self, role: str, request: Request) -> Reply:
         return self.call(self.models[role], role, request)
 

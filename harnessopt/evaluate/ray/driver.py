@@ -32,11 +32,8 @@ class Driver:
         self.description = f"Rollouts run on {workers}, up to {pool.concurrency} at once."
 
     def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[dict[str, Any], Meter]:
-        counted = False
         for attempt in range(1, ATTEMPTS + 1):
-            if attempt > 1:  # the same scope replays the calls that were settled
-                counted |= bool(meter.calls)
-                meter = Meter(meter.models, meter.budget, meter.scope, rollout=not counted)
+            meter = meter.again() if attempt > 1 else meter
             # The last is alone, so that a rollout which kills its workers costs no other its score.
             with self._pool.seat(alone=attempt == ATTEMPTS) as seat:
                 try:
