@@ -7,6 +7,7 @@ cache    a simulated prompt cache, with our marks and warming on and off
 
 import argparse
 import asyncio
+import compileall
 import json
 import multiprocessing
 import os
@@ -101,6 +102,7 @@ def cpu_of_children():
 
 
 def speed(scratch, options):
+    compileall.compile_dir(Path(__file__).parents[1] / "harnessopt", quiet=1)  # as pip does
     listener = socket.create_server(("127.0.0.1", 0))
     url, tasks = f"http://127.0.0.1:{listener.getsockname()[1]}/v1", options.tasks
     calls, watched = multiprocessing.RawValue("i"), multiprocessing.RawArray("i", 3)

@@ -1,5 +1,6 @@
 """The commands. Each imports its work when called, so that `--help` stays quick."""
 
+import gc
 import json
 import os
 import signal
@@ -335,6 +336,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # a character that cannot be shown must not end a run
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(20_000)  # start-up makes many objects, and next to no garbage
     as_json = "--json" in sys.argv
     try:
         sys.exit(app(prog_name="harnessopt", standalone_mode=not as_json))

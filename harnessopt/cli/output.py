@@ -1,5 +1,6 @@
 """One way out for every command: progress, the result or the error, and the exit status."""
 
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterable
@@ -27,6 +28,7 @@ def perform(
     as_json: bool,
     directory: Path,
 ) -> None:
+    gc.freeze()  # or every full collection, and the exit, would walk all that was imported
     errors = Console(stderr=True, soft_wrap=True)
     shown = False
     try:
