@@ -58,6 +58,26 @@ def test_a_noisy_models_trace_spares_nothing(ws):
     assert not ws.events("spared")
 
 
+def test_noise_that_train_did_not_show_gives_a_useless_edit_no_second_chances(ws):
+    """On validation the agent strays into a skill half of the time, and then always fails."""
+    by_skill(ws)
+    steady, chance = ws.server.script, random.Random(0)
+
+    def script(request):
+        question = text_of(request["messages"][1])
+        if "train" in question:
+            return steady(request)
+        if results_of(request):
+            return "unsure"
+        strays = chance.random() < 0.5
+        return call("load_skill", name="boats") if strays else question.split()[-1].upper()
+
+    ws.server.script = script
+    (candidate,) = ws("run", "--rounds", 1, "--concurrency", 1)["candidates"]
+    assert ws.events("noise")[0].data["deterministic"]
+    assert (candidate["stage"], candidate["effect"]["gain"]) == ("gate", 0)
+
+
 def test_a_new_example_is_tried_only_on_the_tasks_that_retrieve_it(ws):
     ws.server.script = lambda request: text_of(request["messages"][-2])
     rows = [{"input": topic, "output": "unsure"} for topic in TOPICS]
@@ -75,6 +95,7 @@ FILES = {
     "skills/a/SKILL.md": skill("a", "A."),
     "skills/b/SKILL.md": skill("b", "B."),
     "subagents/aide.md": skill("aide", "Help."),
+    "subagents/twin.md": skill("aide", "Help, under the same name."),
     "scripts/tool.sh": "# Does it.\necho 1\n",
 }
 LOAD_A, LOAD_B = ("load_skill", {"name": "a"}), ("load_skill", {"name": "b"})
@@ -107,3 +128,4 @@ def test_what_an_edit_can_reach(path, text, calls, same):
     trace += [{"kind": "tool", "name": name, "arguments": given} for name, given in calls]
     assert untouched(*boxes, trace) == same
     assert not untouched(*boxes, None)
+    assert not untouched(*boxes, [*trace, {"kind": "failure", "reason": "it ran out of time"}])

@@ -12,7 +12,7 @@ from harnessopt.core.nouns import Rollout, Split, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.core.text import clip
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
-from harnessopt.evaluate.sparing import spare
+from harnessopt.evaluate.sparing import spare, tie_unreached
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import Candidate, Run
@@ -96,10 +96,13 @@ class Context:
 
     def paired(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[list[list[Rollout]]]:
         """By task, then side, then trial."""
+        evaluator, deterministic = self.evaluator, bool(self.run.deterministic)
         if self.search.skip_unaffected:
-            trials, deterministic = self.evaluator.trials, bool(self.run.deterministic)
-            spare(self.evaluator, before, after, tasks, trials, deterministic)
-        return self.evaluator.rollouts([before, after], tasks)
+            spare(evaluator, before, after, tasks, evaluator.trials, deterministic)
+        results = evaluator.rollouts([before, after], tasks)
+        if deterministic:  # even with sparing off, since earlier runs' are in the cache
+            tie_unreached(evaluator, before, after, results)
+        return results
 
     def pairs(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Pair]:
         return [(mean_score(a), mean_score(b)) for a, b in self.paired(before, after, tasks)]

@@ -21,6 +21,8 @@ def untouched(old: Toolbox, new: Toolbox, trace: Trace | None) -> bool:
         return False
     if trace is None:  # scripts, and the shell once a skill is loaded, can read it too
         return components == {"memory"} and not (old.scripts or old.skills)
+    if any(event.get("kind") == "failure" for event in trace):
+        return False  # the call that it died in is not in the trace
     tools = [event.get("tools", ()) for event in trace if event.get("kind") == "context"]
     if "skills" in components and any(LOAD_SKILL.name not in listed for listed in tools):
         return False  # they are in the prompt
@@ -35,7 +37,7 @@ def _offered(toolbox: Toolbox) -> list[object]:
 
 def _reached(toolbox: Toolbox, changed: Sequence[str], calls: Trace) -> bool:
     scripts = {script_name(script).rstrip("_") for script in toolbox.scripts}
-    subagents = {subagent_tool(one).name.rstrip("_"): one.path for one in toolbox.subagents}
+    edited = {subagent_tool(s).name.rstrip("_") for s in toolbox.subagents if s.path in changed}
     folders = {skill.name: skill.path.rpartition("/")[0] + "/" for skill in toolbox.skills}
     exposed = False
     for call in calls:
@@ -47,6 +49,6 @@ def _reached(toolbox: Toolbox, changed: Sequence[str], calls: Trace) -> bool:
             exposed = True
         elif exposed or name in scripts:
             return True
-        if subagents.get(name) in changed:
+        if name in edited:
             return True
     return False
