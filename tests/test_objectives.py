@@ -90,8 +90,6 @@ def test_steps_fall_when_the_reflective_proposer_is_shown_the_longest_episodes(p
 
 def test_a_run_keeps_its_objective(padded):
     padded("run", "--objective", "cost", "--rounds", 0)
-    assert (
-        "--objective changed"
-        in padded("run", "--resume", "--objective", "steps", status=2)["error"]
-    )
+    for flag, value in (("--objective", "steps"), ("--margin", 0.3)):
+        assert f"{flag} changed" in padded("run", "--resume", flag, value, status=2)["error"]
     assert padded("run", "--resume", "--rounds", 1)["objective"] == "cost"

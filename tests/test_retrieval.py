@@ -5,6 +5,9 @@ from conftest import make_tasks
 from scripted import text_of
 from test_proposers import by_examples
 
+from harnessopt.harness.content import Example, Retrieval
+from harnessopt.runtimes.native import examples as retrieving
+
 ENCODER = "local/sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -41,6 +44,24 @@ def test_an_unusable_retrieval_model_is_refused_before_any_call(ws, name, said):
     ws.write("memory/notes.md", "")
     ws.configure(retrieval_model=name)
     assert said in ws("run", status=2)["error"] and not ws.server.requests
+
+
+def test_an_encoder_with_no_tokenizer_is_refused_and_no_estimate_loads_it(ws):
+    ws.write("bert/config.json", '{"model_type": "bert", "hidden_act": "gelu"}')
+    ws.tasks([{"input": "?", "output": "x"}], "memory/examples.jsonl")
+    ws.write("memory/retrieval.yaml", "policy: likeliest")
+    ws.configure(retrieval_model="local/bert")
+    assert "tokenizer" not in str(ws("check")["warnings"])
+    assert ws("run", "--dry-run")["estimate"]["rollouts"]
+    assert "cannot read its tokenizer.json" in ws("run", status=2)["error"]
+
+
+def test_each_harness_in_a_wide_race_builds_its_index_once(monkeypatch):
+    built, index = [], retrieving.Index
+    monkeypatch.setattr(retrieving, "Index", lambda texts: built.append(texts) or index(texts))
+    rows = ([Example(f"entrant {n}", "x", "examples.jsonl", 1)] for n in range(6))
+    retrievers = [retrieving.Retriever(row, Retrieval(policy="likeliest")) for row in rows]
+    assert all(one.for_task("") for one in retrievers * 2) and len(built) == 6
 
 
 def test_too_many_examples_to_classify_are_refused(ws):

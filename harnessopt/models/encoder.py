@@ -24,6 +24,8 @@ class Encoder:
         from tokenizers import Tokenizer
 
         folder = converted_model(name, _convert)
+        if (folder / "chat.json").exists():  # it was converted earlier, to serve as `model`
+            raise _no_encoder(name)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_LONGEST)
@@ -55,15 +57,21 @@ def encoder_named(name: str) -> Encoder:
     return Encoder(name)
 
 
+def _no_encoder(name: str) -> InputError:
+    return InputError(f"{name} is not a BERT sentence encoder, the kind that retrieval_model runs")
+
+
 def _convert(name: str, source: Path, target: Path) -> None:
     from ctranslate2.specs import common_spec, transformer_spec
     from tokenizers import Tokenizer
 
     config = json.loads((source / "config.json").read_bytes())
     if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
-        raise InputError(
-            f"{name} is not a BERT sentence encoder, the kind that retrieval_model runs"
-        )
+        raise _no_encoder(name)
+    try:
+        tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
+    except Exception as error:  # the library raises no narrower kind
+        raise InputError(f"{name}: cannot read its tokenizer.json: {error}") from None
     encoder = transformer_spec.TransformerEncoderSpec(
         config["num_hidden_layers"],
         config["num_attention_heads"],
@@ -73,7 +81,6 @@ def _convert(name: str, source: Path, target: Path) -> None:
     )
     _fill(encoder, Weights(source))
     spec = transformer_spec.TransformerEncoderModelSpec(encoder)
-    tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
     spec.register_vocabulary(
         [tokenizer.id_to_token(i) or f"<unused{i}>" for i in range(config["vocab_size"])]
     )

@@ -136,7 +136,7 @@ def _run_warnings(project: Project, harness: Harness) -> Iterator[str]:
     try:
         models = measuring.models_for(project, proposer_roles(project))
         caps = measuring.caps_for(project, None, models)[0]
-        agent = project.runtime.load(harness)
+        agent = project.agent_to_estimate(harness)
         yield from make_plan(config, suites, agent, models, caps, DEFAULT_ROUNDS)["warnings"]
         for model in models.values():
             if not model.name.startswith("local/"):  # that would download it

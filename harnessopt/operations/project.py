@@ -24,7 +24,7 @@ from harnessopt.harness.repository import Repository, run_git
 from harnessopt.harness.snapshot import Harness, component_files, read_folder
 from harnessopt.harness.undo import once_edited
 from harnessopt.journal.store import Event, Journal
-from harnessopt.runtimes.base import Runtime
+from harnessopt.runtimes.base import Agent, Runtime
 from harnessopt.runtimes.native import Native
 from harnessopt.runtimes.outside import OUTSIDE, CodingAgentRuntime
 from harnessopt.runtimes.subscription import Subscription
@@ -126,6 +126,12 @@ class Project:
                 return suite
         model = listed[0] if listed else SuiteConfig(path=str(path))
         return model.model_copy(update={"path": os.path.relpath(path, self.root), "split": None})
+
+    def agent_to_estimate(self, harness: Harness) -> Agent:
+        """Without the retrieval model: an estimate downloads and runs none."""
+        if isinstance(self.runtime, Native):
+            return self.runtime.load(harness, by_meaning=False)
+        return self.runtime.load(harness)
 
     def require_tasks(self) -> None:
         path = self.root / CONFIG_NAME

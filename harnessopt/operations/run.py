@@ -58,7 +58,7 @@ def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
     project.require_tasks()
     models = measuring.models_for(project, _search_roles(project))
     caps, notes = measuring.caps_for(project, options.caps, models)
-    agent = project.runtime.load(project.working_harness())
+    agent = project.agent_to_estimate(project.working_harness())
     rounds = DEFAULT_ROUNDS if options.rounds is None else options.rounds
     config = _as_flagged(project.config, vars(options))
     plan = make_plan(config, project.suites, agent, models, caps, rounds)
@@ -237,6 +237,7 @@ def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) 
     changed += ["--seed"] * (options.seed not in (None, was["seed"]))
     changed += ["--branch"] * (options.branch not in (None, was["ref"].removeprefix("refs/heads/")))
     changed += ["--objective"] * (options.objective not in (None, last.objective))
+    changed += ["--margin"] * (options.margin not in (None, was.get("margin")))
     if changed:
         raise InputError(
             f"cannot resume run {last.id}: {' and '.join(changed)} changed since it began. "

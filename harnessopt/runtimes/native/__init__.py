@@ -44,8 +44,8 @@ class Native:
         paths += harness.paths("scripts") if code.scripts_of(harness) else []
         return paths + (harness.paths("plugins") if hooks_of(harness) else [])
 
-    def load(self, harness: Harness) -> Agent:
-        agent = _NativeAgent(harness, self._settings, self._encoder)
+    def load(self, harness: Harness, by_meaning: bool = True) -> Agent:
+        agent = _NativeAgent(harness, self._settings, self._encoder if by_meaning else None)
         if harness.hash not in self._loaded:
             code.require_loadable(harness, list(hooks_of(harness)), self._confinement)
             self._loaded.add(harness.hash)

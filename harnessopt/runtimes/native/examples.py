@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,13 +73,16 @@ class Retriever:
         self._texts = tuple(input_text(example.input) for example in examples)
         self._outputs = tuple(example.output for example in examples)
 
+    @cached_property
+    def _built(self) -> tuple[_Pool, NDArray[np.float64] | None]:
+        """Its own, since a race may take turns among more harnesses than the caches hold."""
+        pool, classifies = _pool(self._texts, self._encoder), self._policy.policy == "likeliest"
+        return pool, _classifier(pool, self._outputs) if classifies else None
+
     def for_task(self, text: str) -> list[Example]:
         """The nearest goes last, where a model weighs it most."""
         with _BUILDING:
-            pool = _pool(self._texts, self._encoder)
-            weights = (
-                _classifier(pool, self._outputs) if self._policy.policy == "likeliest" else None
-            )
+            pool, weights = self._built
         similarities = pool.similarities(text)
         order = np.argsort(-similarities, kind="stable").tolist()
         if weights is not None:
