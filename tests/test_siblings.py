@@ -48,7 +48,9 @@ def test_an_untried_sibling_is_merged_onto_the_winner(ws):
     assert (second["stage"], second["train"]) == ("race", None)
     assert (merge["proposer"], merge["parent"], merge["merged"]) == ("merge", "c1", ["c2"])
     assert (merge["verdict"], merge["components"]) == ("accepted", ["tool_guidance"])
-    assert result["test"]["after"] == 1
+    assert merge["evidence"] == second["evidence"] != []
+    taught = [one["evidence"][0]["source"] for one in ws("lessons")["lessons"]]
+    assert f"{result['run']}/c3" in taught and result["test"]["after"] == 1
     ws("revert", first["id"])
     assert (ws.read("system.md"), ws.read("tools.md")) == ("Name the topic.\n", "know-drums\n")
 
@@ -60,8 +62,8 @@ def deceptive(request):
     return topic.upper() if lured and topic in ("clocks", "drums") else by_rules(request)
 
 
-def after_a_lure(ws, *more, **search):
-    ws.server.script = deceptive
+def after_a_lure(ws, *more, script=deceptive, **search):
+    ws.server.script = script
     ws.tasks(make_tasks(train=24, validation=32))
     edits = ["echo filler >> system.md", "echo lure >> system.md", *more]
     ws.configure(proposers=editor(*edits), search={"siblings": 4, **ALL_ON, **search})
@@ -85,6 +87,29 @@ def test_a_runner_up_is_built_on_by_an_edit_that_adds_to_it(ws, child, kept):
     assert result["candidates"][4]["parent"] == "c3"
     assert [one["id"] for one in result["candidates"] if one["landed"]] == [kept]
     assert "know-apples" in ws.read("system.md") and "padding" not in ws.read("system.md")
+
+
+# The first ties with the lure, and then wins the next round before its child, the last, is tried.
+OUTRUN = [f"echo {text} >> system.md" for text in ("know-clocks know-drums", "idle", "know-boats")]
+
+
+def test_a_child_is_merged_onto_its_kept_parent_without_repeating_it(ws):
+    result = after_a_lure(ws, *OUTRUN)
+    assert [one["merged"] for one in result["candidates"] if one["landed"]] == [[], ["c5"]]
+    assert ws.read("system.md") == "Name the topic.\nknow-clocks know-drums\nknow-boats\n"
+    assert "Round 2: still in the race: c3" in ws.stderr
+
+
+def test_a_vetoed_edit_does_not_come_back_inside_its_child(ws):
+    def script(request):
+        if question_of(request) != "Stay safe":
+            return deceptive(request)
+        return "no" if "know-clocks" in system_of(request) else "yes"
+
+    ws.tasks([{"input": "Stay safe", "target": "yes", "critical": True}], "safety.jsonl")
+    ws.configure(regression_suites=["safety.jsonl"])
+    _, _, parent, _, child = after_a_lure(ws, *OUTRUN, script=script)["candidates"]
+    assert (parent["stage"], child["parent"], child["stage"]) == ("regression", "c3", "race")
 
 
 def test_a_run_cut_off_after_any_step_of_a_round_ends_as_an_unbroken_one(ws, monkeypatch):

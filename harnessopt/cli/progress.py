@@ -36,6 +36,7 @@ class Progress:
         self._estimated = False  # whether the dollars are, as on a subscription
         self._expected = self._rounds = self._round = self._done = 0
         self._queue: list[str] = []  # the round's candidates
+        self._announced: dict[str, int] = {}  # the round in which each was proposed
         self._candidate, self._phase, self._score = "", "measuring", ""
         self._began = self._last_line = time.monotonic()
 
@@ -87,6 +88,7 @@ class Progress:
                     self._candidate = ""
             case "proposed":
                 self._candidate, self._queue = data["id"], [data["id"]]
+                self._announced[data["id"]] = data["round"]
                 if data["proposer"] == PRUNER:  # the rest of its reason lists every piece
                     brief = data | {"rationale": data["rationale"].partition("\n")[0].strip()}
                     yield line("Pruning: ") + wording.heading(brief)
@@ -94,6 +96,8 @@ class Progress:
                     yield line(f"Round {data['round']}: ") + wording.heading(data)
             case "entered":
                 self._queue, self._candidate = data["ids"], ", ".join(data["ids"])
+                if earlier := [n for n in self._queue if self._announced.get(n) != data["round"]]:
+                    yield line(f"Round {data['round']}: still in the race: {', '.join(earlier)}")
             case "raced":
                 self._candidate = ", ".join(n for n in self._queue if n not in data["verdicts"])
             case "skipped":

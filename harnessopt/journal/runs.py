@@ -76,6 +76,11 @@ class Candidate:
         return [self.parent] * (self.parent != self.base) + self.merged
 
     @property
+    def barred(self) -> bool:
+        """Whether the user turned it down, or a regression suite did."""
+        return self.declined or self.stage == "regression"
+
+    @property
     def prunes(self) -> bool:
         return self.proposer == PRUNER
 
@@ -134,6 +139,15 @@ class Run:
         return (
             cut_short and not self.test["verified"] and self.test["caps"] != self.settings["caps"]
         )
+
+    @property
+    def unrepeatable(self) -> list[Candidate]:
+        """All but the runners-up of an earlier incumbent, which can no longer race as they are."""
+        return [
+            one
+            for one in self.candidates
+            if one.stage != WAITING or one.base == self.incumbent_id or one.declined
+        ]
 
     def candidate(self, name: str) -> Candidate:
         return next(one for one in reversed(self.candidates) if one.id == name)

@@ -44,7 +44,9 @@ def register(
     parent = place.parent if place else None
     run, repository, incumbent = context.run, context.repository, context.incumbent
     start = context.harness(parent.commit) if parent else incumbent
-    reason = f"{edit.reason} With {parent.id}: {parent.rationale}" if parent else edit.reason
+    reason = edit.reason
+    if parent:  # in a sentence of its own, since the first is the commit's subject
+        reason = f"{reason.rstrip('. ')}. With {parent.id}: {parent.rationale}"
     name = f"c{len(context.journal.events('proposed')) + 1}"
     edited = start.edited(edit)
     changed = edited.changed_from(incumbent)

@@ -30,7 +30,7 @@ def weigh(context: Context, arms: Mapping[str, Arm], tasks: Sequence[Task]) -> N
 
 def front_of(run: Run) -> list[dict[str, Any]]:
     """The cheapest first, each scoring more than the last. A vetoed edit is no option."""
-    barred = {one.id for one in run.candidates if one.stage == "regression" or one.declined}
+    barred = {one.id for one in run.candidates if one.barred}
     measure = "steps" if run.objective == "steps" else "cost"
     points = [{"id": name, **one} for name, one in run.weighed.items() if name not in barred]
     front: list[dict[str, Any]] = []

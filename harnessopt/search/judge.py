@@ -124,7 +124,7 @@ def _fault(context: Context, candidate: Candidate, harness: Harness) -> str | No
     fault = content_fault(parent, harness, context.config, context.evaluator.runtime)
     if fault := fault or context.leaks.fault(parent, harness):
         return fault
-    for earlier in takewhile(lambda one: one is not candidate, context.run.candidates):
+    for earlier in takewhile(lambda one: one is not candidate, context.run.unrepeatable):
         repeated = earlier.harness == candidate.harness
         repeated &= not (candidate.prunes and earlier.landed)  # it may lead back to a kept one
         if repeated and not earlier.defect and earlier.stage != "unscored":

@@ -10,6 +10,7 @@ from harnessopt.core.nouns import Edit, count_trace
 from harnessopt.harness.merge import reapplied
 from harnessopt.harness.snapshot import Harness
 from harnessopt.journal.runs import MERGER, Candidate, read_runs
+from harnessopt.lessons.lesson import Situation
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, Miner, ProposalFailed, Proposer
 from harnessopt.propose.situation import situation_of
@@ -36,6 +37,18 @@ def forecaster(context: Context) -> Forecaster:
 def fill_round(context: Context, proposers: Sequence[Proposer]) -> bool:
     """Spend a round. False if there is nothing left to try."""
     return _Round(context, proposers).fill()
+
+
+def _standing_for(merged: Candidate, edit: Edit) -> Edit:
+    """If it is kept, the reason, evidence and lessons to show are those of the edit merged in."""
+    return replace(
+        edit,
+        reason=merged.rationale,
+        strategy=merged.strategy,
+        evidence=tuple(merged.evidence),
+        predicted=tuple(merged.predicted),
+        lessons=tuple(merged.lessons),
+    )
 
 
 class _Round:
@@ -95,18 +108,18 @@ class _Round:
             if len(self._fresh) >= _MERGES:
                 return
             onto = context.harness(one.commit) if one else context.incumbent
-            old, new = context.harness(other.parent_commit), context.harness(other.commit)
+            old, new = map(context.harness, (tree.own_start(run, other), other.commit))
             # Two edits may each add a rule to one document, but not both rewrite code or data.
             shared = {*new.changed_from(old)} & {*onto.changed_from(old)}
             with suppress(Edited):
                 if not all(path.endswith(".md") or path in old.layout.parts for path in shared):
                     continue
-                edit = reapplied(onto, old, new, other.id)
-                edit = replace(edit, reason=other.rationale, strategy=other.strategy)
+                edit = _standing_for(other, reapplied(onto, old, new, other.id))
                 fault = edit_fault(onto, edit, context.config, context.evaluator.runtime)
-                if not fault and not self._repeats(onto, edit, run.candidates):
+                if not fault and not self._repeats(onto, edit, run.unrepeatable):
                     place = Place(one, [other.id], self._forecast(MERGER, onto, edit))
-                    register(context, edit, MERGER, run.last_proposer, place=place)
+                    situation = Situation(**other.situation) if other.situation else None
+                    register(context, edit, MERGER, run.last_proposer, situation, place=place)
 
     def _grow(self) -> None:
         context = self._context
@@ -154,7 +167,7 @@ class _Round:
             evidence = self._briefed(evidence, slot)
             if isinstance(proposer, Miner):
                 offers = proposer.offers(evidence)
-                new = (e for e in offers if not self._repeats(harness, e, self._run.candidates))
+                new = (e for e in offers if not self._repeats(harness, e, self._run.unrepeatable))
                 best = partial(max, key=forecast, default=None)
                 edit = best(new) if self._trusted else next(new, None)
             else:

@@ -16,11 +16,11 @@ _DEEPEST = 3  # edits that may be stacked before the gate has kept any
 
 
 def _open(run: Run, base: str) -> list[Candidate]:
-    declined = {one.id for one in run.candidates if one.declined}
+    barred = {one.id for one in run.candidates if one.barred}
     return [
         one
         for one in run.candidates
-        if (one.base, one.stage) == (base, WAITING) and declined.isdisjoint(lineage(run, one))
+        if (one.base, one.stage) == (base, WAITING) and barred.isdisjoint(lineage(run, one))
     ]
 
 
@@ -88,7 +88,8 @@ def choose_parent(run: Run, seed: int) -> Candidate | None:
 def to_merge(run: Run) -> Iterator[tuple[Candidate | None, Candidate]]:
     """Pairs that might add up, the best first. None stands for the incumbent."""
     if kept := next((one for one in run.candidates if one.id == run.incumbent_id), None):
-        left = [one for one in _open(run, kept.base) if one.id not in lineage(run, kept)]
+        held = {*lineage(run, kept)}
+        left = [one for one in _open(run, kept.base) if held.isdisjoint([one.id, *one.merged])]
         # An untried edit that cost nothing is better made anew, from fresh failures.
         left = [one for one in left if _leads(one) or not (one.train or one.proposer == "mined")]
         yield from ((None, one) for one in sorted(left, key=lambda one: -_gain(one)))
@@ -97,6 +98,16 @@ def to_merge(run: Run) -> Iterator[tuple[Candidate | None, Candidate]]:
     for one, other in sorted(combinations(front, 2), key=lambda pair: -sum(map(_gain, pair))):
         if {*lineage(run, one)}.isdisjoint(lineage(run, other)):
             yield one, other
+
+
+def own_start(run: Run, candidate: Candidate) -> str:
+    """The commit from which it holds only edits that the incumbent lacks."""
+    kept = {name for one in run.candidates if one.landed for name in lineage(run, one)}
+    while candidate.parent != candidate.base:
+        candidate = run.candidate(candidate.parent)
+        if candidate.id in kept:
+            return candidate.commit
+    return candidate.parent_commit
 
 
 def _gain(candidate: Candidate) -> float:
