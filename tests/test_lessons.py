@@ -29,7 +29,7 @@ def needs_examples(request):
 def test_a_second_harness_tries_first_what_worked_and_spends_less(ws, other):
     ws.server.script = needs_examples
     for one in (ws, other):
-        one.configure(proposers=["mined"])
+        one.configure(proposers=["mined"], search={"siblings": 1})
     cold = ws("run", "--rounds", 2)
     assert [one["verdict"] for one in cold["candidates"]] == ["rejected", "accepted"]
     lessons = {one["strategy"]: one for one in ws("lessons")["lessons"]}
@@ -47,7 +47,7 @@ def test_a_second_harness_tries_first_what_worked_and_spends_less(ws, other):
 def test_an_edit_that_helped_is_tried_elsewhere_until_it_is_retired(ws, other):
     ws("run", "--rounds", 1)
     (lesson,) = ws("lessons")["lessons"]
-    other.configure(proposers=["mined"])
+    other.configure(proposers=["mined"], search={"siblings": 1})
     (adopted,) = other("run", "--rounds", 1)["candidates"]
     assert (adopted["verdict"], adopted["lessons"]) == ("accepted", [lesson["id"]])
     assert other.read("system.md").endswith("know-all\n")
