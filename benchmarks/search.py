@@ -24,7 +24,8 @@ from harnessopt.search.loop import optimize
 
 BUDGET, PROPOSAL_PRICE, PROBE_PRICE = 1500, 3, 0.1
 RUNS_PER_JOURNAL = 4  # so that forecasts have some history
-TECHNIQUES = ("parents", "merges", "bandit", "forecast", "skip_unaffected", "probe", "shrink")
+TECHNIQUES = ("parents", "merges", "bandit", "forecast", "skip_unaffected")
+EXTRAS = ("probe", "shrink")
 
 
 @cache
@@ -84,21 +85,19 @@ def curves(search, runs, noisy):
 
 
 def variants():
-    default = SearchConfig()
-    yield "Default", default
-    yield (
-        "One edit a round, nothing else",
-        SearchConfig(siblings=1, **dict.fromkeys(TECHNIQUES, False)),
-    )
-    for siblings in (1, 2, 3, 6):
-        yield f"siblings: {siblings}", default.model_copy(update={"siblings": siblings})
-    for name in TECHNIQUES:
-        flipped = not getattr(default, name)
-        yield f"{name}: {json.dumps(flipped)}", default.model_copy(update={name: flipped})
+    """The first is the reference."""
+    bare = SearchConfig(siblings=1, **dict.fromkeys(TECHNIQUES + EXTRAS, False))
+    full = bare.model_copy(update={"siblings": 3, **dict.fromkeys(TECHNIQUES, True)})
+    yield "Reference", full
+    yield "One edit a round, and nothing else", bare
+    changes = [("siblings", 1), ("siblings", 6), *((name, False) for name in TECHNIQUES)]
+    for name, value in changes + [(name, True) for name in EXTRAS]:
+        yield f"`{name}: {json.dumps(value)}`", full.model_copy(update={name: value})
+    yield "The defaults", SearchConfig()
 
 
 def ablation(runs, only):
-    print("| Search | Gain, points | Against the default | Money to match its half-way gain |")
+    print("| Search | Gain, points | Against the reference | Money to match its half-way gain |")
     base = None
     for name, search in variants():
         if base is not None and only and not any(word in name for word in only):
