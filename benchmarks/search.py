@@ -7,7 +7,7 @@ assumed of the agent and the proposers. Money is counted in rollouts of the agen
 import argparse
 import json
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 
@@ -22,7 +22,7 @@ from harnessopt.operations.project import Project
 from harnessopt.search.context import Context
 from harnessopt.search.loop import optimize
 
-BUDGET, PROPOSAL_PRICE, PROBE_PRICE = 1500, 3, 0.1
+BUDGET, PROBE_PRICE = 1500, 0.1
 RUNS_PER_JOURNAL = 4  # so that forecasts have some history
 TECHNIQUES = ("parents", "merges", "bandit", "forecast", "skip_unaffected")
 EXTRAS = ("probe", "shrink")
@@ -69,18 +69,18 @@ def simulate(search, seed, noisy, journal, proposers, rounds=1000, cap=BUDGET, t
     return run, gains
 
 
-def usual_proposers(world):
+def usual_proposers(price, world):
     skills = {"weak": 0.1, "strong": 0.3}
-    listed = [Proposer(name, helpful, PROPOSAL_PRICE, world) for name, helpful in skills.items()]
+    listed = [Proposer(name, helpful, price, world) for name, helpful in skills.items()]
     return listed[:: 1 if world.seed % 2 else -1]
 
 
-def curves(search, runs, noisy):
+def curves(search, runs, noisy, price):
     found = []
     for seed in range(runs):
         if seed % RUNS_PER_JOURNAL == 0:
             journal = memory.Journal()
-        found.append(simulate(search, seed, noisy, journal, usual_proposers)[1])
+        found.append(simulate(search, seed, noisy, journal, partial(usual_proposers, price))[1])
     return np.array(found) * 100
 
 
@@ -96,13 +96,13 @@ def variants():
     yield "The defaults", SearchConfig()
 
 
-def ablation(runs, only):
+def ablation(runs, only, price):
     print("| Search | Gain, points | Against the reference | Money to match its half-way gain |")
     base = None
     for name, search in variants():
         if base is not None and only and not any(word in name for word in only):
             continue
-        gains = np.concatenate([curves(search, runs // 2, noisy) for noisy in (False, True)])
+        gains = np.concatenate([curves(search, runs // 2, noisy, price) for noisy in (False, True)])
         base = gains if base is None else base
         low, high = stats.difference_interval(list(gains[:, -1] - base[:, -1]))
         matched = np.flatnonzero(gains.mean(0) >= base.mean(0)[BUDGET // 2])
@@ -146,9 +146,10 @@ def main():
     parser.add_argument("table", choices=("ablation", "errors"))
     parser.add_argument("--runs", type=int, default=200, help="for each row")
     parser.add_argument("--only", nargs="*", help="the ablation's rows that hold these words")
+    parser.add_argument("--price", type=float, default=3, help="of a proposal, in rollouts")
     arguments = parser.parse_args()
     if arguments.table == "ablation":
-        ablation(arguments.runs, arguments.only)
+        ablation(arguments.runs, arguments.only, arguments.price)
     else:
         error_rates(arguments.runs)
 

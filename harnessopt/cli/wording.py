@@ -121,7 +121,8 @@ def front(points: Sequence[Mapping[str, Any]], objective: str) -> Iterator[Text]
 def forecasts(record: Mapping[str, Any] | None) -> Iterator[Text]:
     if not record or record["auc"] is None or record["verdicts"] < _FORECASTS_SHOWN:
         return
-    use = "they order the queue" if record["active"] else "not clearly above chance, so unused"
+    use = "they order the queue" if record["enabled"] else "search.forecast would put them to use"
+    use = use if record["active"] else "not clearly above chance, so unused"
     yield line(
         f"Forecasts of {count(record['verdicts'], 'verdict')}: AUC {record['auc']:.2f}, Brier "
         f"score {record['brier']:.3f} against the base rate's {record['chance_brier']:.3f}; {use}."

@@ -228,12 +228,12 @@ class SearchConfig(Settings):
     """docs/search.md explains each, and gives the measurements behind the defaults."""
 
     siblings: Annotated[int, Field(ge=1, le=16)] | None = None
-    parents: bool = True
-    merges: bool = True
     bandit: bool = True
-    forecast: bool = True
     skip_unaffected: bool = True
     probe: bool = False
+    parents: bool = False
+    merges: bool = False
+    forecast: bool = False
     shrink: bool = False
 
 

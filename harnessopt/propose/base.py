@@ -10,7 +10,7 @@ from harnessopt.lessons.lesson import Lesson
 from harnessopt.models.meter import Meter
 from harnessopt.propose.lab import Lab
 
-SIBLINGS = 3  # edits in a round, from the proposers whose edits are cheap
+SIBLINGS = 3  # edits in a round, from a proposer whose edits cost nothing
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from harnessopt.core.text import clip, one_line
 from harnessopt.models.base import Request
 from harnessopt.models.meter import Meter
 from harnessopt.propose import briefing
-from harnessopt.propose.base import SIBLINGS, Evidence, ProposalFailed
+from harnessopt.propose.base import Evidence, ProposalFailed
 from harnessopt.propose.procedures import situation
 from harnessopt.propose.reply import Malformed, cited_lessons, parse_edit
 
@@ -57,7 +57,6 @@ _SAMPLE_REPLY = """\
 
 class Reflective:
     name = "reflective"
-    siblings = SIBLINGS
 
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
         paths = briefing.editable_paths(evidence.harness, evidence.room)

@@ -24,8 +24,9 @@ def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
         stopped = context.run.searched or _search(context, proposers)
         if stopped != "review":
             context.record("searched", stopped=stopped)
-            if context.search.forecast and not context.run.prunes_all:
-                context.record("calibrated", **forecaster(context).calibration())
+            if not context.run.prunes_all:
+                calibration = forecaster(context).calibration()
+                context.record("calibrated", **calibration, enabled=context.search.forecast)
             stopped = _tidy(context, stopped)
         if stopped != "review":
             sealed.verify(context)

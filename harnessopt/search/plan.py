@@ -19,7 +19,6 @@ from harnessopt.search.observe import BATCH
 from harnessopt.suites.suite import Suites
 
 _BYTES_PER_TOKEN = 4
-_CHEAP = ("mined", "reflective")  # the proposers that give several edits a round unasked
 _GATE_SHARE = 0.55  # of the validation tasks, on average
 _STEPS, _STEP_TOKENS = 8, 400  # a guess at an episode, and at what each step adds to the prompt
 _JUDGE_TOKENS, _PROPOSER_TOKENS = (250, 60), (3000, 400)
@@ -64,12 +63,12 @@ def make_plan(
 
     gated = min(sizes["validation"], gate.MAX_TASKS)
     paired = (gated * _GATE_SHARE + len(suites.regression) / 2) * config.trials
-    cheap = config.proposers is None or any(one.type in _CHEAP for one in config.proposers)
-    siblings = config.search.siblings or (SIBLINGS if cheap else 1)
+    mines = config.proposers is None or any(one.type == "mined" for one in config.proposers)
+    siblings = config.search.siblings or (SIBLINGS if mines else 1)
     raced = min(BATCH + siblings * SCREEN_TASKS, (1 + siblings) * sizes["train"])
     each = rollout * (raced + 1.5 * paired)
     if "proposer" in models:
-        each += Spend(models["proposer"].cost(*_PROPOSER_TOKENS), 1) * siblings
+        each += Spend(models["proposer"].cost(*_PROPOSER_TOKENS), 1) * (config.search.siblings or 1)
     limit, full_test = limit_of(caps), rollout * (2 * sizes["test"] * config.trials)
     test = full_test.within(limit * sealed.LARGEST_SHARE)
     affordable = _times(limit - test, each)

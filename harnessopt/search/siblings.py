@@ -57,8 +57,8 @@ class _Round:
     def __init__(self, context: Context, proposers: Sequence[Proposer]) -> None:
         self._context, self._run, self._proposers = context, context.run, proposers
         self._number, self._waiting = context.run.rounds + 1, tree.waiting(context.run)
-        self._forecaster = forecaster(context) if context.search.forecast else None
-        self._trusted = bool(self._forecaster and self._forecaster.calibration()["active"])
+        self._forecaster = forecaster(context)
+        self._trusted = context.search.forecast and self._forecaster.calibration()["active"]
 
     @property
     def _fresh(self) -> list[Candidate]:
@@ -86,18 +86,15 @@ class _Round:
             # Those that have led before go first, and then the untried, the oldest first.
             queue.sort(key=lambda one: (not one.builds_on and not one.train, one.round))
             if self._trusted:
-                queue.sort(key=lambda one: -(self._chance(traits_of(one)) or 0))
+                queue.sort(key=lambda one: -self._forecaster.chance(traits_of(one)))
             context.record("entered", round=self._number, ids=[one.id for one in queue])
         return self._run.rounds == self._number
 
-    def _chance(self, seen: Sequence[str]) -> float | None:
-        return self._forecaster.chance(seen) if self._forecaster else None
-
-    def _forecast(self, proposer: str, parent: Harness, edit: Edit) -> float | None:
+    def _forecast(self, proposer: str, parent: Harness, edit: Edit) -> float:
         edited = parent.edited(edit)
         components = parent.layout.components_of(edited.changed_from(parent))
         size_change = edited.size() - self._context.incumbent.size()
-        return self._chance(traits(proposer, edit.strategy, components, size_change))
+        return self._forecaster.chance(traits(proposer, edit.strategy, components, size_change))
 
     def _repeats(self, parent: Harness, edit: Edit, among: Sequence[Candidate]) -> bool:
         return parent.edited(edit).hash in {one.harness for one in among}
