@@ -64,6 +64,7 @@ def _configure(folder, job, client, **splits):
         "suites": [{"path": "tasks.jsonl", "scorer": job.suite.scorer}],
         "limits": {"seconds": PATIENCE},
         "proposers": ["mined"],  # its default on the embedded model
+        "retrieval_model": "local/sentence-transformers/all-MiniLM-L6-v2",  # as KNNFewShot has
         "lessons": "off",
     }
     (folder / "harness.yaml").write_text(json.dumps(config | job.settings, indent=1), "utf-8")
