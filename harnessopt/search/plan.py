@@ -92,7 +92,9 @@ def make_plan(
     if suites.regression and regression is None:
         warnings.append("the regression tasks are too few to veto an edit, unless marked critical")
     if affordable < min(rounds, 3):
-        warnings.append(f"the cap is small: it buys about {int(affordable)} round(s)")
+        warnings.append(
+            f"the cap is small: it buys about {int(affordable)} candidate(s) at the gate"
+        )
     if (share := _times(test, full_test)) < 1:
         warnings.append(f"half of the cap pays for only about {share:.0%} of the sealed test")
     if rehearsal.worst > limit.cost - test.cost:
