@@ -41,6 +41,7 @@ def test_a_loss_that_only_validation_shows_is_rejected_and_is_on_the_front(padde
     assert result["candidates"][0]["reason"] == "worse on validation"
     cheap, start = result["runs"][0]["front"]
     assert (cheap["id"], start["id"]) == ("c1", "baseline")
+    assert start["current"] and not cheap["current"]
     assert cheap["cost"] < start["cost"] and cheap["score"] < start["score"] == 1
 
 

@@ -79,7 +79,7 @@ def sealed_test(test: Mapping[str, Any]) -> Iterator[Text]:
         amounts = " -> ".join(expense(saving[side], saving["unit"]) for side in ("before", "after"))
         yield line(f"  Each rollout: {amounts} ({saving['change']:+.0%})")
         lost, margin = (f"{saving[key] * 100:.1f}" for key in ("loss", "margin"))
-        why += f", for the saving; at most {lost} points are lost, and the margin is {margin}"
+        why = f"for the saving, {why}; at most {lost} points are lost, and the margin is {margin}"
     if test["stale"]:
         why = "an edit was committed after this test"
     elif not test["conclusive"]:
@@ -114,7 +114,7 @@ def front(points: Sequence[Mapping[str, Any]], objective: str) -> Iterator[Text]
     yield line(f"Score against {'steps' if steps else 'cost'} for each rollout, on validation:")
     for one in points:
         spent = expense(one["steps"], "steps") if steps else expense(one["cost"], one["unit"])
-        tasks = (f"  ({count(one['tasks'], 'task')})", "dim")
+        tasks = (f"  ({count(one['tasks'], 'task')}{', in force' * one['current']})", "dim")
         yield line(f"  {one['id']:<9}{one['score']:>7.1%}  {spent}", tasks)
 
 

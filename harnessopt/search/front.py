@@ -29,12 +29,13 @@ def weigh(context: Context, arms: Mapping[str, Arm], tasks: Sequence[Task]) -> N
 
 
 def front_of(run: Run) -> list[dict[str, Any]]:
-    """The cheapest first, each scoring more than the last. A vetoed edit is no option."""
-    barred = {one.id for one in run.candidates if one.barred}
+    """The cheapest first, each scoring more than the last, and the incumbent wherever it falls."""
+    barred = {one.id for one in run.candidates if one.barred}  # no option, however cheap
     measure = "steps" if run.objective == "steps" else "cost"
     points = [{"id": name, **one} for name, one in run.weighed.items() if name not in barred]
+    current = START if run.incumbent == run.baseline or run.rolled_back else run.incumbent_id
     front: list[dict[str, Any]] = []
     for point in sorted(points, key=lambda one: (one[measure], -one["score"])):
-        if not front or point["score"] > front[-1]["score"]:
-            front.append(point)
+        if point["id"] == current or all(point["score"] > one["score"] for one in front):
+            front.append(point | {"current": point["id"] == current})
     return front
