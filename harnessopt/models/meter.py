@@ -3,11 +3,12 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, nullcontext
 
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.core.nouns import digest
+from harnessopt.core.stopwatch import Stopwatch
 from harnessopt.models.base import CallFailed, Model, Rejected, Reply, Request
 from harnessopt.models.budget import Budget
 
@@ -51,13 +52,13 @@ class Meter:
         self.calls = 0
         self.worst_cost = 0.0
         self._lock = threading.Lock()  # an outside agent may make several calls at once
-        self._waiters, self._waiting_since, self._waited = 0, 0.0, 0.0
+        self._waiting, self._waited = Stopwatch(), 0.0
 
     @property
     def waited(self) -> float:
         """Seconds that were not the agent's doing: queues, back-offs and failed attempts."""
         with self._lock:
-            return self._waited + (time.monotonic() - self._waiting_since) * bool(self._waiters)
+            return self._waited + self._waiting.seconds
 
     def open_rollout(self) -> None:
         """Count the rollout now, and not at its first call."""
@@ -100,7 +101,7 @@ class Meter:
                 if not wanted() or not retries.allow(failure):
                     raise Unscored(f"{model.name}: {failure}") from None
                 pause = min(max(retries.backoff(), failure.wait), LONGEST_BACKOFF, seconds_left)
-                with self._waiting():
+                with self._waiting.running():
                     self.budget.stopping.wait(pause)
 
     def _attempt(
@@ -113,7 +114,7 @@ class Meter:
 
         with ExitStack() as stack:
             if turn := getattr(model, "turn", None):
-                with self._waiting():
+                with self._waiting.running():
                     stack.enter_context(turn(request, check, FIRST_BACKOFF))
             return self._send(role, model, request, key, wanted)
 
@@ -121,14 +122,14 @@ class Meter:
         self, role: str, model: Model, request: Request, key: str, wanted: Callable[[], bool]
     ) -> Reply:
         worst = model.worst_cost(request)
-        with self._waiting():
+        with self._waiting.running():
             reservation = self.budget.reserve(worst, self._opens_rollout, role, model.name)
         self._opens_rollout = False
         began, queued = time.monotonic(), model.name.startswith("local/")  # behind other rollouts
         try:
             if not wanted():
                 raise CallFailed("the agent had ended")
-            with self._waiting() if queued else nullcontext():
+            with self._waiting.running() if queued else nullcontext():
                 reply = model.complete(request, self.budget.seconds_left())
         except BaseException as error:
             free = isinstance(error, CallFailed) and not error.billed
@@ -142,15 +143,3 @@ class Meter:
         with self._lock:
             self.cost += cost
             self._waited += waited
-
-    @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        with self._lock:
-            self._waiting_since = self._waiting_since if self._waiters else time.monotonic()
-            self._waiters += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._waiters -= 1
-                self._waited += (time.monotonic() - self._waiting_since) * (not self._waiters)

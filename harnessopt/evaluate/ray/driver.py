@@ -7,12 +7,12 @@ from typing import Any, cast
 
 from harnessopt.core.errors import Interrupted, Unscored
 from harnessopt.core.nouns import Task
+from harnessopt.core.stopwatch import Stopwatch
 from harnessopt.evaluate.ray.messages import (
     Answer,
     Begin,
     Failure,
     Question,
-    Stopwatch,
     traits_of,
 )
 from harnessopt.evaluate.ray.pool import Lost, Pool, Seat

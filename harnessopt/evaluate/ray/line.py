@@ -10,7 +10,8 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from harnessopt.core.errors import CapReached, Interrupted
-from harnessopt.evaluate.ray.messages import Answer, Begin, Failure, Question, Stopwatch
+from harnessopt.core.stopwatch import Stopwatch
+from harnessopt.evaluate.ray.messages import Answer, Begin, Failure, Question
 from harnessopt.models.base import Model, Reply, Request
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter

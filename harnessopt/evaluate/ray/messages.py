@@ -1,9 +1,5 @@
 """What the driver and a worker tell each other during a rollout."""
 
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -62,28 +58,3 @@ class Answer:
     number: int
     value: Any  # or a `Failure`
     model_seconds: float  # that calls have put on the agent's clock so far
-
-
-class Stopwatch:
-    """The time during which any of several threads was inside `running`."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside, self._since, self._total = 0, 0.0, 0.0
-
-    @property
-    def seconds(self) -> float:
-        with self._lock:
-            return self._total + (time.monotonic() - self._since) * bool(self._inside)
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        with self._lock:
-            self._since = self._since if self._inside else time.monotonic()
-            self._inside += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._inside -= 1
-                self._total += (time.monotonic() - self._since) * (not self._inside)
