@@ -38,6 +38,11 @@ def memory_files(harness: Harness, name: str) -> list[str]:
     ]
 
 
+def memory_file(harness: Harness, name: str) -> str | None:
+    """Where to write it: the one that there is, or else where it would go."""
+    return next(iter(memory_files(harness, name)), None) or harness.layout.file_for("memory", name)
+
+
 def read_examples(harness: Harness) -> list[Example]:
     examples = []
     for path in memory_files(harness, EXAMPLES):

@@ -201,9 +201,7 @@ class _Miner:
         return self.evidence.room.get("memory", 0)
 
     def _memory_file(self, name: str) -> str | None:
-        existing = content.memory_files(self.harness, name)
-        path = existing[0] if existing else self.harness.layout.file_for("memory", name)
-        return path if "memory" in self.evidence.room else None
+        return content.memory_file(self.harness, name) if "memory" in self.evidence.room else None
 
     def _with_examples(
         self, tasks: Sequence[Task], limit: int, room: int

@@ -38,8 +38,7 @@ def _shortcuts(evidence: Evidence) -> Iterator[Edit]:
 def _fewer_shown(evidence: Evidence) -> Iterator[Edit]:
     harness = evidence.harness
     now, count = content.read_retrieval(harness), len(content.read_examples(harness))
-    paths = content.memory_files(harness, content.RETRIEVAL)
-    path = paths[0] if paths else harness.layout.file_for("memory", content.RETRIEVAL)
+    path = content.memory_file(harness, content.RETRIEVAL)
     shown, policy = (count, "nearest") if now.policy == "all" else (min(now.k, count), now.policy)
     for k in dict.fromkeys((min(shown // 2, 4), 1)):
         if path and "memory" in evidence.room and 0 < k < shown:

@@ -97,8 +97,7 @@ class StepMiner:
         return self._edit("plugins", {code: recipe, data: listed}, reason, failures)
 
     def worked_episodes(self) -> Edit | None:
-        existing = content.memory_files(self.harness, content.EXAMPLES)
-        path = existing[0] if existing else self.harness.layout.file_for("memory", content.EXAMPLES)
+        path = content.memory_file(self.harness, content.EXAMPLES)
         text, rows = self.harness.text(path or ""), dict[tuple[str, ...], str]()
         for one in sorted(self.evidence.successes, key=lambda one: len(direct_route(one))):
             turns = [{"role": "user", "content": situation(one)}]

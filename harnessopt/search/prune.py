@@ -16,7 +16,6 @@ from harnessopt.search.checks import content_fault
 from harnessopt.search.context import Context
 from harnessopt.search.gate import MAX_TASKS
 from harnessopt.search.judge import measure_noise
-from harnessopt.search.leaks import unquoted
 from harnessopt.search.observe import BATCH
 from harnessopt.search.overlap import find_overlaps
 
@@ -51,7 +50,7 @@ class _Pruner:
     def __init__(self, context: Context, pieces: list[Piece], tasks: int, trials: int) -> None:
         self._context, self._pieces, self._trials_left = context, pieces, trials
         self._start, self._overlaps = context.incumbent, find_overlaps(pieces)
-        self._tasks = unquoted(context.train, self._start)[:tasks]
+        self._tasks = context.fair_train(self._start)[:tasks]
         self._scores: dict[str, float] = {}  # of the harness as it is pruned so far
         self._removed: dict[Piece, str] = {}
         self._allowance = 0.0
