@@ -1,24 +1,28 @@
 """`harness.yaml`, typed."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
 
+from harnessopt.core.coevolution import CoevolveConfig, RigConfig
 from harnessopt.core.errors import InputError, did_you_mean
-from harnessopt.core.files import MEGABYTE, YamlFile, read_text
+from harnessopt.core.files import MEGABYTE, read_text
 from harnessopt.core.hosts import Host
 from harnessopt.core.nouns import COMPONENTS, Split
+from harnessopt.core.settings import Amount as Amount
+from harnessopt.core.settings import Count as Count
+from harnessopt.core.settings import Positive as Positive
+from harnessopt.core.settings import S as S
+from harnessopt.core.settings import Settings as Settings
+from harnessopt.core.settings import explain as explain
+from harnessopt.core.settings import parse_settings as parse_settings
 
 CONFIG_NAME = "harness.yaml"
 FORMAT_VERSION = 1
@@ -31,26 +35,6 @@ SIZE_LIMITS = dict.fromkeys(COMPONENTS, 64_000) | {
     "tool_guidance": 16_000,
     "memory": 128_000,
 }
-
-
-class Settings(BaseModel):
-    """A section of a settings file. A bare word stands for its `shorthand` key."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-    shorthand: ClassVar[str | None] = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, str) and cls.shorthand:
-            return {cls.shorthand: given}
-        if not isinstance(given, dict):
-            return given
-        for key in given:
-            if key not in cls.model_fields:
-                context = {"key": key, "hint": did_you_mean(str(key), cls.model_fields)}
-                raise PydanticCustomError("unknown_key", "unknown key '{key}'; {hint}", context)
-        return {key: value for key, value in given.items() if value is not None}
 
 
 def _component(name: str) -> str:
@@ -73,9 +57,6 @@ def _host(entry: str) -> str:
 
 
 Component = Annotated[str, AfterValidator(_component)]
-Amount = Annotated[float, Field(ge=0)]
-Count = Annotated[int, Field(ge=0)]
-Positive = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Auth = Literal["key", "subscription"]
 Objective = Literal["quality", "cost", "steps"]
@@ -165,6 +146,14 @@ class SuiteConfig(Settings):
     input: str = "input"
     target: str = "target"
     environment: EnvironmentConfig | None = None
+    held_out_scorer: ScorerConfig | None = None  # these two judge in audits, and never choose
+    held_out_environment: EnvironmentConfig | None = None
+
+    @property
+    def as_held_out(self) -> "SuiteConfig":
+        """The same tasks under the held-out evaluator."""
+        given = {"scorer": self.held_out_scorer, "environment": self.held_out_environment}
+        return self.model_copy(update={name: one for name, one in given.items() if one})
 
     @property
     def verified(self) -> bool:
@@ -265,6 +254,8 @@ class Config(Settings):
     alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
     objective: Objective = "quality"
     search: SearchConfig = SearchConfig()
+    rig: RigConfig = RigConfig()
+    coevolve: CoevolveConfig = CoevolveConfig()
 
     @property
     def runtime_settings(self) -> RuntimeConfig:
@@ -306,32 +297,6 @@ class Config(Settings):
         if isinstance(paths := given.get("components"), dict):
             given["components"] = {name: listed(value) or [] for name, value in paths.items()}
         return given
-
-
-S = TypeVar("S", bound=Settings)
-
-
-def parse_settings(kind: type[S], text: str, name: str) -> S:
-    file = YamlFile(text, name)
-    try:
-        return kind.model_validate({} if file.data is None else file.data)
-    except ValidationError as invalid:
-        where, cause = explain(invalid)
-        raise InputError(f"{name}:{file.line(where)}: {cause}") from None
-
-
-def explain(invalid: ValidationError) -> tuple[list[str | int], str]:
-    """The path to the first wrong setting, and what is wrong with it."""
-    error = invalid.errors()[0]
-    where = [step for step in error["loc"] if step != "[key]"]
-    key = [error["ctx"]["key"]] if error["type"] == "unknown_key" else []
-    cause = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "model_type":
-        cause = "expected `key: value` settings"
-    elif isinstance(error["input"], str) and error["type"] != "value_error":
-        cause += f", not '{error['input'][:60]}'"
-    setting = ".".join(step for step in where if isinstance(step, str))
-    return where + key, (f"{setting}: " if setting else "") + cause
 
 
 def load_config(root: Path) -> Config:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Message = dict[str, Any]  # in OpenAI's chat format
@@ -41,6 +41,31 @@ def input_text(given: str | list[Message]) -> str:
 
 
 @dataclass(frozen=True)
+class Setup:
+    """Actions taken before the agent's first: a tool's name, with its one argument or all."""
+
+    actions: tuple[tuple[str, str | Mapping[str, str]], ...]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Hooks on each step: a stock one by its name, or else a file's code."""
+
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    code: str = ""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Link:
+    task: "Task"  # it follows in the same episode
+
+
+Wrapper = Setup | Rules | Link
+
+
+@dataclass(frozen=True)
 class Task:
     id: str
     input: str | list[Message]
@@ -49,6 +74,18 @@ class Task:
     critical: bool = False
     metadata: Mapping[str, Any] = field(default_factory=dict)
     suite: int = 0  # its place in the list of suites, which says how it is scored
+    wrappers: tuple[Wrapper, ...] = ()  # the innermost first
+    origin: str = ""  # the id of the task that this is a variant of
+
+    @property
+    def plain(self) -> "Task":
+        """As its environment and scorer know it."""
+        if not (self.origin or self.wrappers):
+            return self
+        return replace(self, id=self.origin or self.id, origin="", wrappers=())
+
+    def variant(self, name: str, **changes: Any) -> "Task":
+        return replace(self, id=f"{self.id}+{name}", origin=self.origin or self.id, **changes)
 
     @property
     def text(self) -> str:

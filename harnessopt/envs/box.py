@@ -1,6 +1,7 @@
 """One rollout's place to run code: a workspace, a clock, and the sandbox around them."""
 
 import math
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -58,6 +59,7 @@ class Box(ExitStack):
         self.after_setup: list[Callable[[], None]] = []
         self._seconds = seconds or self.limits.seconds
         self._began = self._clock()
+        self._fixture: ExitStack | None = None
 
     @cached_property
     def _scratch(self) -> Path:
@@ -78,13 +80,23 @@ class Box(ExitStack):
         return self.place("home")
 
     def set_up(self) -> None:
+        """Run the user's `setup`, once for each task, and start the agent's clock."""
         config, budget = self.confinement.config, self.budget
-        if config.setup or config.teardown:
+        if (config.setup or config.teardown) and not self._fixture:
             places = self.confinement.root, self.folder, self.place("state")
-            self.env |= self.enter_context(fixture(config, *places, budget))
+            self._fixture = self.enter_context(ExitStack())
+            self.env |= self._fixture.enter_context(fixture(config, *places, budget))
             for callback in self.after_setup:
                 callback()
         self._began = self._clock()
+
+    def clear(self) -> None:
+        """Make way for the next task of a chain. The harness's own files stay."""
+        if self._fixture:
+            self._fixture.close()
+        self._fixture, self.after_setup, self.grants = None, [], self.confinement.grants
+        for name in ("workspace", "home", "state", "verifier") if "_scratch" in vars(self) else ():
+            self.place(name).rename(tempfile.mkdtemp(dir=self._scratch))
 
     def seconds_left(self) -> float:
         """Of the agent's time. Raises once that, or the run's, is up."""

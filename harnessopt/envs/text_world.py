@@ -76,7 +76,12 @@ class _House:
         self.closed = self.places.keys() & set(self.places.values())
         named = {self.room, *self.places.values(), *self.goal.values()}
         self._rooms = sorted(named - self.closed - {CARRIED})
-        return " ".join([*map(self._where, self.places), f"You are in the {self.room}."])
+        return self.observe()
+
+    def observe(self) -> str:
+        opened = sorted((self.places.keys() & set(self.places.values())) - self.closed)
+        facts = [*map(self._where, self.places), *(f"The {one} is open." for one in opened)]
+        return " ".join([*facts, f"You are in the {self.room}."])
 
     def step(self, action: Action) -> Step:
         name = _name(next(iter(action.arguments.values())))

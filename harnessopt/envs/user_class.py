@@ -83,6 +83,11 @@ class _Instance:
 
         return self._worker.call("step", advance)
 
+    def observe(self) -> str:
+        """Empty where the class has no such method."""
+        seen = self._worker.call("observe", getattr(self._object, "observe", str))
+        return "" if seen is None else as_text(seen)
+
     def verify(self, answer: str) -> Score:
         offered = {**self._offered, "answer": answer}
         result = self._worker.call("verify", lambda: _with_named(self._object.verify, offered))

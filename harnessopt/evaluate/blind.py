@@ -16,6 +16,7 @@ from harnessopt.core.nouns import Task, digest
 from harnessopt.core.text import redacted
 from harnessopt.envs.base import World
 from harnessopt.envs.box import Box
+from harnessopt.envs.wrappers.stack import Wrapped
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.evaluate.play import act
 from harnessopt.harness.snapshot import Harness, project_files
@@ -88,7 +89,9 @@ def _execute(
             episode.on_begin = lambda: start.update(_stamps(box.folder))
             try:
                 if world:
-                    episode.environment = box.enter_context(closing(world.open(task, box)))
+                    wrapped = Wrapped(world, task, box, episode.trace) if task.wrappers else None
+                    opened = wrapped or world.open(task.plain, box)
+                    episode.environment = box.enter_context(closing(opened))
                 data["output"] = act(agent, episode).output
                 data["files"] = _keep_changes(box.folder, start, harness, store)
             except AgentFailed as failure:

@@ -103,6 +103,11 @@ class Evaluator:
         found = (self._cached(self._key(arm, task, n)) for n in range(self.trials))
         return [_rollout_of(event, task, reused=True) for event in found if event]
 
+    def stored(self, event_id: int, task: Task) -> Rollout:
+        event = self.budget.journal.get(event_id)
+        assert event
+        return _rollout_of(event, task, reused=True)
+
     def adopt(self, arm: Arm, rollout: Rollout, trial: int) -> None:
         """File another harness's rollout as this arm's too."""
         journal, key = self.budget.journal, self._key(arm, rollout.task, trial)
@@ -130,7 +135,8 @@ class Evaluator:
 
     def _key(self, arm: Arm, task: Task, trial: int) -> str:
         scoring = self.suites.each[task.suite].scoring
-        return digest(self.settings, arm.harness.hash, task.as_dict(), scoring, arm.draw, trial)
+        given = [task.as_dict(), *task.wrappers] if task.wrappers else task.as_dict()
+        return digest(self.settings, arm.harness.hash, given, scoring, arm.draw, trial)
 
     def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
         journal = self.budget.journal

@@ -6,7 +6,9 @@ from typing import Any
 from harnessopt.core.errors import AgentFailed, InputError, Unscored
 from harnessopt.core.nouns import Score, Task
 from harnessopt.core.text import redacted
+from harnessopt.envs.base import Environment
 from harnessopt.envs.box import Box, Confinement
+from harnessopt.envs.wrappers.stack import Wrapped
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Actor, Agent, Episode, Outcome
 from harnessopt.suites.suite import Suite
@@ -21,7 +23,7 @@ def play(
         episode = Episode(task.input, meter, box)
         try:
             if suite.world:
-                episode.environment = box.enter_context(closing(suite.world.open(task, box)))
+                episode.environment = box.enter_context(closing(opened(task, suite, episode)))
             outcome = act(agent, episode)
             result["output"] = outcome.output
             score = _score(outcome, task, suite, episode)
@@ -32,6 +34,20 @@ def play(
         except Unscored as error:
             result["error"] = str(error)
     return dict(redacted(result | {"trace": episode.trace}, episode.secrets))
+
+
+def opened(task: Task, suite: Suite, episode: Episode) -> Environment:
+    """The task's environment, inside its wrappers if it has any."""
+    assert suite.world
+    if not task.wrappers:
+        return suite.world.open(task.plain, episode.box)
+
+    def judge(environment: Environment, one: Task, answer: str) -> Score:
+        if suite.config.verified:
+            return environment.verify(answer)
+        return suite.scorer.score(one, answer, episode.meter)
+
+    return Wrapped(suite.world, task, episode.box, episode.trace, judge)
 
 
 def act(agent: Agent, episode: Episode) -> Outcome:
@@ -46,11 +62,14 @@ def act(agent: Agent, episode: Episode) -> Outcome:
 
 
 def _score(outcome: Outcome, task: Task, suite: Suite, episode: Episode) -> Score:
-    if episode.environment and suite.config.verified:
+    if episode.environment and (suite.config.verified or task.wrappers):
         score = episode.environment.verify(outcome.output)
         episode.trace.append({"kind": "verify", "score": score.value, "feedback": score.feedback})
     else:
-        score = suite.scorer.score(task, outcome.output, episode.meter)
+        score = suite.scorer.score(task.plain, outcome.output, episode.meter)
+    if score.value and suite.tests:
+        tested = suite.tests(task.plain, outcome.output, episode.meter)
+        score = tested if tested.value < score.value else score
     if score.value < 1 and outcome.truncated:
         return Score(score.value, f"{score.feedback} (the reply was cut off at max_tokens)")
     if score.value < 1 and outcome.out_of_steps:

@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 from harnessopt.core.nouns import Message
 from harnessopt.envs.base import Environment
 from harnessopt.envs.box import Box
+from harnessopt.envs.wrappers.stack import Wrapped
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller
 from harnessopt.models.meter import Meter
@@ -42,6 +43,11 @@ class Episode:
         self.box.set_up()
         self.on_begin()
         return observation
+
+    def answered(self, answer: str) -> str | None:
+        """The next task, where a Link has chained one to this."""
+        wrapped = self.environment if isinstance(self.environment, Wrapped) else None
+        return wrapped.answered(answer) if wrapped else None
 
 
 @runtime_checkable

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from harnessopt.envs.workspace import Workspace
 from harnessopt.envs.workspace.commits import start_repository
 from harnessopt.envs.workspace.folder import Entry, Folder
 from harnessopt.envs.workspace.installed import module_links, redirect_imports
+from harnessopt.envs.wrappers.stack import Wrapped
 from harnessopt.gateway.server import Gateway, OutOfSteps
 from harnessopt.harness import content
 from harnessopt.harness.layout import Layout
@@ -87,7 +88,7 @@ class Outside(ABC):
     def act(self, harness: Harness, episode: Episode) -> Outcome:
         episode.meter.open_rollout()
         episode.trace.append({"kind": "input", "messages": as_messages(episode.input)})
-        self._furnish(harness, episode)
+        self.ready(harness, episode)
         try:
             outcome = self._run(episode)
         except NeverStarted as failure:
@@ -98,6 +99,13 @@ class Outside(ABC):
             ) from None
         self._has_started = True
         return outcome
+
+    def ready(self, harness: Harness, episode: Episode) -> None:
+        """Bring the workspace to the state in which the program finds it."""
+        if isinstance(wrapped := episode.environment, Wrapped):
+            wrapped.reset_by(lambda own: self._furnish(harness, replace(episode, environment=own)))
+        else:
+            self._furnish(harness, episode)
 
     def _furnish(self, harness: Harness, episode: Episode) -> None:
         box, environment = episode.box, episode.environment

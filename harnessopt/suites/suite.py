@@ -9,11 +9,12 @@ from pathlib import Path
 
 from harnessopt.core.config import Config, ScorerConfig, SuiteConfig
 from harnessopt.core.errors import InputError
-from harnessopt.core.nouns import Split, Task, digest
+from harnessopt.core.nouns import Score, Split, Task, digest
 from harnessopt.core.registry import find
 from harnessopt.core.text import canonical
 from harnessopt.envs.base import World
 from harnessopt.envs.kinds import make_world
+from harnessopt.models.meter import Meter
 from harnessopt.suites import custom, scorers
 from harnessopt.suites.scorers import Scorer
 from harnessopt.suites.tasks import Row, assign_splits, distinct, read_tasks
@@ -39,6 +40,7 @@ class Suite:
     scoring: str  # changes whenever the same output could get another score
     regression: bool
     world: World | None = None  # makes each task's environment
+    tests: Callable[[Task, str, Meter], Score] | None = None  # more, which only lower a score
 
     @property
     def files(self) -> list[Path]:

@@ -4,7 +4,6 @@ import ast
 import json
 import re
 import shlex
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -14,9 +13,9 @@ from harnessopt.core.text import one_line
 from harnessopt.envs.box import Confinement
 from harnessopt.harness.snapshot import Harness
 from harnessopt.sandbox.base import run_sandboxed
+from harnessopt.sandbox.hooks import HOST as HOST
+from harnessopt.sandbox.hooks import HOST_COMMAND as HOST_COMMAND
 
-HOST = Path(__file__).with_name("host.py")
-HOST_COMMAND = shlex.join([sys.executable, "-I", "-B", "-X", "utf8", str(HOST)])
 _INTERPRETERS = {".py": "python3", ".sh": "bash", ".js": "node", ".mjs": "node"}
 _SYNTAX_CHECKS = {"bash": "bash -n", "sh": "sh -n", "node": "node --check"}
 _LOAD_SECONDS = 30

@@ -67,7 +67,11 @@ class Loop:
         while self._steps_left and not self._done:
             reply = self._ask(messages, opening.shared, dialect)
             if isinstance(calls := dialect.read(reply), str):
-                return Outcome(calls, [], reply.truncated)
+                if self._agent or (following := self._episode.answered(calls)) is None:
+                    return Outcome(calls, [], reply.truncated)
+                messages.append({"role": "assistant", "content": reply.text or "..."})
+                messages.append({"role": "user", "content": following})
+                continue
             results = [self._call(call, tools) for call in calls if not self._done]
             messages += dialect.turns(reply, results)
         return Outcome("", [], out_of_steps=not self._done)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import AgentFailed, InputError
-from harnessopt.core.text import one_line
 from harnessopt.envs.box import Box
 from harnessopt.harness.snapshot import Harness
-from harnessopt.runtimes.native.code import HOST, HOST_COMMAND, parse_python
+from harnessopt.runtimes.native.code import parse_python
+from harnessopt.sandbox.hooks import HOOK_SECONDS, HOST, HOST_COMMAND, HookFailed, read_changes
 
 # What each hook may change, and the type that it must keep.
 HOOKS: dict[str, dict[str, type]] = {
@@ -19,7 +19,6 @@ HOOKS: dict[str, dict[str, type]] = {
     "before_tool": {"name": str, "arguments": dict, "deny": str},
     "after_tool": {"observation": str},
 }
-_HOOK_SECONDS = 30
 
 
 def hooks_of(harness: Harness) -> dict[str, set[str]]:
@@ -47,21 +46,12 @@ class Hooks:
             return {}
         request = {"root": str(self._root()), "plugins": paths, "hook": hook, "event": event}
         stdin = json.dumps({**request, "states": self._states}).encode()
-        finished = self._box.run(HOST_COMMAND, seconds=_HOOK_SECONDS, stdin=stdin, read=[HOST])
+        finished = self._box.run(HOST_COMMAND, seconds=HOOK_SECONDS, stdin=stdin, read=[HOST])
         blamed = f"{hook} in {', '.join(paths)}"
-        if finished.failure:
-            said = "" if finished.exceeded else one_line(finished.stdout, 400)
-            raise AgentFailed(said or f"{blamed}: {finished.failure}")
         try:
-            answer = json.loads(finished.stdout)
-            self._states, after = dict(answer["states"]), dict(answer["event"])
-            json.dumps(after, ensure_ascii=False).encode()
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise AgentFailed(f"{blamed} gave no usable result") from None
-        changes = {k: after[k] for k in HOOKS[hook] if after.get(k) not in (None, event.get(k))}
-        for key, value in changes.items():
-            if not isinstance(value, HOOKS[hook][key]):
-                raise AgentFailed(f"{blamed}: '{key}' must be a {HOOKS[hook][key].__name__}")
+            changes, self._states = read_changes(finished, event, HOOKS[hook], blamed)
+        except HookFailed as failure:
+            raise AgentFailed(str(failure)) from None
         if "messages" in changes and not _are_text(changes["messages"]):
             raise AgentFailed(f"{blamed}: each message needs a role and text content")
         return changes

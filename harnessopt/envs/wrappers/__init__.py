@@ -1,0 +1,1 @@
+"""Setup, Rules and Link, which change an episode and never how it is judged."""
