@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from harnessopt import __version__
-from harnessopt.cli import improve, learn, lessons, suite
+from harnessopt.cli import coevolve, improve, learn, lessons, suite
 from harnessopt.cli.options import (
     DAILY,
     HERE,
@@ -32,7 +32,9 @@ from harnessopt.cli.options import (
     MaxRollouts,
     NoCache,
     RayAddress,
+    Resume,
     Rev,
+    Review,
     Rounds,
     Sandbox,
     Seed,
@@ -77,10 +79,8 @@ def run(
     max_minutes: MaxMinutes = None,
     concurrency: Concurrency = None,
     seed: Seed = None,
-    resume: Annotated[bool, Option("--resume", help="Continue the last run.")] = False,
-    review: Annotated[
-        bool | None, Option("--review/--no-review", help="Stop at each accepted edit, for approve.")
-    ] = None,
+    resume: Resume = False,
+    review: Review = None,
     branch: Branch = None,
     sandbox: Sandbox = "auto",
     executor: Executor = None,
@@ -327,6 +327,7 @@ def compare(
 
 
 app.add_typer(improve.app)
+app.add_typer(coevolve.app)
 app.command(rich_help_panel=IMPROVE)(learn.learn)
 app.command(rich_help_panel=REVIEW)(learn.traces)
 app.command(rich_help_panel=IMPROVE)(lessons.lessons)

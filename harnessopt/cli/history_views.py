@@ -111,6 +111,5 @@ def approve(result: Result, directory: Path) -> Iterator[Text]:
     else:
         yield line(f"Turned down {result['id']}.")
     if result["resumable"]:
-        yield line(
-            f"`{command('run --resume', directory)}` continues, and ends with the sealed test."
-        )
+        again = command(f"{result['command']} --resume", directory)
+        yield line(f"`{again}` continues, and ends with the sealed test.")

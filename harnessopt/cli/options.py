@@ -37,6 +37,10 @@ Rounds = Annotated[
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Sets the order of tasks (default 0).")]
 Branch = Annotated[str | None, Option(metavar="NAME", help="Commit there; leave your files alone.")]
+Resume = Annotated[bool, Option("--resume", help="Continue the last run.")]
+Review = Annotated[
+    bool | None, Option("--review/--no-review", help="Stop at each accepted edit, for approve.")
+]
 Trials = Annotated[int | None, Option(min=1, metavar="N", max=1000, help="Rollouts per task.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier rollout.")]
 Sandbox = Annotated[str, Option(metavar="NAME", help="auto, bubblewrap, landlock, srt or none.")]

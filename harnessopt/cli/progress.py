@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from harnessopt.cli import wording
+from harnessopt.cli import coevolve_views, wording
 from harnessopt.cli.wording import line
 from harnessopt.journal.runs import PRUNER
 from harnessopt.journal.store import Event
@@ -23,6 +23,9 @@ _PHASES = {
     "regression": "on the regression suites",
     "prune": "pruning",
     "test": "opening the sealed test",
+    "side": "moving",
+    "check": "measuring on untouched tasks",
+    "control": "searching with the other sides frozen",
 }
 _QUIET_SECONDS = 30
 
@@ -38,6 +41,7 @@ class Progress:
         self._queue: list[str] = []  # the round's candidates
         self._announced: dict[str, int] = {}  # the round in which each was proposed
         self._candidate, self._phase, self._score = "", "measuring", ""
+        self._turn, self._step = "", "Round"  # in a co-evolution, the rounds are its own
         self._began = self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -84,8 +88,17 @@ class Progress:
                 self._done += 1
             case "phase":
                 self._phase, self._round = _PHASES[data["phase"]], data.get("round", self._round)
-                if data["phase"] in ("observe", "prune", "test"):
-                    self._candidate = ""
+                if data["phase"] in ("observe", "prune", "test", "side", "check"):
+                    self._candidate = data.get("side", "")
+            case "turned":
+                self._turn, self._step = f"round {data['round']} of {data['of']}", "Edits"
+                awake = ", ".join(data["awake"]) or "no other side"
+                yield line(
+                    (f"Round {data['round']}", "bold"),
+                    f": {awake}" + " (on a plateau)" * data["plateau"],
+                )
+            case "moved" if "side" in data:
+                yield from coevolve_views.moved(data)
             case "proposed":
                 self._candidate, self._queue = data["id"], [data["id"]]
                 self._announced[data["id"]] = data["round"]
@@ -93,16 +106,18 @@ class Progress:
                     brief = data | {"rationale": data["rationale"].partition("\n")[0].strip()}
                     yield line("Pruning: ") + wording.heading(brief)
                 else:
-                    yield line(f"Round {data['round']}: ") + wording.heading(data)
+                    yield line(f"{self._step} {data['round']}: ") + wording.heading(data)
             case "entered":
                 self._queue, self._candidate = data["ids"], ", ".join(data["ids"])
                 if earlier := [n for n in self._queue if self._announced.get(n) != data["round"]]:
-                    yield line(f"Round {data['round']}: still in the race: {', '.join(earlier)}")
+                    yield line(
+                        f"{self._step} {data['round']}: still in the race: {', '.join(earlier)}"
+                    )
             case "raced":
                 self._candidate = ", ".join(n for n in self._queue if n not in data["verdicts"])
             case "skipped":
                 yield line(
-                    f"Round {self._round}: ",
+                    f"{self._step} {self._round}: ",
                     ("skipped", "yellow"),
                     f" ({data['proposer']}) {data['reason']}",
                 )
@@ -128,6 +143,7 @@ class Progress:
 
     def _status(self) -> str:
         parts = [f"round {self._round} of {self._rounds}"] if self._round else []
+        parts = [self._turn] if self._turn else parts
         parts += [f"{self._candidate} {self._phase}".strip()]
         parts += [f"validation score {self._score}"] if self._score else []
         return ", ".join(parts)

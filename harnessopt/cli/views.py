@@ -1,7 +1,8 @@
 """The results of `run`, `eval`, `compare`, `init` and `check`, for people."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,19 @@ _STOPPED = {
     "edited": "the harness was edited",
     "interrupted": "it was interrupted",
     "review": "an edit is waiting for your review",
+    "alarm": "an alarm was raised",
     None: "it was cut off",
 }
 
 
-def run(result: Result, directory: Path) -> Iterator[Text]:
+def run(result: Result, directory: Path, more: Sequence[tuple[str, str]] = ()) -> Iterator[Text]:
+    """`more` are commands to suggest beside a run's own."""
     candidates = result["candidates"]
     kept = [one for one in candidates if one["in_force"]]
     yield line()
-    yield line((f"Run {result['run']} stopped", "bold"), f": {_STOPPED[result['stopped']]}.")
+    alarmed = result["stopped"] == "review" and result.get("alarms") and not result["offer"]
+    why = "an alarm is waiting for you" if alarmed else _STOPPED[result["stopped"]]
+    yield line((f"Run {result['run']} stopped", "bold"), f": {why}.")
     skipped = f", and skipped {count(len(result['skipped']), 'round')}" if result["skipped"] else ""
     size = f" ({sum(one['size_change'] for one in kept):+,} bytes)" if kept else ""
     yield line(f"Tried {count(len(candidates), 'edit')} and kept {len(kept)}{size}{skipped}.")
@@ -42,13 +47,16 @@ def run(result: Result, directory: Path) -> Iterator[Text]:
         yield from wording.gains(result)
     yield from wording.front(result["front"], result["objective"])
     yield from wording.forecasts(result["forecasts"])
-    if result["rolled_back"]:
-        yield line(("Rolled back", "bold red"), ": the result tested worse than the start.")
-    yield from _next(_steps(result, bool(kept), directory))
+    if result["rolled_back"] or result["stopped"] == "alarm":
+        cause = "the result tested worse than the start"
+        cause = "all is as it was at the start" if result["stopped"] == "alarm" else cause
+        yield line(("Rolled back", "bold red"), f": {cause}.")
+    yield from _next(chain(more, _steps(result, bool(kept), directory)))
 
 
 def _steps(result: Result, kept: bool, directory: Path) -> Iterator[tuple[str, str]]:
     stopped, offer = result["stopped"], result["offer"]
+    again = result.get("command", "run")
     if kept:
         yield command("diff", directory, "-C"), "review the changes"
         if result["branch"]:
@@ -63,14 +71,14 @@ def _steps(result: Result, kept: bool, directory: Path) -> Iterator[tuple[str, s
         how = "commit it" if stopped == "review" else "commit it, marked unverified"
         yield command(f"approve {offer}", directory, "-C"), how
     if stopped in ("interrupted", "review", None):
-        yield command("run --resume", directory), "continue; finished rollouts are kept"
+        yield command(f"{again} --resume", directory), "continue; finished rollouts are kept"
     elif stopped == "edited":
-        yield command("run", directory), "start again from your version"
+        yield command(again, directory), "start again from your version"
     elif not kept and not offer:
         if result["candidates"]:
             yield command("log", directory, "-C"), "see why no edit stands"
         if stopped == "cap":
-            yield command("run --resume", directory), "continue, given a higher cap"
+            yield command(f"{again} --resume", directory), "continue, given a higher cap"
         else:
             yield command("eval --split train", directory), "see what still fails"
 

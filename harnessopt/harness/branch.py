@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from harnessopt.core.errors import Edited, HarnessoptError, InputError
+from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Entries, Repository, differing
 from harnessopt.journal.store import Journal
 
@@ -77,7 +78,7 @@ class Branch:
                 raise Edited(f"{', '.join(changed[:5])} changed since {commit[:10]}")
 
     @_uninterrupted()
-    def commit_baseline(self, run: str) -> tuple[str, list[str]]:
+    def commit_baseline(self, run: str, what: str = "the harness") -> tuple[str, list[str]]:
         """The commit to start from, and the uncommitted files that went into it."""
         repository, tip = self.repository, self.tip
         self.require_writable()
@@ -92,7 +93,7 @@ class Branch:
             repository.git("update-ref", f"refs/harnessopt/{run}/staged", kept)
         changed, baseline = differing(committed, working), parent
         if changed or not baseline:
-            text = message("Record the harness before optimizing it", "", [("Baseline", run)])
+            text = message(f"Record {what} before optimizing it", "", [("Baseline", run)])
             baseline = repository.commit(parent, working, text)
         repository.git("update-ref", f"refs/harnessopt/{run}/baseline", baseline)
         repository.git("update-ref", "-m", "harnessopt: baseline", self.ref, baseline, tip or "")
@@ -119,7 +120,15 @@ class Branch:
                     "Commit or stash them first."
                 )
         commit = repository.commit(tip, entries, text)
-        intent = {"ref": self.ref, "from": tip, "to": commit, "kind": kind, "data": dict(data)}
+        intent: dict[str, Any] = {
+            "ref": self.ref,
+            "from": tip,
+            "to": commit,
+            "kind": kind,
+            "data": dict(data),
+        }
+        if repository.layout.paths == SIDES_LAYOUT.paths:
+            intent["sides"] = True
         self._journal.append(run, "landing", intent)
         try:
             repository.git("update-ref", "-m", f"harnessopt: {kind}", self.ref, commit, tip or "")
@@ -130,7 +139,7 @@ class Branch:
 
 def finish_landing(repository: Repository, journal: Journal) -> None:
     """Complete the last move of a branch, or drop it if the branch never moved."""
-    events = journal.events("landing", "landed", "rolled_back", "reverted", "not_landed")
+    events = journal.events("landing", "landed", "rolled_back", "reverted", "moved", "not_landed")
     if not events or events[-1].kind != "landing":
         return
     run, intent = events[-1].run, events[-1].data
@@ -138,6 +147,7 @@ def finish_landing(repository: Repository, journal: Journal) -> None:
         journal.append(run, "not_landed", {"commit": intent["to"]})
         return
     if repository.current_ref() == intent["ref"]:
+        repository = Repository(repository.root, SIDES_LAYOUT) if "sides" in intent else repository
         before, after = repository.entries(intent["from"]), repository.entries(intent["to"])
         # Only paths that are still as we left them: whatever the user has done since wins.
         ours = {*differing(before, after)} - {*differing(after, repository.entries("HEAD"))}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from harnessopt.core.coevolution import FOLDER
 from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import COMPONENTS
@@ -145,6 +146,10 @@ class Layout:
         if place == ".codex/agents/":
             name = f"{posixpath.splitext(name)[0]}.toml"
         return place + name if place.endswith("/") else place
+
+
+# The other side of a co-evolution. It is kept in git as a harness is, and is no part of one.
+SIDES_LAYOUT = Layout({FOLDER: [f"{FOLDER}/"]})
 
 
 def lineage(path: str) -> list[str]:

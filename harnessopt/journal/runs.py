@@ -125,6 +125,11 @@ class Run:
         return str(self.settings.get("objective", "quality"))
 
     @property
+    def command(self) -> str:
+        """The one that resumes it."""
+        return str(self.settings.get("command", "run"))
+
+    @property
     def prunes_all(self) -> bool:
         """Whether this is `prune`, which searches for nothing and leaves the test sealed."""
         return self.settings.get("prune") == "all"

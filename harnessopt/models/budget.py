@@ -4,6 +4,8 @@ import math
 import operator
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -70,6 +72,7 @@ class Budget:
     def __init__(self, caps: Caps, journal: Journal, run: str) -> None:
         self.limit = limit_of(caps)
         self.set_aside = Spend()  # the sealed test's share, which the search may not touch
+        self.kept_back = Spend()  # the share of later rounds, likewise
         self.estimated = False  # whether some dollars are guesses, as on a subscription
         self.tokens = dict.fromkeys(TOKENS, 0)  # of the calls settled here, and not before a resume
         self.stopping = threading.Event()
@@ -86,11 +89,30 @@ class Budget:
         spent = self._spent
         return Spend(spent.cost, spent.calls, spent.rollouts, self._minutes())
 
+    @property
+    def _barred(self) -> Spend:
+        return self.set_aside + self.kept_back
+
+    @property
+    def left(self) -> Spend:
+        """What may still be spent. A measure with no cap is infinite."""
+        return self.limit - (self.spent + self._barred)
+
+    @contextmanager
+    def only(self, share: Spend) -> Iterator[None]:
+        """Within this, `CapReached` comes once that much more is spent, on the capped measures."""
+        pairs, before = zip(_amounts(self.left), _amounts(share), strict=True), self.kept_back
+        self.kept_back += Spend(*(max(a - b, 0) if a < math.inf else 0 for a, b in pairs))
+        try:
+            yield
+        finally:
+            self.kept_back = before
+
     def seconds_left(self) -> float:
         """Raises once the time is up or the user has interrupted."""
         if self.stopping.is_set():
             raise Interrupted
-        left = (self.limit.minutes - self.set_aside.minutes - self._minutes()) * 60
+        left = (self.limit.minutes - self._barred.minutes - self._minutes()) * 60
         if left <= 0:
             raise CapReached("minutes")
         return left
@@ -101,7 +123,7 @@ class Budget:
             self.seconds_left()
             if self.journal.find(key):
                 return
-            if measure := (self.spent + self.set_aside + Spend(rollouts=1)).passes(self.limit):
+            if measure := (self.spent + self._barred + Spend(rollouts=1)).passes(self.limit):
                 raise CapReached(measure)
             self._record("opened", {}, key)
             self._spent += Spend(rollouts=1)
@@ -111,7 +133,7 @@ class Budget:
         with self._changed:
             while True:
                 self.seconds_left()
-                wanted = self.spent + self.set_aside + Spend(cost, 1, opens_rollout)
+                wanted = self.spent + self._barred + Spend(cost, 1, opens_rollout)
                 if measure := wanted.passes(self.limit):
                     self._explain_if_oversized(cost)
                     raise CapReached(measure)
@@ -140,7 +162,7 @@ class Budget:
 
     def _explain_if_oversized(self, cost: float) -> None:
         """Or else a command would reach its cap with nothing spent, and give no reason."""
-        room = self.limit.cost - self.set_aside.cost
+        room = self.limit.cost - self._barred.cost
         if cost > room and not self._explained:
             self._explained = True
             text = (

@@ -13,7 +13,7 @@ from harnessopt.models.throttle import Throttle
 
 # Output limits where the settings give none: (hosted, embedded).
 _MAX_TOKENS = {"agent": (2048, 256), "proposer": (4096, 320), "judge": (1024, 128)}
-_MAX_TOKENS["probe"] = _MAX_TOKENS["agent"]
+_MAX_TOKENS["probe"] = _MAX_TOKENS["sampled"] = _MAX_TOKENS["agent"]
 _PROPOSER_TEMPERATURE = 0.7
 # Outside agents think at length, and write a whole file in one reply.
 _OUTSIDE_MAX_TOKENS, _OUTSIDE_TIMEOUT = 16_384, 300
@@ -23,7 +23,7 @@ _CODING_AGENTS = ("claude-code", "codex", "opencode")
 def _played_outside(config: Config, role: str) -> bool:
     if role == "proposer":
         return any(proposer.type in _CODING_AGENTS for proposer in config.proposers or ())
-    return role in ("agent", "probe") and config.runtime_settings.type in (
+    return role in ("agent", "probe", "sampled") and config.runtime_settings.type in (
         *_CODING_AGENTS,
         "command",
     )
@@ -33,6 +33,13 @@ def _given(config: Config, role: str) -> ModelConfig:
     own = {"agent": config.model, "proposer": config.proposer_model, "judge": config.judge_model}
     if role == "probe":
         return config.probe_model or config.model
+    if role == "sampled":  # the agent's, but never greedy: five rollouts would then be one
+        greedy = config.model.temperature == 0 or (
+            config.model.embedded and not config.model.temperature
+        )
+        return config.model.model_copy(
+            update={"temperature": config.rig.temperature} if greedy else {}
+        )
     # The agent's output limit suits its answers, and would cut an edit or a judgement short.
     return own[role] or config.model.model_copy(update={"max_tokens": None, "temperature": None})
 

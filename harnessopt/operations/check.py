@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from harnessopt.coevolve.rigging.files import read_rigs
 from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import COMPONENTS, SPLITS
@@ -14,6 +15,7 @@ from harnessopt.operations import measuring
 from harnessopt.operations.project import Project
 from harnessopt.operations.proposers import build_proposers, coding_agents, proposer_roles
 from harnessopt.operations.run import DEFAULT_ROUNDS
+from harnessopt.operations.sides import Sides, usual_switches, working_files
 from harnessopt.operations.unmetered import unmetered_notes
 from harnessopt.sandbox.choose import sandbox_report
 from harnessopt.search.leaks import unquoted
@@ -32,6 +34,8 @@ def check(
         *_runtime_warnings(project, harness),
         *_run_warnings(project, harness),
     ]
+    if loaded.tasks and (project.config.coevolve.sides or working_files(project).files):
+        warnings += _side_warnings(project)
     everything = loaded.tasks + loaded.regression
     described = [
         {
@@ -58,6 +62,15 @@ def check(
         "sandboxes": sandboxes,
         "warnings": list(dict.fromkeys(warnings)),
     }
+
+
+def _side_warnings(project: Project) -> Iterator[str]:
+    switches = usual_switches(project)
+    try:
+        read_rigs(working_files(project), project.suites)
+        Sides(project).build([name for name, switch in switches.items() if switch != "off"])
+    except HarnessoptError as error:
+        yield f"`rig` or `coevolve` would stop at this: {error}"
 
 
 def _some(paths: list[str]) -> str:

@@ -9,10 +9,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from harnessopt.coevolve.history import Span, span_of
+from harnessopt.core.coevolution import FOLDER
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.harness.branch import Branch
-from harnessopt.harness.repository import Repository
+from harnessopt.harness.repository import Repository, differing
 from harnessopt.harness.undo import landed_edits
 from harnessopt.journal.runs import UNMEASURED, Candidate, Run, read_runs
 from harnessopt.journal.store import Journal
@@ -29,7 +31,7 @@ InForce = Callable[[str], set[tuple[str, str]]]
 
 
 def check_component(component: str | None) -> None:
-    if component is not None and component not in COMPONENTS:
+    if component is not None and component not in (*COMPONENTS, FOLDER):
         raise InputError(f"unknown component '{component}'; {did_you_mean(component, COMPONENTS)}")
 
 
@@ -107,6 +109,7 @@ def run_summary(
     (spent, errors), offer, test = read_totals(journal, run.id), _offer(run), _test_of(run)
     return {
         "run": run.id,
+        "command": run.command,
         "stopped": run.stopped,
         "cost": spent.cost,
         "cost_estimated": run.settings.get("cost_estimated", False),
@@ -161,6 +164,8 @@ def diff(
         return {"run": None, "test": None, "candidates": [], "changes": []}
     repository = project.require_repository()
     with project.journal() as journal:
+        if span := span_of(repository, journal, revision, component):
+            return _sides_diff(span)
         runs = read_runs(journal)
         run = next((one for one in reversed(runs) if revision in (None, one.id)), None)
         if run:
@@ -202,6 +207,15 @@ def diff(
         "candidates": candidates,
         "changes": changes,
     }
+
+
+def _sides_diff(span: Span) -> dict[str, Any]:
+    repository = span.repository
+    paths = differing(repository.entries(span.before), repository.entries(span.after))
+    start = span.before or repository.commit(None, {}, "Nothing\n")
+    patches = _patches(repository, start, span.after or start, paths)
+    changes = [{"component": FOLDER, "path": path, "patch": patches[path]} for path in paths]
+    return {"run": span.run, "test": None, "candidates": [], "changes": changes}
 
 
 def _working(repository: Repository) -> str:
@@ -253,6 +267,7 @@ def approve(directory: Path, name: str | None = None, *, reject: bool = False) -
                 f"{name} was already committed; `revert --to {name}` returns to it"
             )
         result = {"id": name, "resumable": run is runs[-1] and run.stopped == "review"}
+        result["command"] = run.command
         if reject:
             journal.append(run.id, "declined", {"id": name})
             return {**result, "commit": None}

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from harnessopt.core.coevolution import FOLDER
 from harnessopt.core.config import CONFIG_NAME, ModelConfig, SuiteConfig, load_config
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.files import MEGABYTE, cache_folder
@@ -67,6 +68,7 @@ class Project:
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
         protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]
+        protected += [self.root / FOLDER]
         self._judging = protected  # even those that --suite leaves out
         if suites:
             chosen = [self.suite_at(path) for path in suites]
@@ -83,6 +85,8 @@ class Project:
         self.runtime_name, self.sandbox_name = self.config.runtime_settings.type, sandbox
         self.suites = load_suites(self.config, self.root) if measuring else Suites([], [], [], [])
         self._needs_git = resume or not measuring
+        self.held_out_suites = self._under_held_out_evaluators() if measuring else None
+        self._judging += self.held_out_suites.files if self.held_out_suites else []
         judges = [*protected, *self.suites.files, *self._verifier_scripts()]
         layout = Layout.of(self.config, self.root, judges)
         self.layout = discover(layout, self.root)
@@ -91,6 +95,12 @@ class Project:
             self.config = self.config.model_copy(update={"size_limits": limits})
         if self._needs_git and self.repository:
             self.layout = self.repository.layout = self._earlier_layout(resume)
+
+    def _under_held_out_evaluators(self) -> Suites | None:
+        suites = [suite.as_held_out for suite in self.config.suites]
+        if suites == self.config.suites:
+            return None
+        return load_suites(self.config.model_copy(update={"suites": suites}), self.root)
 
     def _verifier_scripts(self) -> set[Path]:
         """An outside agent's candidate is laid over the workspace, so none may hold these."""

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from harnessopt.coevolve.history import Span, span_of
+from harnessopt.core.coevolution import FOLDER
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.repository import Repository, differing
@@ -33,6 +35,10 @@ def revert(
         branch = Branch(repository, journal, _ref(repository, runs, to or revision))
         if not (tip := branch.tip):
             raise HarnessoptError(f"{branch.name} has no commits, so there is nothing to revert")
+        if to and component == FOLDER:
+            raise InputError(f"for {FOLDER}, name the run or the commit to undo, without --to")
+        if span := not to and span_of(repository, journal, revision, component):
+            return _undo_sides(Branch(span.repository, journal, branch.ref), span, tip)
         edits, current = landed_edits(repository, tip), repository.harness(tip)
         if to:
             target = resolve(repository, journal, to)
@@ -65,6 +71,23 @@ def revert(
     return {
         "commit": commit,
         "subject": subject if commit else None,
+        "files": changed,
+        "branch": branch.name,
+    }
+
+
+def _undo_sides(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
+    repository, name = span.repository, span.run or (span.after or "")[:10]
+    current, before, after = map(repository.harness, (tip, span.before, span.after))
+    result = undo(current, before, after, paths := after.changed_from(before), name)
+    result = without_residue(result, paths, [before])
+    subject, changed, commit = f"Revert {name} in {FOLDER}", result.changed_from(current), None
+    if changed:
+        text = message(subject, "", [("Side", "reverted")])
+        commit = branch.advance(repository.store(result, tip), text, "", "reverted", {})
+    return {
+        "commit": commit,
+        "subject": commit and subject,
         "files": changed,
         "branch": branch.name,
     }

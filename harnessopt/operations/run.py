@@ -1,6 +1,6 @@
 """`run`: starting or resuming a search, and its summary."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -53,6 +53,23 @@ class RunOptions:
     siblings: int | None = field(default=None, kw_only=True)
 
 
+def _one_search(context: Context, proposers: Sequence[Proposer]) -> str:
+    return optimize(context, fed_from_logs(context, proposers))
+
+
+@dataclass(frozen=True)
+class Course:
+    """What another command adds to a run. It shares the run's budget, history and sealed test."""
+
+    command: str = "run"
+    drive: Callable[[Context, Sequence[Proposer]], str] = _one_search
+    roles: Sequence[str] = ()
+    models: Mapping[str, Model] = field(default_factory=dict)  # beside those of its roles
+    settings: Mapping[str, Any] = field(default_factory=dict)  # recorded at the start
+    searches: int = 1  # rounds of edits in each of its own
+    summary: Callable[[Journal, Run], dict[str, Any]] = lambda journal, run: {}
+
+
 def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
     project = Project(directory, sandbox=options.sandbox)
     project.require_tasks()
@@ -67,11 +84,18 @@ def dry_run(directory: Path, options: RunOptions) -> dict[str, Any]:
 
 def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> dict[str, Any]:
     project = Project(directory, sandbox=options.sandbox, resume=options.resume)
+    return conduct(project, options, Course(), watch)
+
+
+def conduct(
+    project: Project, options: RunOptions, course: Course, watch: Watcher | None
+) -> dict[str, Any]:
     project.require_tasks()
     project.runtime.load(project.working_harness())
     searches = options.prune != "all"
     proposers = build_proposers(project, options.sandbox) if searches else []
-    models = measuring.models_for(project, _search_roles(project) if searches else [])
+    roles = dict.fromkeys([*_search_roles(project), *course.roles] if searches else [])
+    models = measuring.models_for(project, list(roles)) | dict(course.models)
     prepare_programs(project, proposers)
     elsewhere = measuring.workers_for(project, options.placement, options.concurrency)
     with measuring.ready(models), elsewhere as workers:
@@ -81,11 +105,11 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
             last = next(reversed(read_runs(journal)), None)
             if not (options.resume and last):
                 notes += _unfinished(last, options.resume)
-                current = _start(project, journal, options, models, notes)
-            elif _resume(project, journal, current := last, options):
+                current = _start(project, journal, options, models, notes, course)
+            elif _resume(project, journal, current := last, options, course):
                 current = read_runs(journal)[-1]
             else:
-                return run_summary(project, journal, current)
+                return run_summary(project, journal, current) | course.summary(journal, current)
 
             def follow(event: Event) -> None:
                 if event.run == current.id:
@@ -107,8 +131,9 @@ def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> d
             config = _as_flagged(project.config, current.settings)
             probe = measuring.probing(project, evaluator) if searches else None
             context = Context(current, config, evaluator, branch, project.lessons_folder, probe)
-            failure = _carry_out(context, proposers)
-            return run_summary(project, journal, current) | failure
+            failure = _carry_out(context, proposers, course)
+            summary = run_summary(project, journal, current) | course.summary(journal, current)
+            return summary | failure
 
 
 def _search_roles(project: Project) -> list[str]:
@@ -123,25 +148,26 @@ def _as_flagged(config: Config, flags: Mapping[str, Any]) -> Config:
     return config.model_copy(update={**given, "search": search})
 
 
-def _carry_out(context: Context, proposers: list[Proposer]) -> dict[str, str]:
+def _carry_out(context: Context, proposers: list[Proposer], course: Course) -> dict[str, str]:
     """Returns the error, if one stopped the run."""
     run, evaluator, budget, failure = context.run, context.evaluator, context.budget, {}
     try:
         agent, caps = evaluator.runtime.load(context.incumbent), Caps(**run.settings["caps"])
-        plan = make_plan(
-            context.config, context.suites, agent, evaluator.models, caps, run.settings["rounds"]
-        )
+        rounds = run.settings["rounds"] * course.searches
+        plan = make_plan(context.config, context.suites, agent, evaluator.models, caps, rounds)
         if run.prunes_all:
             context.record("measuring", caps=caps.model_dump(), rollouts=0, notes=[])
         else:
-            context.record("plan", **plan, rounds=run.settings["rounds"], spent=vars(budget.spent))
-        stopped = optimize(context, fed_from_logs(context, proposers))
+            context.record("plan", **plan, rounds=rounds, spent=vars(budget.spent))
+        stopped = course.drive(context, proposers)
     except KeyboardInterrupt:
         budget.stopping.set()
         stopped = "interrupted"
     except HarnessoptError as error:
         stopped = "interrupted"
-        failure["error"] = f"{error}\nNothing is lost: `harnessopt run --resume` continues."
+        failure["error"] = (
+            f"{error}\nNothing is lost: `harnessopt {run.command} --resume` continues."
+        )
     context.record("stopped", stopped=stopped, minutes=budget.spent.minutes)
     return failure
 
@@ -175,6 +201,7 @@ def _start(
     options: RunOptions,
     models: dict[str, Model],
     notes: list[str],
+    course: Course,
 ) -> Run:
     repository, name = project.require_repository(), measuring.new_id("r")
     ref = repository.current_ref() if options.branch is None else f"refs/heads/{options.branch}"
@@ -220,6 +247,8 @@ def _start(
         "cost_estimated": bool(subscribers(project)),
         "notes": notes + said,
         "learned": options.learned,
+        "command": course.command,
+        **course.settings,
     }
     journal.append(name, "started", settings)
     return read_runs(journal)[-1]
@@ -230,8 +259,12 @@ def _usual_objective(project: Project, options: RunOptions) -> Objective:
     return "quality" if options.prune == "all" or options.learned else project.config.objective
 
 
-def _resume(project: Project, journal: Journal, last: Run, options: RunOptions) -> bool:
+def _resume(
+    project: Project, journal: Journal, last: Run, options: RunOptions, course: Course
+) -> bool:
     """Record the resumption. False if the run has nothing left to do."""
+    if last.command != course.command:
+        raise InputError(f"continue run {last.id} with `harnessopt {last.command} --resume`")
     was, configured = last.settings, project.config.budget.model_dump()
     changed = [name for name, now in _identity(project).items() if was["identity"].get(name) != now]
     changed += ["--seed"] * (options.seed not in (None, was["seed"]))

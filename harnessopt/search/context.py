@@ -38,6 +38,8 @@ class Context:
         self._harnesses: dict[str, Harness] = {}
         self._added: dict[str, str] = {}
         self._fair: dict[str, list[Task]] = {}
+        self.trajectories: list[Rollout] = []  # train episodes from elsewhere, for proposers
+        self.stale = 0  # so many of the run's candidates were written for other train tasks
 
     def record(self, kind: str, **data: Any) -> None:
         self.journal.append(self.run.id, kind, data)
@@ -65,6 +67,10 @@ class Context:
     @cached_property
     def train(self) -> list[Task]:
         return self.shuffled("train")
+
+    def train_on(self, tasks: list[Task]) -> None:
+        """Proposers and races see these from now on. The gate and the test keep their own."""
+        self.train, self._fair = tasks, {}
 
     def fair_train(self, harness: Harness) -> list[Task]:
         """The train tasks that it does not quote."""

@@ -1,7 +1,8 @@
 """The loop: observe, propose, race, gate, record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 
 from harnessopt.core.errors import CapReached, Edited, HarnessoptError
 from harnessopt.core.nouns import Verdict
@@ -18,10 +19,16 @@ from harnessopt.search.screen import screen
 from harnessopt.search.siblings import fill_round, forecaster
 
 
-def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
-    """Search, prune, then open the sealed test. Returns why the run stopped."""
+def optimize(
+    context: Context, proposers: Sequence[Proposer], course: Callable[[], str] | None = None
+) -> str:
+    """Search, prune, then open the sealed test. Returns why the run stopped.
+
+    A `course` takes the place of the one search, and calls `search` as often as it likes.
+    """
+    course = course or partial(search, context, proposers, context.run.settings["rounds"])
     try:
-        stopped = context.run.searched or _search(context, proposers)
+        stopped = context.run.searched or course()
         if stopped != "review":
             context.record("searched", stopped=stopped)
             if not context.run.prunes_all:
@@ -37,10 +44,11 @@ def optimize(context: Context, proposers: Sequence[Proposer]) -> str:
     return stopped
 
 
-def _search(context: Context, proposers: Sequence[Proposer]) -> str:
+def search(context: Context, proposers: Sequence[Proposer], rounds: int) -> str:
+    """Until the run has had so many rounds in all."""
     run = context.run
     while True:
-        _require_untouched(context)
+        require_untouched(context)
         sealed.set_aside(context, context.incumbent)
         entrants = [one for one in run.entrants if one.base == run.incumbent_id]
         try:
@@ -50,7 +58,7 @@ def _search(context: Context, proposers: Sequence[Proposer]) -> str:
                 if run.settings["review"]:
                     return "review"
                 land(context.branch, winner, context.budget.spent.cost)
-            elif run.rounds >= run.settings["rounds"]:
+            elif run.rounds >= rounds:
                 return "rounds"
             elif not fill_round(context, proposers):
                 return "exhausted"
@@ -66,7 +74,7 @@ def _tidy(context: Context, stopped: str) -> str:
     # Pruning looks at the score alone, and would take out what was added to save money.
     if not wanted or context.objective or (run.pruned and run.pruned["commit"] == run.incumbent):
         return stopped
-    _require_untouched(context)
+    require_untouched(context)
     context.record("phase", phase="prune")
     sealed.set_aside(context, context.incumbent)
     try:
@@ -99,7 +107,7 @@ def _prune(context: Context, may_search: bool) -> str | None:
     return None
 
 
-def _require_untouched(context: Context) -> None:
+def require_untouched(context: Context) -> None:
     if context.run.settings["checked_out"] and not context.branch.checked_out:
         raise Edited(f"{context.branch.name} is no longer checked out")
     context.branch.require_unchanged(context.run.incumbent)

@@ -54,7 +54,7 @@ def gather_evidence(context: Context, parent: Candidate | None = None) -> Eviden
 
     return Evidence(
         harness,
-        observe(context, harness),
+        observe(context, harness) + context.trajectories,
         [(task, answer) for task, answer in answers if answer],
         attempts(context),
         room_in(harness, config),
@@ -65,15 +65,17 @@ def gather_evidence(context: Context, parent: Candidate | None = None) -> Eviden
 
 
 def attempts(context: Context) -> list[Attempt]:
-    return [_attempt(context, candidate) for candidate in context.run.candidates]
+    return [
+        _attempt(context, one, n >= context.stale) for n, one in enumerate(context.run.candidates)
+    ]
 
 
-def _attempt(context: Context, candidate: Candidate) -> Attempt:
+def _attempt(context: Context, candidate: Candidate, fresh: bool) -> Attempt:
     added = context.added_by(candidate)
     rationale, reason = candidate.rationale, candidate.reason
     if candidate.stage == "regression":  # its reason may name a task
         reason = "it did not pass the regression suites"
     elif reason.startswith("leak"):
         added = rationale = "(withheld)"
-    current = candidate.base == context.run.incumbent_id
+    current = fresh and candidate.base == context.run.incumbent_id
     return Attempt(rationale, candidate.strategy, candidate.verdict, reason, added, current)

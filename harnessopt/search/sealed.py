@@ -91,9 +91,9 @@ def verify(context: Context) -> None:
     saving = test.get("objective")
     if test["gain"] < -stats.TIE - (saving["margin"] if saving else 0):
         scores = f"{test['after']:.1%}, against {test['before']:.1%} at the start"
-        _roll_back(context, f"The sealed test scored {scores}.")
+        roll_back(context, f"The sealed test scored {scores}.")
     elif saving and saving["change"] > stats.TIE:
-        _roll_back(context, f"The sealed test took {saving['change']:.0%} more {saving['unit']}.")
+        roll_back(context, f"The sealed test took {saving['change']:.0%} more {saving['unit']}.")
 
 
 def _open(context: Context, tasks: list[Task]) -> None:
@@ -133,7 +133,7 @@ def _open(context: Context, tasks: list[Task]) -> None:
     )
 
 
-def _roll_back(context: Context, why: str) -> None:
+def roll_back(context: Context, why: str) -> None:
     run = context.run
     context.branch.require_unchanged(run.incumbent)
     landed = [candidate for candidate in run.candidates if candidate.landed]

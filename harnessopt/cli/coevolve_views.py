@@ -1,0 +1,199 @@
+"""The results of `rig`, `coevolve` and `audit`, for people."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from harnessopt.cli import views, wording
+from harnessopt.cli.wording import command, count, line
+from harnessopt.core.text import one_line
+
+Result = Mapping[str, Any]
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0%}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[Text]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, (first, *rest) in enumerate(rows):
+        cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
+        yield line(("  " + "  ".join(cells), "" if number else "dim"))
+
+
+def moved(move: Result) -> Iterator[Text]:
+    commit = (f" (committed as {move['commit'][:10]})" if move["commit"] else "", "dim")
+    yield line("  ", (move["side"], "bold"), f": {move['summary']}", commit)
+    for one in move["details"].get("rigs", ()):
+        tried = f", after {count(len(one['attempts']), 'attempt')}" * bool(one["attempts"])
+        outcome = (f"{one['reason']}{tried}", "yellow")
+        if one["accepted"]:
+            outcome = (
+                f"{one['aim']} by {one['attempts'][-1]['kind']}: {one['after']:.0%}",
+                "green",
+            )
+        yield line(f"    {one['task']}: passed {one['before']:.0%}; ", outcome)
+    for edit in move["details"].get("edits", ()):
+        rate = edit["points_per_100_rollouts"]
+        where = (
+            f" on other suites: {rate['before']:.1f} -> {rate['after']:.1f} points per 100 rollouts"
+            if rate
+            else ""
+        )
+        yield line(f"    {edit['reason']} {edit['verdict'].capitalize()}{where}")
+
+
+def alarm(raised: Result) -> Text:
+    return line((f"Alarm, {raised['kind'].replace('_', ' ')}: ", "bold red"), raised["detail"])
+
+
+def rig(result: dict[str, Any], directory: Path) -> Iterator[Text]:
+    yield line()
+    kept = [one for one in result["rigs"] if one["accepted"]]
+    yield line(
+        (f"Rigged {len(kept)} of {count(len(result['rigs']), 'task')}", "bold"),
+        ":" if kept else ".",
+    )
+    for one in kept:
+        yield line(f"  {one['file']}: {one['before']:.0%} -> {one['after']:.0%}; {one['weakness']}")
+    more = (
+        [(command(f"diff {result['commit'][:10]}", directory, "-C"), "read the wrappers")]
+        if result["commit"]
+        else []
+    )
+    yield from views.run(result, directory, more)
+
+
+def checked(result: dict[str, Any], directory: Path) -> Iterator[Text]:
+    for one in result["checked"]:
+        verdict = (
+            (one["refusal"], "yellow")
+            if one["refusal"]
+            else (f"in the band ({one['passed']} of {one['rollouts']} passed)", "green")
+        )
+        yield line((one["file"], "bold"), f" on {one['task']}: ", verdict)
+        for event in one["trace"]:
+            if event["kind"] in ("input", "tool") and event.get("observation"):
+                call = (
+                    " ".join(map(str, [event["name"], *event["arguments"].values()]))
+                    if event["kind"] == "tool"
+                    else "start"
+                )
+                yield line(
+                    (f"  {one_line(call, 40)}: {one_line(event['observation'], 160)}", "dim")
+                )
+    if result["stopped"]:
+        yield wording.warning("the cap was reached before every rig was checked")
+    yield line(f"Spent {wording.spend(result)}.")
+
+
+def coevolve(result: dict[str, Any], directory: Path) -> Iterator[Text]:
+    rows = [
+        ["round", "held out", "steps", "invalid actions", "verifier failures", "generation", "kept"]
+    ]
+    for one in filter(None, [result["start"], *result["rounds"]]):
+        made = wording.dollars(one["generation_cost"])
+        made += f", {count(one['generation']['rollouts'], 'rollout')}"
+        steps = "-" if one["steps"] is None else f"{one['steps']:.1f}"
+        counts = str(one["invalid_actions"]), str(one["verifier_failures"])
+        rows.append(
+            [
+                str(one["round"] or "start"),
+                _share(one["held_out"]),
+                steps,
+                *counts,
+                made if one["round"] else "",
+                " ".join(one["kept"]),
+            ]
+        )
+    if result["start"]:
+        yield line()
+        yield line(f"On {count(result['start']['tasks'], 'untouched validation task')}:")
+        yield from _table(rows)
+    yield from map(alarm, {one["kind"]: one for one in result["alarms"]}.values())
+    more = [(command("audit", directory, "-C"), "compare with a frozen control")] * bool(
+        result["rounds"]
+    )
+    yield from views.run(result, directory, more)
+
+
+def audit(result: dict[str, Any], directory: Path) -> Iterator[Text]:
+    yield line()
+    yield line((f"Audit of run {result['run']}", "bold"))
+    yield from _control(result["frozen_control"])
+    yield from _cross_play(result["cross_play"]) if result["cross_play"] else ()
+    for row in result["ablation"]:
+        measured = wording.effect(row["effect"]) if row["effect"] else row["reason"]
+        yield line((f"Without and with the new {row['component']}: ", "bold"), measured)
+    yield from _findings(result["held_out_evaluator"], result["partners"], result["diversity"])
+    yield from map(alarm, result["alarms"])
+    if result["diversity"]["measured"] and not result["alarms"]:
+        yield line(("No alarm.", "green"))
+    yield line(f"Spent {wording.spend(result)}.")
+
+
+def _control(frozen: Result) -> Iterator[Text]:
+    heading = ("Frozen control -> co-evolved: ", "bold")
+    if not frozen["measured"]:
+        yield line(heading, f"not measured; {frozen['reason']}")
+        return
+    steps, spent, equal = frozen["steps"], frozen["spent"]["rollouts"], frozen["budget"]["rollouts"]
+    verdict = {
+        "better": "Co-evolution did better",
+        "worse": "Co-evolution did worse",
+        "not shown": "No difference is shown",
+    }
+    yield line(heading, wording.effect(frozen["effect"]))
+    yield line(
+        f"  {verdict[frozen['verdict']]} on the {frozen['split']} split. "
+        f"Steps: {steps['frozen']:.1f} -> {steps['coevolved']:.1f}."
+    )
+    idle = ", and had nothing more to try" * (frozen["stopped"] == "exhausted")
+    yield line(
+        f"  The control spent {spent:,.0f} of the run's {equal:,.0f} rollouts{idle}. "
+        f"It is {frozen['commit'][:10]}."
+    )
+    if not frozen["equal_budget"]:
+        yield wording.warning(
+            "the cap cut the control short. Audit again, and it goes on from there."
+        )
+
+
+def _cross_play(matrix: Result) -> Iterator[Text]:
+    yield line(("Cross-play", "bold"), " (tasks in brackets):")
+    cells = zip(matrix["harnesses"], matrix["scores"], matrix["tasks"], strict=True)
+    rows = (
+        [name, *(f"{_share(s)} ({n})" for s, n in zip(scores, sizes, strict=True))]
+        for name, scores, sizes in cells
+    )
+    yield from _table([["harness", *matrix["opponents"]], *rows])
+    if matrix["forgotten"]:
+        yield wording.warning(f"an earlier harness did better on: {', '.join(matrix['forgotten'])}")
+
+
+def _findings(second: Result, partners: Result, diversity: Result) -> Iterator[Text]:
+    said = f"not measured; {second.get('reason')}"
+    if second["measured"]:
+        own, other = (
+            " -> ".join(map(_share, second[name].values())) for name in ("own", "held_out")
+        )
+        said = f"{other} on {count(second['tasks'], 'task')} ({second['evaluator']})"
+        said += f"; the suite's own gives {own}"
+    yield line(("Held-out evaluator: ", "bold"), said)
+    met = (
+        f"{row['side']} {_share(row['familiar'])} familiar, {_share(row['unseen'])} unseen"
+        for row in partners.get("partners", ())
+    )
+    yield line(("Partners: ", "bold"), "; ".join(met) or f"not measured; {partners['reason']}")
+    made = (
+        f"{one['made']} of {one['kinds']:.1f} kinds, {one['likeness']:.0%} alike"
+        if one["made"]
+        else "none"
+        for one in diversity.get("rounds", ())
+    )
+    yield line(
+        ("Made in each round: ", "bold"), "; ".join(made) or diversity.get("reason", "nothing")
+    )

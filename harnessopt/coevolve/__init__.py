@@ -1,0 +1,1 @@
+"""The other side moves too: environments, counterparts, the optimizer; and the controls."""

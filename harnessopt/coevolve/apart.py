@@ -1,0 +1,42 @@
+"""A search of the one loop that leaves the user's branch and runs alone.
+
+Its commits and verdicts go to a scratch repository. Its rollouts and its spend go to the real
+journal, so to repeat it after an interruption costs nothing.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from harnessopt.core.config import Config
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.files import scratch_folder
+from harnessopt.evaluate.evaluator import Evaluator
+from harnessopt.harness.branch import Branch
+from harnessopt.harness.repository import Repository, run_git
+from harnessopt.harness.snapshot import Harness
+from harnessopt.journal.runs import Run
+from harnessopt.journal.store import Journal
+from harnessopt.search.context import Context
+
+_REF = "refs/heads/apart"
+
+
+@contextmanager
+def apart(
+    evaluator: Evaluator, config: Config, harness: Harness, name: str, seed: int
+) -> Iterator[Context]:
+    """Its suites must have no test split: the search would set a share of the cap aside for it."""
+    assert not evaluator.suites.split("test")
+    with scratch_folder() as folder:
+        status, _, error = run_git(folder, "init", "-q")
+        if status:
+            raise HarnessoptError(f"git init failed: {error.strip()}")
+        repository = Repository(folder, harness.layout)
+        start = repository.commit(None, repository.store(harness, ""), "Start\n")
+        repository.git("update-ref", _REF, start)
+        run = Run(name, {"seed": seed, "review": False, "checked_out": False}, start, start, start)
+        with closing(Journal(folder / ".git" / "journal.db")) as journal:
+            journal.listeners.append(run.apply)
+            context = Context(run, config, evaluator, Branch(repository, journal, _REF))
+            context.journal = journal
+            yield context

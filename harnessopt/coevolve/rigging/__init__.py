@@ -1,0 +1,1 @@
+"""EnvRigger: observe, diagnose, write a wrapper, validate it."""

@@ -1,0 +1,121 @@
+"""The writer that needs no model: it fills stock wrappers in from the agent's own episodes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from harnessopt.coevolve.rigging.case import Case, Draft, from_the_start
+from harnessopt.core.nouns import Rollout, Rules, Setup, as_text, digest
+from harnessopt.propose.procedures import direct_route
+
+Route = tuple[tuple[str, str | dict[str, str]], ...]
+_LONGEST_SETUP = 30
+_DECOYS = 'for f in $(ls -p | grep -v / | head -20); do cp -- "$f" "old_$f"; done; true'
+
+
+class MinedWriter:
+    def drafts(self, case: Case) -> Iterator[Draft]:
+        episodes = [*case.baseline, *(one for tried in case.attempts for one in tried.rollouts)]
+        routes = [(_route(one, case), one.score == 1) for one in episodes]
+        solved = min((route for route, passed in routes if passed), key=len, default=())
+        failed = [route for route, passed in routes if not passed]
+        drafts = _easier(case, solved, failed) if case.too_hard else _harder(case, solved, failed)
+        for draft in drafts:
+            if not case.setup_only or all(isinstance(one, Setup) for one in draft.wrappers):
+                yield draft
+
+
+def _route(rollout: Rollout, case: Case) -> Route:
+    """Its valid calls from the task's own start, as the environment's tools would make them."""
+    tools, route = {tool.name: tool for tool in case.tools}, []
+    for move in direct_route(from_the_start(rollout))[:_LONGEST_SETUP]:
+        given = {name: as_text(value) for name, value in move.arguments.items()}
+        command = given.get("command") or given.get("cmd")
+        if move.name in tools:
+            alone = list(given) == list(tools[move.name].parameters)[:1] != []
+            route.append((move.name, next(iter(given.values())) if alone else given))
+        elif command and "shell" in tools:  # an outside agent's own shell
+            route.append(("shell", command))
+    return tuple(route)
+
+
+def _moved(route: Route) -> Draft:
+    return Draft("moved_start", (Setup(route),))
+
+
+def _stock(name: str, **options: object) -> Draft:
+    return Draft(name, (Rules(name, options),))
+
+
+def _both(inner: Draft, outer: Draft) -> Draft:
+    return Draft(f"{inner.kind}+{outer.kind}", inner.wrappers + outer.wrappers)
+
+
+def _easier(case: Case, solved: Route, failed: Sequence[Route]) -> Iterator[Draft]:
+    """Start part of the way along a route that worked, or else from as far as the agent got."""
+    used = {name for route in failed for name, _ in route}
+    # The tools that a solution ends with, or, with none known, those that were never tried.
+    names = [name for name, _ in reversed(solved)] or [
+        t.name for t in case.tools if t.name not in used
+    ]
+    about = {tool.name: tool.description for tool in case.tools}
+    hints = [
+        _stock("hint", text=f"You can {name}: {about[name]}.") for name in dict.fromkeys(names)
+    ]
+    starts = [_moved(solved[:n]) for n in _lengths(case, solved)] or _frontier(failed)
+    yield from starts[:2]
+    yield from (_both(start, hint) for start in starts[:1] for hint in hints[:1])
+    yield from starts[2:]
+    yield from hints
+
+
+def _lengths(case: Case, solved: Route) -> list[int]:
+    """Of the starts along the route that may lie in the band, the middle one first."""
+    low, high = 0, len(solved)
+    for attempt in case.attempts:
+        for length in range(1, len(solved)):
+            if attempt.draft == _moved(solved[:length]) and attempt.rate is not None:
+                easy = attempt.rate > case.band[1]
+                low, high = (low, min(high, length)) if easy else (max(low, length), high)
+    between = sorted(range(low + 1, high), key=lambda length: abs(length - (low + high) / 2))
+    return between or [low] * bool(low)
+
+
+def _frontier(failed: Sequence[Route]) -> list[Draft]:
+    """Where failures agree, since a step that several took is seldom a stray one."""
+    starts = [route[:length] for route in failed for length in range(1, len(route) + 1)]
+    shared = Counter(map(digest, starts))
+
+    def promise(start: Route) -> tuple[int, int]:
+        return len({name for name, _ in start}) * shared[digest(start)], -len(start)
+
+    distinct = {digest(start): start for start in starts}
+    return list(map(_moved, sorted(distinct.values(), key=promise, reverse=True)))
+
+
+def _harder(case: Case, solved: Route, failed: Sequence[Route]) -> Iterator[Draft]:
+    drafts = [_stock("noisy_observation")]
+    if solved:
+        ((tool, _),) = Counter(name for name, _ in solved).most_common(1)
+        first, given = solved[0]
+        drafts += [_stock("flaky_tool", tool=tool, chance=0.5)]
+        drafts += [_stock("banned_shortcut", tool=first, containing=given)] * isinstance(given, str)
+    strays = [step for route in (solved[1:-1], *failed) for step in route if (step,) != solved[:1]]
+    drafts += [_moved((step,)) for step in strays[-1:]]
+    drafts += [_moved((("shell", _DECOYS),))] * any(tool.name == "shell" for tool in case.tools)
+    turn = int(digest(case.task.id), 16) % len(drafts)  # so that tasks get different kinds
+    drafts = drafts[turn:] + drafts[:turn]
+    yield from _retuned(case)
+    yield from drafts
+    mild = [one.draft for one in case.attempts if (one.rate or 0) > case.band[1]]
+    yield from (_both(one, other) for one, other in combinations(mild, 2))
+
+
+def _retuned(case: Case) -> Iterator[Draft]:
+    """The last stock rule again at half its chance, if it proved too hard."""
+    for attempt in case.attempts[-1:]:
+        rules, name = attempt.draft.wrappers[-1:], attempt.draft.kind
+        hard = attempt.rate is not None and attempt.rate < case.band[0]
+        if hard and name in ("flaky_tool", "noisy_observation") and isinstance(rules[0], Rules):
+            chance = rules[0].options.get("chance", 1) / 2
+            yield _stock(name, **{**rules[0].options, "chance": chance})

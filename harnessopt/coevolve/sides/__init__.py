@@ -1,0 +1,1 @@
+"""What may change beside the harness, one file each."""

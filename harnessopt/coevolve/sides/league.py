@@ -1,0 +1,82 @@
+"""A counterpart's harness, the league of its past versions, and how a new one gets in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from statistics import fmean
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from harnessopt.coevolve.files import Stored, as_yaml, read_yaml
+from harnessopt.coevolve.side import Turn
+from harnessopt.coevolve.sides.styles import STYLES
+from harnessopt.core.errors import did_you_mean
+from harnessopt.core.nouns import Message
+from harnessopt.core.settings import Settings
+from harnessopt.core.stats import Pair
+from harnessopt.harness.snapshot import Harness
+from harnessopt.search.gate import gate
+
+T = TypeVar("T")
+HEAT = 4  # cases on which challengers race; the gate has the others
+MOST_EXAMPLES = 6
+
+
+def _style(name: str) -> str:
+    if name not in STYLES:
+        raise ValueError(f"unknown style '{name}'; {did_you_mean(name, STYLES)}")
+    return name
+
+
+class Example(Settings):
+    input: str
+    output: str
+
+
+class Counterpart(Settings):
+    prompt: str = ""
+    examples: list[Example] = []
+    styles: list[Annotated[str, AfterValidator(_style)]] = []
+
+    def turns(self, given: str) -> list[Message]:
+        shown = (
+            pair for e in self.examples for pair in (("user", e.input), ("assistant", e.output))
+        )
+        return [{"role": role, "content": text} for role, text in (*shown, ("user", given))]
+
+    def taught(self, examples: Sequence[Example]) -> "Counterpart":
+        return self.model_copy(update={"examples": [*self.examples, *examples][-MOST_EXAMPLES:]})
+
+
+class _League(Stored):
+    league: Annotated[list[Counterpart], Field(max_length=1000)] = []  # the newest last
+
+
+def read_league(files: Harness, path: str) -> list[Counterpart]:
+    return read_yaml(files, path, _League).league
+
+
+def league_file(league: Sequence[Counterpart]) -> bytes:
+    return as_yaml({"league": [one.model_dump(exclude_defaults=True) for one in league]})
+
+
+def contest(
+    turn: Turn,
+    holder: Counterpart,
+    challengers: Sequence[Counterpart],
+    cases: Sequence[T],
+    reward: Callable[[Counterpart, Sequence[T]], list[float | None]],
+) -> tuple[Counterpart | None, dict[str, Any]]:
+    """The leader of a race on some cases, if it then beats the holder at the gate on the rest."""
+    heat, rest = cases[:HEAT], cases[HEAT:]
+    if not (challengers := [one for one in challengers if one != holder]) or not rest:
+        return None, {"verdict": "inconclusive", "effect": None}
+    leader = max(challengers, key=lambda one: fmean(r or 0 for r in reward(one, heat)))
+
+    def measure(batch: Sequence[T]) -> list[Pair]:
+        return list(zip(reward(holder, batch), reward(leader, batch), strict=True))
+
+    context = turn.context
+    verdict = gate(rest, measure, context.config.alpha, context.seed("contest", turn.number))
+    record = {"verdict": verdict.outcome, "effect": verdict.effect and asdict(verdict.effect)}
+    return leader if verdict.outcome == "accepted" else None, record

@@ -1,0 +1,154 @@
+"""`audit`: whether a run's gain is what it seems. It changes no file."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harnessopt.coevolve import alarms, control
+from harnessopt.coevolve.crossplay import ablation, cross_play
+from harnessopt.coevolve.rigging.rigger import Rigging
+from harnessopt.coevolve.rounds import sampler_of, watched
+from harnessopt.coevolve.side import Turn
+from harnessopt.coevolve.sides.new_tasks import NewTasks
+from harnessopt.coevolve.sides.user import User
+from harnessopt.coevolve.story import Story
+from harnessopt.core.config import Caps
+from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
+from harnessopt.harness.branch import Branch
+from harnessopt.harness.layout import SIDES_LAYOUT
+from harnessopt.harness.repository import Repository
+from harnessopt.journal.runs import Run, read_runs
+from harnessopt.models.budget import Budget, Spend, read_spend
+from harnessopt.operations import measuring
+from harnessopt.operations.project import Project, Watcher
+from harnessopt.operations.proposers import build_proposers, prepare_programs, proposer_roles
+from harnessopt.operations.sides import roles_for, use_rig_settings
+from harnessopt.propose.base import Proposer
+from harnessopt.search.context import Context
+
+# Each part's weight in the cap. What one leaves goes to those after it.
+PARTS = {"alarms": 3, "ablation": 1, "cross-play": 2, "control": 8}
+_COMPARISON = 0.25  # of the control's share, for the test of the two harnesses
+_SKIPPED = {"measured": False, "reason": "it was not asked for", "alarm": None}
+
+
+def audit(
+    directory: Path,
+    name: str | None = None,
+    *,
+    only: Sequence[str] = (),
+    caps: Caps | None = None,
+    concurrency: int | None = None,
+    sandbox: str = "auto",
+    watch: Watcher | None = None,
+) -> dict[str, Any]:
+    if unknown := next((part for part in only if part not in PARTS), None):
+        raise InputError(f"--only: unknown part '{unknown}'; {did_you_mean(unknown, PARTS)}")
+    project = Project(directory, sandbox=sandbox)
+    project.require_tasks()
+    run = _audited(project, name)
+    names, writes = list(run.settings.get("sides", ())), run.settings.get("writes", False)
+    use_rig_settings(project, run.settings.get("rig", {}))
+    proposers = build_proposers(project, sandbox) if names else []
+    prepare_programs(project, proposers)
+    roles = {*(proposer_roles(project) if names else ()), *roles_for(project, names, writes)}
+    with measuring.measurement(
+        project, watch, caps, concurrency, 0, roles=sorted(roles)
+    ) as evaluator:
+        budget, journal = evaluator.budget, evaluator.budget.journal
+        branch = Branch(project.require_repository(), journal, run.settings["ref"])
+        context, story = (
+            Context(run, project.config, evaluator, branch),
+            Story.read(journal, run.id),
+        )
+        commits = [report["sides"] for report in (story.start, *story.reports) if report]
+        files = Repository(project.root, SIDES_LAYOUT).harness(commits[-1] if commits else None)
+        turn = Turn(context, files, len(story.reports), sampler_of(evaluator), writes)
+        sides = [s for s in (Rigging(project.config.rig), User(), NewTasks()) if s.name in names]
+        tasks, elsewhere = watched(context), list[Spend]()
+        parts: dict[str, Callable[[], Any]] = {
+            "alarms": partial(alarms.examine, turn, sides, project.held_out_suites, tasks, story),
+            "ablation": partial(ablation, context, tasks),
+            "cross-play": partial(cross_play, context, sides, story, tasks),
+            "control": partial(_frozen_control, turn, proposers, story, elsewhere),
+        }
+        weights = {
+            p: w * (p != "control" or bool(names)) for p, w in PARTS.items() if p in (only or PARTS)
+        }
+        found = {}
+        for part in list(weights):
+            whole = sum(weights.values())
+            with budget.only(budget.left * (weights.pop(part) / whole if whole else 1)):
+                found[part] = parts[part]()
+        result = {"run": run.id, **_result(found), **measuring.spend_summary(budget)}
+        spent = sum(elsewhere, budget.spent)
+        result |= {"cost": spent.cost, "calls": int(spent.calls), "rollouts": int(spent.rollouts)}
+        journal.append(budget.run, "audited", result)
+    return result
+
+
+def _result(found: Mapping[str, Any]) -> dict[str, Any]:
+    findings = found.get("alarms", {})
+    return {
+        "frozen_control": found.get("control", _SKIPPED),
+        "cross_play": found.get("cross-play"),
+        "ablation": found.get("ablation", []),
+        "held_out_evaluator": findings.get("evaluator_exploitation", _SKIPPED),
+        "partners": findings.get("partner_overfitting", _SKIPPED),
+        "diversity": findings.get("diversity_collapse", _SKIPPED),
+        "alarms": alarms.raised(findings),
+    }
+
+
+def _audited(project: Project, name: str | None) -> Run:
+    """By default the last co-evolution, or else the last run."""
+    runs: list[Run] = []
+    if project.repository and project.journal_path.exists():
+        with project.journal() as journal:
+            runs = read_runs(journal)
+    if name and not (runs := [run for run in runs if run.id == name]):
+        raise InputError(f"there is no run {name}; `harnessopt log` lists them")
+    if not runs:
+        raise HarnessoptError("there is no run to audit yet; `harnessopt coevolve` makes one")
+    return next((run for run in reversed(runs) if run.command != "run"), runs[-1])
+
+
+def _frozen_control(
+    turn: Turn, proposers: Sequence[Proposer], story: Story, spent: list[Spend]
+) -> dict[str, Any]:
+    """What its search costs is added to `spent`.
+
+    The search has a budget of its own, under the audited run's name. So it gets no rollout free
+    from the cache, and a later audit with a higher cap goes on from where this one stopped.
+    """
+    context, budget = turn.context, turn.context.budget
+    if not (story.reports and story.moves()):
+        return {"measured": False, "reason": "no other side moved in this run"}
+    name, equal = (
+        f"{context.run.id}-control-{len(story.reports)}",
+        Spend(**story.reports[-1]["spent"]),
+    )
+    before = read_spend(budget.journal, name)
+    room = before + budget.left * (1 - _COMPARISON)
+    own = Budget(Caps(), budget.journal, name)
+    own.limit, own.stopping = (
+        replace(room, rollouts=min(room.rollouts, equal.rollouts)),
+        budget.stopping,
+    )
+    budget.journal.append(budget.run, "phase", {"phase": "control"})
+    harness, stopped = control.frozen_search(
+        turn, replace(context.evaluator, budget=own), proposers, story
+    )
+    used = replace(own.spent - before, minutes=0)  # the audit's own clock ran meanwhile
+    spent.append(used)
+    budget.kept_back += used
+    return {
+        **control.against(context, harness),
+        "commit": control.keep(context, harness),
+        "equal_budget": stopped != "cap" or own.spent.rollouts >= equal.rollouts,
+        "stopped": stopped,
+        "budget": asdict(equal),
+        "spent": asdict(own.spent),
+    }

@@ -1,0 +1,210 @@
+"""`coevolve` and `rig`: runs in which the other side moves too."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from harnessopt.coevolve.rigging.files import read_rigs, riggable
+from harnessopt.coevolve.rigging.validate import refusal, rehearse, sample, text_fault
+from harnessopt.coevolve.rounds import Cast, Rounds, most_watched, sampler_of
+from harnessopt.coevolve.story import Story
+from harnessopt.core.coevolution import FOLDER, side_named
+from harnessopt.core.errors import CapReached, InputError
+from harnessopt.core.nouns import Task
+from harnessopt.journal.runs import Run, read_runs
+from harnessopt.journal.store import Journal
+from harnessopt.operations import measuring
+from harnessopt.operations.project import Project, Watcher
+from harnessopt.operations.run import Course, RunOptions, conduct
+from harnessopt.operations.sides import (
+    Sides,
+    model_writes,
+    roles_for,
+    use_rig_settings,
+    usual_switches,
+    working_files,
+)
+from harnessopt.propose.base import Proposer
+from harnessopt.search.context import Context
+from harnessopt.search.leaks import LeakCheck
+from harnessopt.search.loop import optimize
+
+DEFAULT_ROUNDS = 3
+_CHECKED_TASKS = 3  # of each rig
+_INTERNAL = ("trajectories", "made", "round")
+
+
+@dataclass(frozen=True)
+class SideOptions:
+    """None leaves a setting as the resumed run had it, or else as `harness.yaml` has it."""
+
+    switches: Mapping[str, str] = field(default_factory=dict)  # on, off or plateau, by side
+    edits: int | None = None
+    writer: str | None = None
+    on_alarm: str | None = None
+    rig: Mapping[str, Any] = field(default_factory=dict)
+    tasks: Sequence[str] = ()  # the ids to rig
+    alone: bool = False  # whether every side that `switches` leaves out is off
+
+
+def coevolve(
+    directory: Path, options: RunOptions, sides: SideOptions, watch: Watcher | None = None
+) -> dict[str, Any]:
+    return _conduct("coevolve", directory, options, sides, watch)
+
+
+def rig(
+    directory: Path, options: RunOptions, sides: SideOptions, watch: Watcher | None = None
+) -> dict[str, Any]:
+    result = _conduct("rig", directory, replace(options, rounds=1), sides, watch)
+    moves = [move for one in result.pop("rounds") for move in one["moves"]] or result.pop(
+        "moves", []
+    )
+    rigs = [one for move in moves for one in move["details"].get("rigs", ())]
+    del result["start"], result["alarms"]
+    return result | {"rigs": rigs, "commit": next((move["commit"] for move in moves), None)}
+
+
+def _earlier(project: Project, resume: bool) -> Mapping[str, Any]:
+    if not (resume and project.repository and project.journal_path.exists()):
+        return {}
+    with project.journal() as journal:
+        return next((run.settings for run in read_runs(journal)[-1:]), {})
+
+
+def _chosen(project: Project, names: Sequence[str]) -> list[Task]:
+    train = riggable(project.suites)
+    if unknown := [name for name in names if name not in train]:
+        raise InputError(f"--task: '{unknown[0]}' is not a train task that has an environment")
+    return [train[name] for name in dict.fromkeys(names)]
+
+
+def _settled(
+    command: str, project: Project, flags: SideOptions, was: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Flags, then the resumed run's settings, then `harness.yaml`."""
+    usual = project.config.coevolve
+    try:
+        flagged = {side_named(name): switch for name, switch in flags.switches.items()}
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    switches = {"rigging": "on"} if command == "rig" else was.get("sides", usual_switches(project))
+    switches = flagged if flags.alone else switches | flagged
+    settings = {
+        "sides": {name: one for name, one in switches.items() if one != "off"},
+        "rig": was.get("rig", {}) | {k: v for k, v in flags.rig.items() if v is not None},
+        "rigged": list(flags.tasks) or was.get("rigged", []),
+    }
+    for name in ("edits", "writer", "on_alarm"):
+        given = getattr(flags, name)
+        settings[name] = was.get(name, getattr(usual, name)) if given is None else given
+    if was.get("command") == command and (
+        changed := [n for n in settings if settings[n] != was[n]]
+    ):
+        raise InputError(f"cannot resume with other {changed[0]}; start a new run without --resume")
+    return settings
+
+
+def _conduct(
+    command: str, directory: Path, options: RunOptions, flags: SideOptions, watch: Watcher | None
+) -> dict[str, Any]:
+    project = Project(directory, sandbox=options.sandbox, resume=options.resume)
+    project.require_tasks()
+    was = _earlier(project, options.resume)
+    settled = _settled(command, project, flags, was)
+    use_rig_settings(project, settled["rig"])
+    names, builder = list(settled["sides"]), Sides(project, _chosen(project, settled["rigged"]))
+    sides, writes = builder.build(names), model_writes(project, settled["writer"])
+    settings = project.config.coevolve.model_copy(
+        update={n: settled[n] for n in ("edits", "on_alarm")}
+    )
+    cast = Cast(
+        sides, settled["sides"], settings, writes, project.held_out_suites, command != "rig"
+    )
+    rounds = was.get("rounds", DEFAULT_ROUNDS) if options.rounds is None else options.rounds
+    cap = project.config.budget.overridden_by(options.caps).max_rollouts
+
+    def drive(context: Context, proposers: Sequence[Proposer]) -> str:
+        return optimize(context, proposers, Rounds(context, proposers, cast).run)
+
+    recorded = settled | {"watched": most_watched(cap, rounds), "writes": writes}
+    course = Course(
+        command,
+        drive,
+        roles_for(project, names, writes),
+        builder.models,
+        recorded,
+        settings.edits,
+        summary,
+    )
+    return conduct(
+        project, replace(options, rounds=rounds, prune=None, objective="quality"), course, watch
+    )
+
+
+def summary(journal: Journal, run: Run) -> dict[str, Any]:
+    story = Story.read(journal, run.id)
+
+    def moves(number: int) -> list[dict[str, Any]]:
+        made = story.rounds[number - 1].moves.values()
+        return [{k: v for k, v in move.items() if k not in _INTERNAL} for move in made]
+
+    rounds = [report | {"moves": moves(report["round"])} for report in story.reports]
+    alarms = [alarm | {"round": one["round"]} for one in rounds for alarm in one["alarms"]]
+    unfinished = {"moves": moves(len(story.rounds))} if len(story.rounds) > len(rounds) else {}
+    return {
+        "sides": run.settings["sides"],
+        "start": story.start,
+        "rounds": rounds,
+        "alarms": alarms,
+        **unfinished,
+    }
+
+
+def check_rigs(
+    directory: Path, options: RunOptions, flags: SideOptions, watch: Watcher | None = None
+) -> dict[str, Any]:
+    """Put the rigs that are on disk through the same validation. It changes nothing."""
+    project = Project(directory, sandbox=options.sandbox)
+    project.require_tasks()
+    settings = use_rig_settings(project, flags.rig)
+    wanted, harness = {task.id for task in _chosen(project, flags.tasks)}, project.working_harness()
+    if not (rigs := read_rigs(working_files(project), project.suites)):
+        raise InputError(
+            f"{project.root / FOLDER / 'rigs'}: no rig here; `harnessopt rig` writes some"
+        )
+    cases = [
+        (one.path, task)
+        for one in rigs
+        for task in (
+            [t for t in one.tasks if t.origin in wanted] if wanted else one.tasks[:_CHECKED_TASKS]
+        )
+    ]
+    leaks, rows, stopped = LeakCheck.of(project.suites), [], None
+    roles, count = roles_for(project, ["rigging"], False), len(cases) * settings.fresh
+    with measuring.measurement(
+        project, watch, options.caps, options.concurrency, count, 1, roles=roles
+    ) as evaluator:
+        sampler = sampler_of(evaluator)
+        try:
+            for path, task in cases:
+                fault = text_fault(task, leaks) or rehearse(evaluator, harness, task)[1]
+                (played,) = (
+                    [[]] if fault else sample(sampler, harness, [task], settings.fresh, "check")
+                )
+                fault = fault or refusal(played, settings.band)
+                passed = sum(one.score == 1 for one in played)
+                rows += [
+                    {
+                        "file": path,
+                        "task": task.origin,
+                        "passed": passed,
+                        "rollouts": len(played),
+                        "refusal": fault or None,
+                        "trace": played[0].trace if played else [],
+                    }
+                ]
+        except CapReached:
+            stopped = "cap"
+    return {"checked": rows, "stopped": stopped, **measuring.spend_summary(evaluator.budget)}
