@@ -41,6 +41,8 @@ def remember_replies():
     generate, known = Engine.generate, {}
 
     def remembered(engine, request, limit, temperature, seconds):
+        if temperature:
+            return generate(engine, request, limit, temperature, seconds)
         if (key := digest(request.messages, limit)) not in known:
             known[key] = generate(engine, request, limit, temperature, seconds)
         return known[key]

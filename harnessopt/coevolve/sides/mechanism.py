@@ -32,7 +32,7 @@ from harnessopt.suites.suite import Suite, Suites
 
 T = TypeVar("T")
 _MOST_TASKS = 100  # in one search: 40 to train on, 30 for its gate, and 30 to measure its gain
-_SCALE = 25  # a gain of 2 points a rollout scores 1, and none scores a half
+_SCALE = 4  # no gain scores a half, and no search is short enough to reach 0 or 1
 _EDITS = 2  # rounds of edits to the mechanism, in a round
 
 
@@ -77,7 +77,8 @@ class Mechanism(Side):
             trials=1,
         )
         config = Config(alpha=turn.context.config.alpha, search=SearchConfig(skip_unaffected=False))
-        proposers: list[Proposer] = [Knobs(), *[Reflective()] * (turn.writes and searches.reflects)]
+        knobs = Knobs(self._benches[0].config.search)
+        proposers: list[Proposer] = [knobs, *[Reflective()] * (turn.writes and searches.reflects)]
         with apart(
             evaluator, config, start, f"{outer.budget.run}-mechanism", turn.number
         ) as context:

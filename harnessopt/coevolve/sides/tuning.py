@@ -77,6 +77,9 @@ class Knobs:
 
     name, siblings = "knobs", SIBLINGS
 
+    def __init__(self, untuned: SearchConfig) -> None:
+        self._untuned = untuned
+
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
         return next(self.offers(evidence), None)
 
@@ -85,7 +88,7 @@ class Knobs:
             Tuning.of(evidence.harness).settings,
             {one.strategy for one in evidence.history},
         )
-        for change, reason in _changes(now, evidence):
+        for change, reason in _changes(now, Tuning("", now).search(self._untuned), evidence):
             if (strategy := json.dumps(change)) not in tried:
                 written = as_yaml(
                     now.model_dump(exclude={"version"}, exclude_defaults=True) | change
@@ -95,15 +98,16 @@ class Knobs:
                 )
 
 
-def _changes(now: _Settings, evidence: Evidence) -> Iterator[tuple[dict[str, Any], str]]:
+def _changes(
+    now: _Settings, usual: SearchConfig, evidence: Evidence
+) -> Iterator[tuple[dict[str, Any], str]]:
     edits = [edit for one in evidence.rollouts for edit in json.loads(one.output)["edits"]]
     kept = {edit["strategy"] for edit in edits if edit["kept"]}
     tried = Counter(edit["strategy"] for edit in edits if edit["strategy"])
     if idle := [name for name, count in tried.items() if count > 1 and name not in kept]:
         yield {"skip": [*now.skip, *idle]}, f"Skip {', '.join(idle)}, which no search kept."
-    usual = Tuning("", now).search(SearchConfig())
     for count in (1, SIBLINGS + 2, SIBLINGS):
-        if count != (now.siblings or SIBLINGS):
+        if count != (usual.siblings or SIBLINGS):
             yield {"siblings": count}, f"Race {count} edit(s) in each round."
     for name in ("bandit", "parents", "merges", "shrink"):
         yield (

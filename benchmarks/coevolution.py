@@ -1,0 +1,89 @@
+"""Three rounds of co-evolution against the frozen control, on the embedded model.
+
+Each seed runs `coevolve` with its default sides on new text-world tasks, and then `audit`'s
+control. A greedy reply that was computed before is not computed again; rollouts are counted all
+the same. Finished seeds are kept in --out, so the table can be printed at any time.
+"""
+
+import argparse
+import json
+import random
+import runpy
+import shutil
+from pathlib import Path
+from statistics import fmean
+
+from intents import write_jsonl
+from lessons import remember_replies
+
+from harnessopt.core.config import Caps
+from harnessopt.core.stats import difference_interval
+from harnessopt.operations.audit import audit
+from harnessopt.operations.coevolve import SideOptions, coevolve
+from harnessopt.operations.init import init
+from harnessopt.operations.run import RunOptions
+
+SIZES = {"train": 48, "validation": 36, "test": 60}
+GENERATOR = Path(__file__).parents[1] / "evals" / "text-world" / "generate.py"
+
+
+def make_tasks():
+    make_task, pick, tasks = runpy.run_path(GENERATOR)["make_task"], random.Random(2026), {}
+    while len(tasks) < sum(SIZES.values()):
+        task = make_task(pick)
+        tasks.setdefault(task["input"], task)
+    splits = [name for name, size in SIZES.items() for _ in range(size)]
+    return [task | {"split": split} for task, split in zip(tasks.values(), splits, strict=True)]
+
+
+def measure(folder, seed, rollouts):
+    shutil.rmtree(folder, ignore_errors=True)
+    init(folder, "text-world")
+    write_jsonl(folder / "tasks.jsonl", make_tasks())
+    options = RunOptions(rounds=3, caps=Caps(max_rollouts=rollouts), seed=seed)
+    run = coevolve(folder, options, SideOptions())
+    return {"seed": seed, "run": run, "control": audit(folder, only=["control"])["frozen_control"]}
+
+
+def report(results):
+    print("| Seed | Start | Frozen | Co-evolved | Difference | Steps | Rollouts |")
+    print("|---|---|---|---|---|---|---|")
+    for one in results:
+        control, test = one["control"], one["run"]["test"]
+        effect, steps = control["effect"], control["steps"]
+        cells = [
+            one["seed"],
+            f"{test['before']:.0%}" if test else "-",
+            f"{control['frozen']:.0%}",
+            f"{control['coevolved']:.0%}",
+            "{:+.0f} ({:+.0f} to {:+.0f})".format(
+                *(effect[k] * 100 for k in ("gain", "low", "high"))
+            ),
+            f"{steps['frozen']:.2f}, {steps['coevolved']:.2f}",
+            f"{control['spent']['rollouts']:.0f}, {control['budget']['rollouts']:.0f}",
+        ]
+        print("|", " | ".join(map(str, cells)), "|")
+    controls = [one["control"] for one in results]
+    changes = {
+        "points": [one["effect"]["gain"] * 100 for one in controls],
+        "% steps": [(c["steps"]["coevolved"] / c["steps"]["frozen"] - 1) * 100 for c in controls],
+    }
+    for unit, values in changes.items():
+        low, high = difference_interval(values)
+        print(f"Mean over seeds: {fmean(values):+.1f} {unit} ({low:+.1f} to {high:+.1f})")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--rollouts", type=int, default=800)
+    arguments = parser.parse_args()
+    remember_replies()
+    results = []
+    for seed in arguments.seeds:
+        if not (kept := arguments.out / f"{seed}.json").exists():
+            result = measure(arguments.out / str(seed), seed, arguments.rollouts)
+            kept.write_text(json.dumps(result), encoding="utf-8")
+        results.append(json.loads(kept.read_text(encoding="utf-8")))
+    report(results)
