@@ -186,7 +186,7 @@ def diversity(context: Context, story: Story) -> Finding:
     )
     said = []
     if len(recent) >= _FEWEST_MADE and (now := mean_likeness(recent)) > max(
-        (1 + usual) / 2 + 0.1, _ALIKE
+        (1 + usual) / 2, _ALIKE
     ):
         said += [
             f"What the sides make is {now:.0%} alike, where the suite's tasks are {usual:.0%}."
