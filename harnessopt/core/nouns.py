@@ -76,15 +76,18 @@ class Task:
     suite: int = 0  # its place in the list of suites, which says how it is scored
     wrappers: tuple[Wrapper, ...] = ()  # the innermost first
     origin: str = ""  # the id of the task that this is a variant of
+    own_input: str | list[Message] | None = None  # that task's, if this one words it another way
 
     @property
     def plain(self) -> "Task":
         """As its environment and scorer know it."""
         if not (self.origin or self.wrappers):
             return self
-        return replace(self, id=self.origin or self.id, origin="", wrappers=())
+        name, given = self.origin or self.id, self.own_input or self.input
+        return replace(self, id=name, input=given, origin="", wrappers=(), own_input=None)
 
     def variant(self, name: str, **changes: Any) -> "Task":
+        changes |= {"own_input": self.plain.input} if "input" in changes else {}
         return replace(self, id=f"{self.id}+{name}", origin=self.origin or self.id, **changes)
 
     @property

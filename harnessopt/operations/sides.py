@@ -13,8 +13,9 @@ from harnessopt.coevolve.side import Side
 from harnessopt.coevolve.sides.critic import Critic
 from harnessopt.coevolve.sides.curriculum import Curriculum
 from harnessopt.coevolve.sides.feedback import Feedback
-from harnessopt.coevolve.sides.mechanism import Bench, Mechanism
+from harnessopt.coevolve.sides.mechanism import Mechanism
 from harnessopt.coevolve.sides.new_tasks import NewTasks
+from harnessopt.coevolve.sides.searches import Bench
 from harnessopt.coevolve.sides.team import Team
 from harnessopt.coevolve.sides.user import User
 from harnessopt.core.coevolution import SIDES, RigConfig

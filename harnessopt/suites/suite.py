@@ -46,6 +46,17 @@ class Suite:
     def files(self) -> list[Path]:
         return [self.path, *self.scorer.files, *(self.world.files if self.world else ())]
 
+    def checked(self, task: Task, where: str) -> Task:
+        """Raises `InputError` if it could never be played or scored."""
+        try:
+            if self.world:
+                self.world.check(task)
+            if not self.config.verified:
+                self.scorer.check(task)
+        except ValueError as error:
+            raise InputError(f"{where}: {error}") from None
+        return task
+
 
 @dataclass(frozen=True)
 class Suites:
@@ -90,14 +101,9 @@ def load_suites(config: Config, root: Path) -> Suites:
         taken.update(task.id for task in tasks)
         scorer = find("scorer", settings.scorer.kind, SCORERS)(settings.scorer, root, tasks)
         world = make_world(settings, root, tasks) if settings.environment else None
-        for task, line, _ in rows:
-            try:
-                if world:
-                    world.check(task)
-                if not settings.verified:
-                    scorer.check(task)
-            except ValueError as error:
-                raise InputError(f"{path}:{line}: {error}") from None
+        suite = Suite(settings, path, scorer, "", number >= len(config.suites), world)
+        for task, line, _ in rows:  # first: a world's identity covers what it has checked
+            suite.checked(task, f"{path}:{line}")
         scoring = digest(
             settings.scorer.model_dump(exclude={"timeout"}),
             [hashlib.sha256(file.read_bytes()).hexdigest() for file in scorer.files],
@@ -105,8 +111,8 @@ def load_suites(config: Config, root: Path) -> Suites:
         )
         if world:
             scoring = digest(scoring, settings.environment, settings.verified, world.identity)
-        each.append(Suite(settings, path, scorer, scoring, number >= len(config.suites), world))
-        if each[-1].regression:
+        each.append(replace(suite, scoring=scoring))
+        if suite.regression:
             regression += [replace(task, split="validation") for task in tasks]
         else:
             main += rows

@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from statistics import fmean
 
 from harnessopt.coevolve.files import path_of, read_rows, with_rows
 from harnessopt.coevolve.side import MATERIAL, Move, Side, Stage, Turn
 from harnessopt.coevolve.sides.league import (
-    HEAT,
     Counterpart,
     Example,
+    coached,
     contest,
+    leader,
     league_file,
     read_league,
+    replayed,
 )
+from harnessopt.core import stats
 from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.nouns import Edit, Rollout, Task, as_messages, digest
 from harnessopt.core.text import clip, one_line, words
@@ -66,86 +68,58 @@ class Critic(Side):
         failures = [one for one in turn.observed(_OBSERVED) if one.score != 1][:_FAILURES]
         winner, record = None, dict[str, object]()
         with suppress(CapReached):  # the advice that has helped by then is kept
-            if failures:  # a past critic may suit today's failures better than the newest
-                recent = reversed(league[-_REMATCH:])
-                best = max(
-                    recent, key=lambda c: fmean(r or 0 for r in match.reward(c, failures[:HEAT]))
-                )
-                winner, record = contest(
-                    turn, league[-1], match.challengers(best), failures, match.reward
-                )
-        known = _advice(turn.files)
-        helped = [
-            one
-            for one in dict.fromkeys(e.output for e, good in match.given if good)
-            if one not in known
-        ]
-        files = with_rows(turn.files, ADVICE, ({"advice": one} for one in helped))
-        files |= {LEAGUE: league_file([*league, winner])} if winner else {}
-        summary = (
-            f"Keep {len(helped)} piece(s) of advice that helped"
-            + ", and a better critic" * bool(winner)
-        )
-        details = {"given": len(match.given), "league": len(league) + bool(winner), **record}
-        return Move(summary, files, details=details)
+            # A past critic may suit today's failures better than the newest.
+            best = leader(reversed(league[-_REMATCH:]), failures, match.reward)
+            challengers = match.challengers(best) if failures else []
+            winner, record = contest(turn, league[-1], challengers, failures, match.reward)
+        helped = {example.output for example, helps in match.given.values() if helps}
+        new = sorted(helped.difference(_advice(turn.files)))
+        files = with_rows(turn.files, ADVICE, ({"advice": one} for one in new))
+        summary = f"Keep {len(new)} of {len(match.given)} piece(s) of advice"
+        if winner:
+            league = [*league, winner]
+            files[LEAGUE], summary = league_file(league), f"{summary}, and a better critic"
+        return Move(summary, files, details={"league": len(league), **record})
 
 
 class _Match:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
-        self._given: dict[str, tuple[Example, bool]] = {}
-
-    @property
-    def given(self) -> list[tuple[Example, bool]]:
-        """Each piece of advice, and whether it helped."""
-        return list(self._given.values())
+        self.given: dict[str, tuple[Example, bool]] = {}  # each advice, and whether it helped
 
     def reward(self, critic: Counterpart, failures: Sequence[Rollout]) -> list[float | None]:
-        turn, context = self._turn, self._turn.context
-        advice = context.evaluator.executor.run(
+        turn, rewards = self._turn, list[float | None]()
+        advice = turn.context.evaluator.executor.run(
             [partial(self._advise, critic, f) for f in failures]
         )
-        draw = context.arm(context.incumbent, f"retry/{turn.number}").draw
-        without = turn.played([one.task for one in failures], draw)
-        retried = turn.played(
-            [_told(f.task, a) for f, a in zip(failures, advice, strict=True)], draw
-        )
-        rewards: list[float | None] = []
+        told = [_told(one.task, said) for one, said in zip(failures, advice, strict=True)]
+        without, retried = (replayed(turn, tasks) for tasks in ([f.task for f in failures], told))
         for failure, said, plain, advised in zip(failures, advice, without, retried, strict=True):
-            unscored = plain.score is None or advised.score is None
-            rewards.append(None if unscored else max((advised.score or 0) - (plain.score or 0), 0))
+            gains = stats.differences([(plain.score, advised.score)])
+            rewards.append(max(0, *gains) if gains else None)
             if said:
-                self._given[advised.task.id] = (
-                    Example(input=_case(failure), output=said),
-                    bool(rewards[-1]),
-                )
+                example = Example(input=_case(failure), output=said)
+                self.given[advised.task.id] = example, bool(rewards[-1])
         return rewards
 
     def challengers(self, best: Counterpart) -> list[Counterpart]:
-        taught = best.taught([example for example, helped in self.given if helped])
-        shown = (f"{'Helped' if good else 'Did not help'}: {e.output}" for e, good in self.given)
-        given = "\n".join([f"Instructions: {best.prompt}", *shown])
-        prompt = self._turn.ask_json("critic/coach", _COACH, given).get("prompt")
-        if not (isinstance(prompt, str) and prompt.strip()):
-            return [taught]
-        return [taught, taught.model_copy(update={"prompt": clip(prompt.strip(), 2000)})]
+        given = self.given.values()
+        taught = best.taught([example for example, helped in given if helped])
+        results = (f"{'Helped' if helped else 'Did not help'}: {e.output}" for e, helped in given)
+        return [taught, *filter(None, [coached(self._turn, taught, _COACH, results)])]
 
     def _advise(self, critic: Counterpart, failure: Rollout) -> str:
         """It is shown neither the target nor the feedback, and earns nothing by guessing them."""
         scope = f"critic/{digest(critic, failure.task.id)}"
-        said = one_line(
-            self._turn.ask(scope, critic.prompt + _FORM, critic.turns(_case(failure))), 600
-        )
+        reply = self._turn.ask(scope, critic.prompt + _FORM, critic.turns(_case(failure)))
+        said = one_line(reply, 600)
         tells = any(Haystack([said]).holds(words(target)) for target in targets(failure.task))
         return "" if tells or self._turn.context.leaks.quotes_held_out(said) else said
 
 
 def _case(failure: Rollout) -> str:
-    task, replied = (
-        f"Task: {clip(situation(failure), 1500)}",
-        f"It replied: {clip(failure.output, 600)}",
-    )
-    return "\n".join([task, *briefing.steps(failure.trace), replied])
+    lines = [f"Task: {clip(situation(failure), 1500)}", *briefing.steps(failure.trace)]
+    return "\n".join([*lines, f"It replied: {clip(failure.output, 600)}"])
 
 
 def _told(task: Task, advice: str) -> Task:
@@ -171,17 +145,13 @@ class _Advised:
 
     def offers(self, evidence: Evidence) -> Iterator[Edit]:
         harness, tried = evidence.harness, {one.strategy for one in evidence.history}
-        places = (
-            harness.layout.file_for(c, "advice.md")
-            for c in ("memory", "system_prompt")
-            if c in evidence.room
-        )
+        components = (name for name in ("memory", "system_prompt") if name in evidence.room)
+        places = (harness.layout.file_for(name, "advice.md") for name in components)
         if not (path := next(filter(None, places), None)) or not evidence.failures:
             return
         for advice in reversed(self._advice):
-            if (
-                strategy := f"advice {digest(advice)[:6]}"
-            ) not in tried and advice not in harness.text(path):
-                files = {path: harness.encode(path, appended(harness.text(path), f"- {advice}"))}
+            strategy, text = f"advice {digest(advice)[:6]}", harness.text(path)
+            if strategy not in tried and advice not in text:
+                files = {path: harness.encode(path, appended(text, f"- {advice}"))}
                 edit = citing(files, f"Follow the critic's advice. {advice}", evidence.failures)
                 yield replace(edit, strategy=strategy)

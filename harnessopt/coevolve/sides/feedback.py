@@ -16,19 +16,21 @@ from harnessopt.coevolve.side import Move, Side, Stage, Turn
 from harnessopt.coevolve.sides.labels import Label, read_labels
 from harnessopt.core.errors import InputError, Unscored
 from harnessopt.core.nouns import Score, Task, digest
+from harnessopt.core.stats import Pair
 from harnessopt.core.text import clip, words
 from harnessopt.envs.apart import Apart, functions_in
 from harnessopt.envs.box import Box
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
+from harnessopt.runtimes.base import Episode
 from harnessopt.sandbox.hooks import HookFailed
 from harnessopt.search.gate import gate
 from harnessopt.suites.custom import JudgeScorer
 from harnessopt.suites.suite import Suite, Suites
 
 RUBRIC, TESTS = path_of("rubric.md"), path_of("tests/")
-_SHOWN, _MOST_LABELS = 8, 200
+_SHOWN, _MOST_LABELS, _PASS_MARK = 8, 200, 0.5
 _WORD_TEST = '''\
 """Labelled outputs {how} this word were bad, though the scorer passed them."""
 
@@ -104,46 +106,28 @@ class Feedback(Side):
             stage.tasks = [t if t.suite else replace(t, suite=len(suites) - 1) for t in stage.tasks]
 
     def move(self, turn: Turn) -> Move:
-        context, holder, labels = (
-            turn.context,
-            _Grader.read(turn.files),
-            self._labels[:_MOST_LABELS],
-        )
-        read, unread = (
-            labels[::2],
-            labels[1::2],
-        )  # a change is written on one half, judged on the other
-        agrees = partial(_agreement, turn)
-        wrong = [
-            label for label, right in zip(read, agrees(holder, read), strict=True) if right == 0
-        ]
-        drafts = [*_written(turn, holder, wrong), *_mined(holder, wrong, read)] if wrong else []
-        if not drafts:
-            return Move(
-                f"Keep the feedback, which misgrades {len(wrong)} of {len(read)} labelled outputs"
-            )
+        holder, agrees = _Grader.read(turn.files), partial(_agreement, turn)
+        # A change is written from one half of the labels, and judged on the other.
+        read, unread = self._labels[:_MOST_LABELS:2], self._labels[1:_MOST_LABELS:2]
+        wrong = [one for one, right in zip(read, agrees(holder, read), strict=True) if right == 0]
+        kept = f"Keep the feedback, which misgrades {len(wrong)} of {len(read)} labelled outputs"
+        if not wrong or not (
+            drafts := [*_written(turn, holder, wrong), *_mined(holder, wrong, read)]
+        ):
+            return Move(kept)
         best = max(drafts, key=lambda draft: sum(one or 0 for one in agrees(draft, read)))
-        verdict = gate(
-            unread,
-            lambda batch: list(zip(agrees(holder, batch), agrees(best, batch), strict=True)),
-            context.config.alpha,
-            context.seed("feedback", turn.number),
-        )
+
+        def measure(batch: Sequence[Label]) -> list[Pair]:
+            return list(zip(agrees(holder, batch), agrees(best, batch), strict=True))
+
+        seed = turn.context.seed("feedback", turn.number)
+        verdict = gate(unread, measure, turn.context.config.alpha, seed)
         details = {"verdict": verdict.outcome, "effect": verdict.effect and asdict(verdict.effect)}
         if verdict.outcome != "accepted" or not (effect := verdict.effect):
-            return Move(
-                "Keep the feedback: no change agreed clearly better with the labels",
-                details=details,
-            )
-        files = {
-            TESTS + name: best.tests[name].encode("utf-8", "replace")
-            for name in best.tests.keys() - holder.tests.keys()
-        }
-        files |= (
-            {RUBRIC: turn.files.encode(RUBRIC, f"{best.rubric}\n")}
-            if best.rubric != holder.rubric
-            else {}
-        )
+            return Move(f"{kept}: no change did clearly better", details=details)
+        texts = {TESTS + name: best.tests[name] for name in best.tests.keys() - holder.tests.keys()}
+        texts |= {RUBRIC: f"{best.rubric}\n"} if best.rubric != holder.rubric else {}
+        files = {path: turn.files.encode(path, text) for path, text in texts.items()}
         summary = f"Raise agreement with the labels from {effect.before:.0%} to {effect.after:.0%}"
         return Move(summary, files, details=details)
 
@@ -152,22 +136,20 @@ def _agreement(turn: Turn, grader: _Grader, labels: Sequence[Label]) -> list[flo
     evaluator = turn.context.evaluator
     suite = grader.suite(evaluator.suites.each[0], evaluator)
 
+    def own_score(label: Label, meter: Meter) -> Score:
+        if not (suite.world and suite.config.verified):
+            return suite.scorer.score(label.task, label.output, meter)
+        with Box(evaluator.confinement, meter) as box:
+            environment = box.enter_context(closing(suite.world.open(label.task, box)))
+            Episode(label.task.input, meter, box, environment).begin()
+            return environment.verify(label.output)
+
     def agrees(label: Label) -> float | None:
         meter = Meter(evaluator.models, evaluator.budget, digest("labelled", label))
         try:
-            if suite.world and suite.config.verified:
-                with (
-                    Box(evaluator.confinement, meter) as box,
-                    closing(suite.world.open(label.task, box)) as place,
-                ):
-                    place.reset()
-                    box.set_up()
-                    score = place.verify(label.output).value
-            else:
-                score = suite.scorer.score(label.task, label.output, meter).value
-            passes = score >= 0.5 and (
-                not suite.tests or suite.tests(label.task, label.output, meter).value == 1
-            )
+            passes = own_score(label, meter).value >= _PASS_MARK
+            if passes and suite.tests:
+                passes = suite.tests(label.task, label.output, meter).value == 1
         except Unscored:
             return None
         return float(passes == label.good)
@@ -184,28 +166,23 @@ def _mined(holder: _Grader, wrong: Sequence[Label], read: Sequence[Label]) -> It
     """A word that the bad outputs which passed have and no good one has, or the other way round."""
     good = [{*words(label.output)} for label in read if label.good]
     missed = [{*words(label.output)} for label in wrong if not label.good]
-    bad_only = Counter(w for bag in missed for w in sorted(bag.difference(*good)))
-    lacking = (
-        Counter(w for bag in missed for w in sorted(set.intersection(*good) - bag) if good)
-        if good
-        else Counter()
-    )
-    for counts, how, test, verb in (
-        (bad_only, "with", "in", "must not"),
-        (lacking, "without", "not in", "must"),
-    ):
-        for word, count in counts.most_common(1):
-            if count > 1:
-                failure = f"the output {verb} say '{word}'"
-                yield from _with_test(
-                    holder, _WORD_TEST.format(how=how, word=word, test=test, failure=failure)
-                )
+    always = set.intersection(*good) if good else set()
+    found = {
+        ("with", "in", "must not"): (bag.difference(*good) for bag in missed),
+        ("without", "not in", "must"): (always - bag for bag in missed),
+    }
+    for (how, test, verb), bags in found.items():
+        for word, count in Counter(word for bag in bags for word in sorted(bag)).most_common(1):
+            failure = f"the output {verb} say '{word}'"
+            code = _WORD_TEST.format(how=how, word=word, test=test, failure=failure)
+            yield from _with_test(holder, code) if count > 1 else ()
 
 
 def _written(turn: Turn, holder: _Grader, wrong: Sequence[Label]) -> Iterator[_Grader]:
-    rubric = (own := turn.context.suites.each[0].config.scorer.judge) and (holder.rubric or own)
     if not turn.writes:
         return
+    own = turn.context.suites.each[0].config.scorer.judge
+    rubric = own and (holder.rubric or own)
     cases = [
         f"Input: {clip(one.task.text, 600)}\nOutput: {clip(one.output, 900)}\n"
         f"It is {'good, and was failed' if one.good else 'bad, and was passed'}. {one.why}".strip()

@@ -1,5 +1,6 @@
 """The user's file of outputs, each labelled good or bad."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Task, as_text, digest, input_text
 from harnessopt.core.text import canonical
 from harnessopt.suites.readers import column_name, read_rows
-from harnessopt.suites.suite import Suites
+from harnessopt.suites.suite import Suite, Suites
 
 _GOOD = dict.fromkeys(("true", "yes", "1", "1.0", "pass", "good"), True)
 _GOOD |= dict.fromkeys(("false", "no", "0", "0.0", "fail", "bad"), False)
@@ -27,40 +28,36 @@ def read_labels(path: Path, suites: Suites) -> list[Label]:
     """In an order of their own. Held-out tasks' are left out: proposers read feedback."""
     own = [task for task in suites.tasks if not task.suite]
     by_id, by_text = {t.id: t for t in own}, {canonical(t.text): t for t in own}
-    labels = []
+    held_out, labels = {canonical(task.text) for task in suites.held_out}, dict[str, Label]()
     for line, given in read_rows(path, "output"):
         where = f"{path}:{line}"
         row = {column_name(k): v for k, v in given.items()} if isinstance(given, dict) else {}
         said = as_text(row.get("label")).strip().lower()
         if "output" not in row or said not in _GOOD:
             raise InputError(f"{where}: a row needs an 'output', and a 'label' of pass or fail")
-        if (name := as_text(row.get("task") or "").strip()) and name not in by_id:
+        if (name := _text(row.get("task"))) and name not in by_id:
             raise InputError(f"{where}: the first suite has no task '{name[:60]}'")
-        if not (task := by_id.get(name)):
-            asked = parse_input(row.get("input"), where)
-            task = by_text.get(canonical(input_text(asked))) or _own_task(
-                asked, row.get("target"), suites, where
-            )
-        output = (
-            "" if row["output"] is None else as_text(row["output"]).replace("\r\n", "\n").strip()
-        )
-        labels += [Label(task, output, _GOOD[said], as_text(row.get("why") or ""))] * (
-            task.split == "train"
-        )
-    distinct = sorted({digest(one.task.text, one.output): one for one in labels}.items())
-    if len(distinct) < _FEWEST:
+        task = by_id.get(name) or _written_out(row, by_text, suites.each[0], where)
+        label = Label(task, _text(row["output"]), _GOOD[said], _text(row.get("why")))
+        if canonical(task.text) in held_out:
+            continue
+        if labels.setdefault(digest(task.text, label.output), label).good != label.good:
+            raise InputError(f"{where}: an earlier row gives this output the other label")
+    if len(labels) < _FEWEST:
         raise InputError(
-            f"{path}:1: {len(distinct)} label(s) outside the held-out tasks; {_FEWEST} are needed"
+            f"{path}:1: {len(labels)} label(s) outside the held-out tasks; {_FEWEST} are needed"
         )
-    return [label for _, label in distinct]
+    return [labels[key] for key in sorted(labels)]
 
 
-def _own_task(
-    asked: str | list[dict[str, str]], target: object, suites: Suites, where: str
+def _text(cell: object) -> str:
+    return "" if cell is None else as_text(cell).replace("\r\n", "\n").strip()
+
+
+def _written_out(
+    row: Mapping[str, object], known: Mapping[str, Task], suite: Suite, where: str
 ) -> Task:
-    task, suite = Task(digest(asked)[:10], asked, target), suites.each[0]
-    try:
-        suite.world.check(task) if suite.world else suite.scorer.check(task)
-    except ValueError as error:
-        raise InputError(f"{where}: {error}") from None
-    return task
+    asked = parse_input(row.get("input"), where)
+    if task := known.get(canonical(input_text(asked))):
+        return task
+    return suite.checked(Task(digest(asked)[:10], asked, row.get("target")), where)

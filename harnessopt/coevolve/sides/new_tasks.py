@@ -13,13 +13,13 @@ from harnessopt.coevolve.side import Move, Side, Turn
 from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Task, as_messages, as_text, digest
-from harnessopt.core.text import canonical, clip, words
+from harnessopt.core.text import canonical, clip
 from harnessopt.harness.snapshot import Harness
+from harnessopt.suites.readers import column_name
 from harnessopt.suites.suite import Suite, Suites
 
 TASKS = path_of("tasks.jsonl")
 _OBSERVED, _FAILURES, _DONORS, _TRIES, _WORKED = 24, 6, 500, 3, 6
-_OWN_KEYS = ("id", "input", "target", "from", "checked")
 _ON_DISK = ("files", "verify_files", "repo", "commit", "verify_commit", "folder")
 _WRITE = """\
 You write tasks for testing an AI agent. You are shown one, as JSON, that it failed. Write one new \
@@ -34,7 +34,7 @@ class NewTasks(Side):
         train, found = {task.id: task for task in suites.split("train")}, []
         for where, row in read_rows(files, TASKS):
             if not (source := train.get(as_text(row.get("from")))):
-                raise InputError(f"{where}: 'from' is not the id of a train task")
+                raise InputError(f"{where}: 'from' is not the id of a train task; delete the line")
             found.append(_task_of(row, source, suites.each[source.suite], where))
         held_out = {canonical(task.text) for task in suites.held_out} if found else set()
         return list({t.id: t for t in found if canonical(t.text) not in held_out}.values())
@@ -43,11 +43,8 @@ class NewTasks(Side):
         suites, rows, made = turn.context.suites, [], []
         failed = [one.task for one in turn.observed(_OBSERVED) if one.score != 1]
         turn.random("new").shuffle(failed)
-        known = {
-            canonical(t.text)
-            for t in (*suites.tasks, *suites.regression, *self.tasks(turn.files, suites))
-        }
-        drafted = 0
+        existing = [*suites.tasks, *suites.regression, *self.tasks(turn.files, suites)]
+        known, drafted = {canonical(task.text) for task in existing}, 0
         with suppress(CapReached):  # those that were checked by then are kept
             for source in failed[:_FAILURES]:
                 if not (draft := next(_drafts(turn, source, known), None)):
@@ -55,30 +52,24 @@ class NewTasks(Side):
                 (kind, task), drafted = draft, drafted + 1
                 known.add(canonical(task.text))
                 if checked := _checked(turn, task, source, kind):
-                    rows.append({**task.as_dict(), "from": source.id, "checked": checked})
+                    rows.append(
+                        {"id": task.id, **_row(task), "from": source.id, "checked": checked}
+                    )
                     made.append((kind, task.text))
         summary = f"Add {len(rows)} of {drafted} drafted task(s), with checked answers"
         return Move(summary, with_rows(turn.files, TASKS, rows), made, details={"drafted": drafted})
 
 
 def _task_of(row: Mapping[str, Any], source: Task, suite: Suite, where: str) -> Task:
-    given = parse_input(row.get("input"), where)
-    metadata = {key: value for key, value in row.items() if key not in _OWN_KEYS}
-    task = Task(
-        f"new-{digest(given)[:8]}", given, row.get("target"), metadata=metadata, suite=source.suite
-    )
-    try:
-        if suite.world:
-            suite.world.check(task)
-        if not suite.config.verified:
-            suite.scorer.check(task)
-    except ValueError as error:
-        raise InputError(f"{where}: {error}") from None
-    return task
+    given, fields = parse_input(row.get("input"), where), row.get("fields", {})
+    if not isinstance(fields, dict):
+        raise InputError(f"{where}: 'fields' is an object")
+    task = replace(source, id=f"new-{digest(given)[:8]}", input=given, critical=False)
+    return suite.checked(replace(task, target=row.get("target"), metadata=fields), where)
 
 
-def _fields(task: Task) -> dict[str, Any]:
-    return {**task.metadata, "input": task.input, "target": task.target}
+def _row(task: Task) -> dict[str, Any]:
+    return {"input": task.input, "target": task.target, "fields": dict(task.metadata)}
 
 
 def _drafts(turn: Turn, source: Task, known: set[str]) -> Iterator[tuple[str, Task]]:
@@ -86,37 +77,36 @@ def _drafts(turn: Turn, source: Task, known: set[str]) -> Iterator[tuple[str, Ta
     context, suite = turn.context, turn.context.suites.each[source.suite]
     donors = [task for task in context.shuffled("train")[:_DONORS] if task.suite == source.suite]
     turn.random("donors", source.id).shuffle(donors)
-    for kind, rows in (
-        ("written", _written(turn, source, suite)),
-        ("recombined", _recombined(source, donors)),
-    ):
-        for row in rows:
-            with suppress(InputError):
-                task = _task_of(row, source, suite, TASKS)
-                if canonical(task.text) not in known and not context.leaks.quotes_held_out(
-                    task.text
-                ):
-                    yield kind, task
+    writers = {"written": _written(turn, source, suite), "recombined": _recombined(source, donors)}
+    for kind, row in ((kind, row) for kind, rows in writers.items() for row in rows):
+        try:
+            task = _task_of(row, source, suite, TASKS)
+        except InputError:
+            continue
+        if not (canonical(task.text) in known or context.leaks.quotes_held_out(task.text)):
+            yield kind, task
 
 
 def _written(turn: Turn, source: Task, suite: Suite) -> Iterator[dict[str, Any]]:
     """Not for a suite whose own code reads a task: that code runs outside the sandbox."""
-    config, fields = suite.config, _fields(source)
+    config, own = suite.config, source.metadata
     ours = not config.environment or config.environment.kind in ("text-world", "workspace")
     if not turn.writes or not ours or config.scorer.kind in ("python", "command"):
         return
-    shown = json.dumps(fields, ensure_ascii=False)
-    reply = turn.ask_json(f"new/{source.id}", _WRITE, clip(shown, 12_000))
-    row = {key: reply.get(key, value) for key, value in fields.items()}
+    reply = turn.ask_json(f"new/{source.id}", _WRITE, clip(as_text(_row(source)), 12_000))
+    given = reply["fields"] if isinstance(reply.get("fields"), dict) else {}
     # It may write files out, and may not name others on this machine.
-    yield row | {k: fields[k] for k in _ON_DISK if k in fields and not isinstance(row[k], dict)}
+    usable = {
+        k: v for k, v in given.items() if isinstance(v, dict) or column_name(k) not in _ON_DISK
+    }
+    yield {**reply, "fields": {key: usable.get(key, value) for key, value in own.items()}}
 
 
 def _recombined(source: Task, donors: Sequence[Task]) -> Iterator[dict[str, Any]]:
     """One word exchanged throughout, for that which a task of the same shape has in its place."""
 
     def pieces(task: Task) -> list[str]:
-        return re.split(r"(\\.|\w+)", json.dumps(_fields(task), ensure_ascii=False))
+        return re.split(r"(\\.|\w+)", as_text(_row(task)))
 
     own, asked = pieces(source), {*re.findall(r"\w+", source.text)}
     rest = {*re.findall(r"\w+", as_text([source.target, source.metadata]))}
@@ -139,20 +129,16 @@ def _checked(turn: Turn, task: Task, source: Task, kind: str) -> str:
     context, suite = turn.context, turn.context.suites.each[task.suite]
     if suite.world and rehearse(context.evaluator, context.incumbent, task, solved=True)[1]:
         return ""
-    if (
-        kind == "recombined"
-        and not suite.world
-        and {*words(as_text(task.target))} != {*words(as_text(source.target))}
-    ):
+    if kind == "recombined" and not suite.world and task.target != source.target:
         return "the word that was exchanged is copied from the input to the target"
     solver, asked = turn.sampler, task
     if turn.writes:  # the stronger model solves it without seeing the target
-        models = {**solver.models, "agent": solver.models["proposer"]}
-        solver = replace(
-            solver, models=models, settings=digest(solver.settings, "solver", models["agent"].name)
-        )
+        model = solver.models["proposer"]
+        settings = digest(solver.settings, "solver", model.name)
+        solver = replace(solver, models={**solver.models, "agent": model}, settings=settings)
     if not suite.config.verified:
-        asked = replace(task, input=[*_worked_examples(turn, source), *as_messages(task.input)])
+        turns = [*_worked_examples(turn, source), *as_messages(task.input)]
+        asked = task.variant("solver", input=turns)
     (rollouts,) = sample(solver, context.incumbent, [asked], _TRIES, "solver")
     passed = sum(one.score == 1 for one in rollouts)
     if passed < (1 if suite.config.verified else 2):

@@ -19,6 +19,10 @@ from harnessopt.runtimes.native.dialects import tool_name
 _APPROACH = """\
 Change only the team of subagents. Add one for the work that the agent does worst, sharpen the \
 description or the instructions of one that is used badly, or delete one that does harm."""
+_SPECIALIST = (
+    "Do the one step that you are given, which needs `{tool}`. First make sure of what it needs: "
+    "it has often been refused with {said}. Reply with what happened."
+)
 _CHECKER = (
     "Checks a draft against its task. Give it both before you answer.",
     "You are given a task and a draft. Find what is wrong, missing or in the wrong form, and reply "
@@ -69,18 +73,12 @@ def _mined(evidence: Evidence) -> Iterator[Edit]:
                 citing({}, reason, failed), files={path: None}, strategy=f"dismiss {name}"
             )
     refused = [move for one in evidence.failures for move in moves(one) if move.invalid]
-    offered = {
-        tool for one in evidence.failures for e in one.trace for tool in e.get("tools") or ()
-    }
-    for tool, _ in Counter(m.name for m in refused if m.name in offered or not offered).most_common(
-        1
-    ):
-        said = Counter(one_line(m.observation, 120) for m in refused if m.name == tool)
-        body = (
-            f"Do the one step that you are given, which needs `{tool}`. First make sure of what it "
-            f"needs: it has often been refused with {json.dumps(said.most_common(1)[0][0])}. "
-            "Reply with what happened."
-        )
+    events = (event for one in evidence.failures for event in one.trace)
+    if offered := {tool for event in events for tool in event.get("tools") or ()}:
+        refused = [move for move in refused if move.name in offered]  # it may have made others up
+    for tool, _ in Counter(move.name for move in refused).most_common(1):
+        ((said, _),) = Counter(m.observation for m in refused if m.name == tool).most_common(1)
+        body = _SPECIALIST.format(tool=tool, said=json.dumps(one_line(said, 120)))
         yield from _hired(evidence, f"{tool}-specialist", f"Does a step that needs `{tool}`.", body)
     yield from _hired(evidence, "checker", *_CHECKER)
 
@@ -101,11 +99,7 @@ def _hired(evidence: Evidence, title: str, description: str, body: str) -> Itera
     if path.endswith(".toml"):
         fields = {"name": name, "description": description, "developer_instructions": body}
         text = "".join(
-            f"{key} = {json.dumps(v, ensure_ascii=False)}\n" for key, v in fields.items()
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items()
         )
-    edit = citing(
-        {path: harness.encode(path, text)},
-        f"Add the subagent {name}. {description}",
-        evidence.failures,
-    )
-    yield replace(edit, strategy=f"hire {name}")
+    files, reason = {path: harness.encode(path, text)}, f"Add the subagent {name}. {description}"
+    yield replace(citing(files, reason, evidence.failures), strategy=f"hire {name}")

@@ -77,8 +77,8 @@ class Knobs:
 
     name, siblings = "knobs", SIBLINGS
 
-    def __init__(self, untuned: SearchConfig) -> None:
-        self._untuned = untuned
+    def __init__(self, untuned: SearchConfig, decided: set[str]) -> None:
+        self._untuned, self._decided = untuned, decided  # in earlier rounds
 
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
         return next(self.offers(evidence), None)
@@ -89,7 +89,7 @@ class Knobs:
             {one.strategy for one in evidence.history},
         )
         for change, reason in _changes(now, Tuning("", now).search(self._untuned), evidence):
-            if (strategy := json.dumps(change)) not in tried:
+            if (strategy := json.dumps(change)) not in tried | self._decided:
                 written = as_yaml(
                     now.model_dump(exclude={"version"}, exclude_defaults=True) | change
                 )

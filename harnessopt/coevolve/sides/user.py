@@ -8,7 +8,15 @@ from functools import partial
 
 from harnessopt.coevolve.files import path_of, read_rows, with_rows
 from harnessopt.coevolve.side import MATERIAL, Move, Partner, Side, Turn
-from harnessopt.coevolve.sides.league import Counterpart, Example, contest, league_file, read_league
+from harnessopt.coevolve.sides.league import (
+    Counterpart,
+    Example,
+    coached,
+    contest,
+    league_file,
+    read_league,
+    replayed,
+)
 from harnessopt.coevolve.sides.styles import STRANGERS, STYLES
 from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.inputs import parse_input
@@ -42,7 +50,7 @@ class User(Side):
         train, found = {task.id: task for task in suites.split("train")}, []
         for where, row in read_rows(files, PHRASINGS):
             if not (task := train.get(as_text(row.get("task")))):
-                raise InputError(f"{where}: 'task' is not the id of a train task")
+                raise InputError(f"{where}: 'task' is not the id of a train task; delete the line")
             found.append(_worded(task, parse_input(row.get("input"), where)))
         return list({task.id: task for task in found}.values())
 
@@ -63,13 +71,15 @@ class User(Side):
             winner, record = contest(turn, holder, challengers, passed, match.reward)
         known = {task.id for task in self.tasks(turn.files, turn.context.suites)}
         hard = [(kind, task) for kind, task in match.fooled.values() if task.id not in known]
-        turn.random("kept").shuffle(hard)
-        rows = [{"task": t.origin, "style": kind, "input": t.input} for kind, t in hard[:_KEPT]]
+        hard = turn.random("kept").sample(hard, min(len(hard), _KEPT))
+        rows = ({"task": task.origin, "style": kind, "input": task.input} for kind, task in hard)
         files = with_rows(turn.files, PHRASINGS, rows)
-        files |= {LEAGUE: league_file([*league, winner])} if winner else {}
-        summary = f"Find {len(rows)} hard phrasing(s)" + " and a harder user" * bool(winner)
-        details = {"passed": len(passed), "league": len(league) + bool(winner), **record}
-        return Move(summary, files, [(k, t.text) for k, t in hard[:_KEPT]], details=details)
+        summary = f"Find {len(hard)} hard wording(s) of the {len(passed)} task(s) that it passes"
+        if winner:
+            league = [*league, winner]
+            files[LEAGUE], summary = league_file(league), f"{summary}, and a harder user"
+        made = [(kind, task.text) for kind, task in hard]
+        return Move(summary, files, made, details={"league": len(league), **record})
 
 
 class _Match:
@@ -81,13 +91,12 @@ class _Match:
     def reward(self, user: Counterpart, tasks: Sequence[Task]) -> list[float | None]:
         turn, kind = self._turn, "+".join(["written"] * bool(user.prompt) + user.styles)
         said = turn.context.evaluator.executor.run([partial(_spoken, turn, user, t) for t in tasks])
-        rollouts = turn.played(said)
+        rollouts = replayed(turn, said)
         for task, one in zip(tasks, rollouts, strict=True):
-            if one.task is not task and one.score is not None:
+            if one.task.id != task.id and one.score is not None:
+                example = Example(input=_request(task), output=_request(one.task))
+                self.seen.append((example, one.score < 1))
                 self.fooled |= {one.task.id: (kind, one.task)} if one.score < 1 else {}
-                self.seen.append(
-                    (Example(input=_request(task), output=_request(one.task)), one.score < 1)
-                )
         return [None if one.score is None else 1 - one.score for one in rollouts]
 
 
@@ -97,17 +106,12 @@ def _challengers(turn: Turn, holder: Counterpart, match: _Match) -> list[Counter
         holder.model_copy(update={"styles": [*holder.styles, name][-_MOST_STYLES:]})
         for name in turn.random("styles").sample(unused, min(_CHALLENGERS, len(unused)))
     ]
-    if not turn.writes:
-        return styled
-    shown = (
-        f"{'Confused' if hard else 'Understood'}: {clip(e.output, 400)}" for e, hard in match.seen
+    results = (
+        f"{'Confused' if no else 'Understood'}: {clip(e.output, 400)}" for e, no in match.seen
     )
-    given = "\n".join([f"Now: {holder.prompt or 'a plain speaker'}", *list(shown)[-12:]])
-    prompt = turn.ask_json("user/coach", _COACH, given).get("prompt")
-    if not (isinstance(prompt, str) and prompt.strip()):
+    if not (written := turn.writes and coached(turn, holder, _COACH, results)):
         return styled
-    coached = holder.model_copy(update={"prompt": clip(prompt.strip(), 2000)})
-    return [coached.taught([example for example, hard in match.seen if hard]), *styled[1:]]
+    return [written.taught([example for example, hard in match.seen if hard]), *styled[1:]]
 
 
 def _request(task: Task) -> str:
@@ -125,9 +129,8 @@ def _saying(task: Task, text: str) -> Task:
     if isinstance(task.input, str):
         return _worded(task, text)
     last = max(n for n, message in enumerate(task.input) if message["role"] == "user")
-    return _worded(
-        task, [{**m, "content": text} if n == last else m for n, m in enumerate(task.input)]
-    )
+    said = {"role": "user", "content": text}
+    return _worded(task, [*task.input[:last], said, *task.input[last + 1 :]])
 
 
 def _particulars(task: Task) -> set[str]:
@@ -153,7 +156,7 @@ def _faithful(turn: Turn, task: Task, written: str, scope: str) -> bool:
     held_out = task.split == "train" and turn.context.leaks.quotes_held_out(written)
     if told or held_out or not needed <= after or canonical(written) == canonical(text):
         return False
-    shown = f"First: {as_text(text)}\n\nSecond: {written}"
+    shown = f"First: {text}\n\nSecond: {written}"
     return turn.ask_json(f"{scope}/same", _SAME, shown).get("same") is True
 
 
