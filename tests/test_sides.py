@@ -285,7 +285,7 @@ def test_labels_may_be_a_spreadsheet_and_a_wrong_row_is_named(ws):
     ws.configure(coevolve={"labels": "labels.csv"})
     assert alone(ws, "feedback", "--writer", "mined")[0][0]["files"]
     for row, said in [
-        ("train-1;x;so-so", "a 'label' of pass or fail"),
+        ("train-1;x;so-so", "is pass or fail, not 'so-so'"),
         ("nobody;x;pass", "no task"),
     ]:
         ws.write("labels.csv", "\n".join([*lines[:3], row]))

@@ -32,9 +32,10 @@ def read_labels(path: Path, suites: Suites) -> list[Label]:
     for line, given in read_rows(path, "output"):
         where = f"{path}:{line}"
         row = {column_name(k): v for k, v in given.items()} if isinstance(given, dict) else {}
-        said = as_text(row.get("label")).strip().lower()
-        if "output" not in row or said not in _GOOD:
-            raise InputError(f"{where}: a row needs an 'output', and a 'label' of pass or fail")
+        if "output" not in row:
+            raise InputError(f"{where}: no 'output'")
+        if (said := _text(row.get("label")).lower()) not in _GOOD:
+            raise InputError(f"{where}: 'label' is pass or fail, not '{said[:60]}'")
         if (name := _text(row.get("task"))) and name not in by_id:
             raise InputError(f"{where}: the first suite has no task '{name[:60]}'")
         task = by_id.get(name) or _written_out(row, by_text, suites.each[0], where)
