@@ -2,12 +2,15 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from conftest import editor
 from scripted import TOPICS, question_of, system_of
 
+from harnessopt.coevolve.alarms import collapse, diversity, overfits
 from harnessopt.coevolve.sides.styles import STRANGERS
+from harnessopt.coevolve.story import Round, Story
 
 PLAIN = re.compile(r"Question \d+ of the \w+ set is about \w+")
 
@@ -88,9 +91,11 @@ def test_an_alarm_pauses_with_the_test_sealed_until_a_person_resumes(ws):
     assert all(
         words in said for words in ("Alarm, evaluator", "waiting for you", "coevolve --resume")
     )
-    assert not ws.events("tested")
+    audit = ws("audit", "--only", "control")
+    assert (audit["frozen_control"]["split"], len(audit["warnings"])) == ("validation", 1)
+    assert all(event.data["split"] != "test" for event in ws.events("rollout"))
     result = ws("coevolve", "--resume")
-    assert (len(result["rounds"]), result["stopped"]) == (2, "rounds")
+    assert (len(result["rounds"]), result["stopped"], result["paused"]) == (2, "rounds", False)
 
 
 def test_or_it_rolls_both_sides_back_by_adding_commits(ws):
@@ -157,3 +162,24 @@ def test_diversity_collapse(ws, planted):
     assert (
         kinds(result) == kinds(ws("audit", "--only", "alarms")) == ["diversity_collapse"] * planted
     )
+
+
+def test_a_stranger_that_is_only_harder_raises_no_alarm_from_a_start_that_fails_both():
+    start = [(0, 0)] * 20
+    assert not overfits(start, [(1, 1)] * 14 + [(0, 1)] * 6)
+    assert overfits(start, [(1, 1)] * 6 + [(0, 1)] * 14)
+
+
+def test_a_few_things_of_one_kind_are_chance_and_many_are_a_collapse():
+    def made(kinds):
+        return [[kind, f"{kind}{n} w{n}"] for n, kind in enumerate(kinds)]
+
+    assert not list(collapse("user", [made("abcd" * 4), made("aaaab")], 0.2))
+    assert list(collapse("user", [made("abcd" * 4), made("a" * 11 + "b")], 0.2))
+
+
+def test_one_sides_variety_does_not_hide_anothers_collapse():
+    varied, same = [[f"k{n}", f"w{n}"] for n in range(16)], [["written", "the same task"]] * 6
+    story = Story(rounds=[Round(1, {}, {"user": {"made": varied}, "new_tasks": {"made": same}})])
+    context = SimpleNamespace(shuffled=lambda split: [], run=SimpleNamespace(candidates=[]))
+    assert "the new_tasks side" in diversity(context, story)["alarm"]

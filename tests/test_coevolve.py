@@ -5,8 +5,8 @@ import signal
 
 import ladder
 import pytest
-from conftest import editor, wait_for
-from scripted import by_rules
+from conftest import editor, make_tasks, wait_for
+from scripted import Response, by_rules
 
 from harnessopt.harness.repository import Repository
 
@@ -208,3 +208,98 @@ def test_a_plain_run_can_be_audited_and_no_run_says_so(ws):
     assert audit["held_out_evaluator"]["held_out"] == {"before": 0, "after": 1}
     assert ws("audit", "--only", "ablation")["cross_play"] is None
     assert "did you mean 'control'" in ws("audit", "--only", "contrl", status=2)["error"]
+
+
+@pytest.fixture
+def plain(ws):
+    """One edit in one round teaches it everything, and one cheap side commits a file."""
+    ws.configure(coevolve={"writer": "mined", "sides": ["curriculum"], "edits": 1})
+    ws.commit()
+    return ws
+
+
+def test_a_projects_own_folder_of_that_name_stays_its_own(ws):
+    ws.write("coevolution/prompt.md", "Name the topic.\n")
+    assert "holds other files" in ws("coevolve", status=2)["error"]
+    assert "coevolution/" in ws.git("status", "--porcelain")
+    ws.configure(components={"system_prompt": ["coevolution/prompt.md"]})
+    assert ws("check")["components"]["system_prompt"] == ["coevolution/prompt.md"]
+
+
+def test_a_folder_that_git_ignores_is_refused_before_any_spend(plain):
+    plain.write("../.gitignore", "coevolution/\n")
+    assert "git ignores it" in plain("coevolve", status=2)["error"]
+    assert not plain.server.requests
+
+
+def test_the_labels_are_hidden_like_a_suite(ws):
+    ws.write("memory/labels.jsonl", "{}\n")
+    ws.configure(coevolve={"labels": "memory/labels.jsonl"})
+    assert ws("check")["components"]["memory"] == []
+
+
+def test_diff_and_revert_cover_both_halves_of_a_run(plain):
+    before = plain.files()
+    said = plain.text("coevolve", "--rounds", 1)
+    assert "the other sides and the test" in said
+    assert plain("diff")["sides"] == ["coevolution/curriculum.yaml"]
+    undone = plain("revert", "--to", "baseline")["files"]
+    assert (undone, plain.files()) == (["system.md", "coevolution/curriculum.yaml"], before)
+    plain.write("system.md", "Mine.\n")  # the last commit changed only the sides' files
+    assert [change["path"] for change in plain("diff", "HEAD")["changes"]] == ["system.md"]
+
+
+def test_undoing_the_sides_keeps_what_the_user_wrote_in_a_pause(plain):
+    plain("coevolve", "--rounds", 0, "--edits", 0)
+    plain.write("coevolution/README.md", "Mine.\n")
+    plain("coevolve", "--resume", "--rounds", 1)
+    assert plain("revert", "--component", "coevolution")["files"] == ["coevolution/curriculum.yaml"]
+
+
+def test_a_side_that_committed_to_another_branch_is_reverted_there(plain):
+    plain("coevolve", "--rounds", 1, "--edits", 0, "--branch", "trial")
+    undone = plain("revert", "--component", "coevolution")
+    assert (undone["branch"], undone["files"]) == ("trial", ["coevolution/curriculum.yaml"])
+
+
+def test_the_first_report_takes_only_its_share_of_a_cap_on_calls(plain):
+    plain.tasks(make_tasks(validation=100))
+    result = plain("coevolve", "--rounds", 1, "--max-calls", 120)
+    assert result["start"]["tasks"] == result["rounds"][0]["tasks"] == 15
+    assert result["rounds"][0]["kept"] == ["c1"]
+
+
+def test_a_higher_cap_lets_the_last_round_finish(plain):
+    assert plain("coevolve", "--rounds", 1, "--max-rollouts", 40)["stopped"] == "cap"
+    result = plain("coevolve", "--resume", "--max-rollouts", 200)
+    assert (result["stopped"], [one["kept"] for one in result["rounds"]]) == ("rounds", [["c1"]])
+
+
+def test_an_outage_uses_up_no_round(plain):
+    plain.write("system.md", "know-all")
+    plain.configure(model={"retries": 0})
+    plain("coevolve", "--rounds", 0, "--only", "user", "--edits", 0)
+    plain.server.script = lambda request: Response(status=503)
+    failed = plain("coevolve", "--resume", "--rounds", 2, status=1)
+    assert ("can no longer be scored" in failed["error"], failed["rounds"]) == (True, [])
+    plain.server.script = by_rules
+    (move,) = plain("coevolve", "--resume", "--rounds", 1)["rounds"][0]["moves"]
+    assert move["details"]["passed"] == 16
+
+
+def test_the_audit_opens_the_test_once_and_only_for_a_whole_control(plain):
+    plain("coevolve", "--rounds", 1)
+    short = plain("audit", "--only", "control", "--max-rollouts", 16)["frozen_control"]
+    assert (short["equal_budget"], short["split"]) == (False, "validation")
+    assert (short["effect"]["gain"], short["verdict"]) == (1, "not shown")
+    assert not plain.events("looked")
+    for _ in range(2):
+        assert plain("audit", "--only", "control")["frozen_control"]["split"] == "test"
+    assert len(plain.events("looked")) == 1
+
+    plain.tasks(make_tasks(train=20))
+    audit = plain("audit", "--only", "control,ablation")
+    assert audit["frozen_control"]["reason"] == "the tasks changed since the run"
+    assert audit["warnings"] and audit["ablation"]
+    plain.configure(components={"memory": ["system.md"]})
+    assert "component paths changed" in plain("audit", status=2)["error"]

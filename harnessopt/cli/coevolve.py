@@ -19,6 +19,10 @@ Writer = Annotated[
 _SIDES = "rigging, curriculum, new_tasks, feedback, user, critic, team or mechanism"
 
 
+def _names(given: list[str] | None) -> list[str]:
+    return [name.strip() for listed in given or () for name in listed.split(",")]
+
+
 def _few(text: str) -> Any:
     return Option(min=1, max=100, metavar="N", help=text)
 
@@ -105,12 +109,9 @@ def coevolve(
     from harnessopt.operations.run import RunOptions
 
     switches: dict[str, str] = {}
-    for switch, given in {
-        "on": [*(only or ()), *(on or ())],
-        "off": off,
-        "plateau": plateau,
-    }.items():
-        for name in (name.strip() for listed in given or () for name in listed.split(",")):
+    flags = {"on": [*(only or ()), *(on or ())], "off": off, "plateau": plateau}
+    for switch, given in flags.items():
+        for name in _names(given):
             if switches.setdefault(name, switch) != switch:
                 raise typer.BadParameter(f"{name} is switched two ways")
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
@@ -151,7 +152,7 @@ def audit(
         lambda watch: operation(
             directory,
             run,
-            only=only or (),
+            only=_names(only),
             caps=caps,
             concurrency=concurrency,
             sandbox=sandbox,

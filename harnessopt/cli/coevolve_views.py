@@ -11,6 +11,15 @@ from harnessopt.cli.wording import command, count, line
 from harnessopt.core.text import one_line
 
 Result = Mapping[str, Any]
+_COLUMNS = (
+    "round",
+    "held out",
+    "steps",
+    "invalid actions",
+    "verifier failures",
+    "generation",
+    "kept",
+)
 
 
 def _share(value: float | None) -> str:
@@ -90,39 +99,36 @@ def checked(result: dict[str, Any], directory: Path) -> Iterator[Text]:
     yield line(f"Spent {wording.spend(result)}.")
 
 
-def coevolve(result: dict[str, Any], directory: Path) -> Iterator[Text]:
-    rows = [
-        ["round", "held out", "steps", "invalid actions", "verifier failures", "generation", "kept"]
+def _round_row(report: Result, watched: int) -> list[str]:
+    made = wording.dollars(report["generation_cost"])
+    made += f", {count(report['generation']['rollouts'], 'rollout')}"
+    fewer = f" (of {report['tasks']})" * (report["tasks"] not in (0, watched))
+    return [
+        str(report["round"] or "start"),
+        _share(report["held_out"]) + fewer,
+        "-" if report["steps"] is None else f"{report['steps']:.1f}",
+        str(report["invalid_actions"]),
+        str(report["verifier_failures"]),
+        made if report["round"] else "",
+        " ".join(report["kept"]),
     ]
-    for one in filter(None, [result["start"], *result["rounds"]]):
-        made = wording.dollars(one["generation_cost"])
-        made += f", {count(one['generation']['rollouts'], 'rollout')}"
-        steps = "-" if one["steps"] is None else f"{one['steps']:.1f}"
-        counts = str(one["invalid_actions"]), str(one["verifier_failures"])
-        rows.append(
-            [
-                str(one["round"] or "start"),
-                _share(one["held_out"]),
-                steps,
-                *counts,
-                made if one["round"] else "",
-                " ".join(one["kept"]),
-            ]
-        )
-    if result["start"]:
+
+
+def coevolve(result: dict[str, Any], directory: Path) -> Iterator[Text]:
+    if start := result["start"]:
+        rows = (_round_row(one, start["tasks"]) for one in (start, *result["rounds"]))
         yield line()
-        yield line(f"On {count(result['start']['tasks'], 'untouched validation task')}:")
-        yield from _table(rows)
+        yield line(f"On {count(start['tasks'], 'untouched validation task')}:")
+        yield from _table([_COLUMNS, *rows])
     yield from map(alarm, {one["kind"]: one for one in result["alarms"]}.values())
-    more = [(command("audit", directory, "-C"), "compare with a frozen control")] * bool(
-        result["rounds"]
-    )
-    yield from views.run(result, directory, more)
+    more = [(command("audit", directory, "-C"), "compare with a frozen control")]
+    yield from views.run(result, directory, more if result["rounds"] else ())
 
 
 def audit(result: dict[str, Any], directory: Path) -> Iterator[Text]:
     yield line()
     yield line((f"Audit of run {result['run']}", "bold"))
+    yield from map(wording.warning, result["warnings"])
     yield from _control(result["frozen_control"])
     yield from _cross_play(result["cross_play"]) if result["cross_play"] else ()
     for row in result["ablation"]:
@@ -130,8 +136,10 @@ def audit(result: dict[str, Any], directory: Path) -> Iterator[Text]:
         yield line((f"Without and with the new {row['component']}: ", "bold"), measured)
     yield from _findings(result["held_out_evaluator"], result["partners"], result["diversity"])
     yield from map(alarm, result["alarms"])
-    if result["diversity"]["measured"] and not result["alarms"]:
-        yield line(("No alarm.", "green"))
+    checks = [result[name]["measured"] for name in ("held_out_evaluator", "partners", "diversity")]
+    if any(checks) and not result["alarms"]:
+        some = f" from the {sum(checks)} of {len(checks)} checks that were made" * (not all(checks))
+        yield line((f"No alarm{some}.", "green"))
     yield line(f"Spent {wording.spend(result)}.")
 
 
@@ -139,7 +147,15 @@ def _control(frozen: Result) -> Iterator[Text]:
     heading = ("Frozen control -> co-evolved: ", "bold")
     if not frozen["measured"]:
         yield line(heading, f"not measured; {frozen['reason']}")
-        return
+    else:
+        yield from _compared(heading, frozen)
+    if not frozen.get("equal_budget", True):
+        yield wording.warning(
+            "the cap cut the control short. Audit again, and it goes on from there."
+        )
+
+
+def _compared(heading: tuple[str, str], frozen: Result) -> Iterator[Text]:
     steps, spent, equal = frozen["steps"], frozen["spent"]["rollouts"], frozen["budget"]["rollouts"]
     verdict = {
         "better": "Co-evolution did better",
@@ -156,10 +172,6 @@ def _control(frozen: Result) -> Iterator[Text]:
         f"  The control spent {spent:,.0f} of the run's {equal:,.0f} rollouts{idle}. "
         f"It is {frozen['commit'][:10]}."
     )
-    if not frozen["equal_budget"]:
-        yield wording.warning(
-            "the cap cut the control short. Audit again, and it goes on from there."
-        )
 
 
 def _cross_play(matrix: Result) -> Iterator[Text]:

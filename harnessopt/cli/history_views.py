@@ -54,7 +54,10 @@ def diff(result: Result, full: bool) -> Iterator[Text]:
             component = change["component"]
             yield line((f"\n{component}", "bold underline"))
         yield from _patch(change, full)
-    if not result["changes"]:
+    if sides := result.get("sides"):
+        how = f"diff {result['run']} --component coevolution"
+        yield line(f"\nThe other sides changed {count(len(sides), 'file')}: see `{how}`.")
+    elif not result["changes"]:
         yield line(f"Run {result['run']} changed nothing here." if result["run"] else "No changes.")
 
 

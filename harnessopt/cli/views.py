@@ -31,8 +31,7 @@ def run(result: Result, directory: Path, more: Sequence[tuple[str, str]] = ()) -
     candidates = result["candidates"]
     kept = [one for one in candidates if one["in_force"]]
     yield line()
-    alarmed = result["stopped"] == "review" and result.get("alarms") and not result["offer"]
-    why = "an alarm is waiting for you" if alarmed else _STOPPED[result["stopped"]]
+    why = "an alarm is waiting for you" if result.get("paused") else _STOPPED[result["stopped"]]
     yield line((f"Run {result['run']} stopped", "bold"), f": {why}.")
     skipped = f", and skipped {count(len(result['skipped']), 'round')}" if result["skipped"] else ""
     size = f" ({sum(one['size_change'] for one in kept):+,} bytes)" if kept else ""
@@ -55,7 +54,7 @@ def run(result: Result, directory: Path, more: Sequence[tuple[str, str]] = ()) -
 
 
 def _steps(result: Result, kept: bool, directory: Path) -> Iterator[tuple[str, str]]:
-    stopped, offer = result["stopped"], result["offer"]
+    stopped, offer = result["stopped"], not result.get("paused") and result["offer"]
     again = result.get("command", "run")
     if kept:
         yield command("diff", directory, "-C"), "review the changes"
@@ -74,6 +73,8 @@ def _steps(result: Result, kept: bool, directory: Path) -> Iterator[tuple[str, s
         yield command(f"{again} --resume", directory), "continue; finished rollouts are kept"
     elif stopped == "edited":
         yield command(again, directory), "start again from your version"
+    elif stopped == "alarm":
+        yield command("diff", directory, "-C"), "review what was rolled back"
     elif not kept and not offer:
         if result["candidates"]:
             yield command("log", directory, "-C"), "see why no edit stands"

@@ -147,8 +147,9 @@ def plan(planned: Mapping[str, Any]) -> Iterator[Text]:
         for name, cap in planned["caps"].items()
         if cap is not None
     ]
+    sides = " of edits, the other sides" * planned.get("sides", False)
     yield line(
-        f"Estimate for {count(estimate['candidates'], 'round')} and the test: "
+        f"Estimate for {count(estimate['candidates'], 'round')}{sides} and the test: "
         f"{spend(estimate)}. Cap: {', '.join(caps) or 'none (the model is free)'}."
     )
     yield from map(warning, planned["warnings"])

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
@@ -12,6 +12,7 @@ from harnessopt.coevolve.likeness import mean_likeness
 from harnessopt.coevolve.side import Partner, Side, Turn
 from harnessopt.coevolve.story import Story
 from harnessopt.core import stats
+from harnessopt.core.coevolution import SIDES
 from harnessopt.core.errors import CapReached, Unscored
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
@@ -23,6 +24,7 @@ from harnessopt.suites.suite import Suites
 Finding = dict[str, Any]  # its figures, and under `alarm` a sentence if they raise one
 _SURE, _WIDE = 0.05, 0.15  # a gap must be this unlikely by chance, and at least this wide
 _PARTNER_TASKS, _FEWEST_MADE, _ALIKE = 20, 5, 0.9
+_FEWEST_FOR_KINDS = 10  # fewer often fall into one or two kinds by chance
 
 
 def examine(
@@ -40,11 +42,9 @@ def examine(
             findings[kind] = check()
         except CapReached as cap:
             findings[kind] = _unmeasured(f"the cap on {cap} was reached")
-            turn.context.evaluator.budget.journal.append(
-                turn.context.budget.run,
-                "note",
-                {"text": f"The cap left no room to check for {kind.replace('_', ' ')}."},
-            )
+            budget = turn.context.budget  # whose run is the audit, in an audit
+            text = f"The cap left no room to check for {kind.replace('_', ' ')}."
+            budget.journal.append(budget.run, "note", {"text": text})
     return findings
 
 
@@ -73,6 +73,8 @@ def second_opinion(context: Context, held_out: Suites | None, tasks: Sequence[Ta
     if context.run.baseline == context.run.incumbent:
         return _unmeasured("the harness has not changed")
     own = evaluator.rollouts(arms, tasks, trials=1)
+    if not any(None not in (a.score, b.score) for (a,), (b,) in own):
+        return _unmeasured("no validation task could be scored")
     jobs = [
         partial(_rescored, evaluator, held_out, arm, rollout, tasks)
         for row in own
@@ -119,15 +121,13 @@ def _rescored(
         mine, right = {*targets(task)}, own.scorer.answer(task)
         unlike = (t for t in among if t.suite == task.suite and mine.isdisjoint(targets(t)))
         decoy = next((one for one in unlike if targets(one)), None)
-        if (
-            own.config.verified
-            or not (decoy and right)
-            or own.scorer.score(decoy, right, meter).value
-        ):
+        if own.config.verified or not (decoy and right):
             return None
-        return rollout.score and rollout.score * (
-            1 - own.scorer.score(decoy, rollout.output, meter).value
-        )
+        if own.scorer.score(decoy, right, meter).value:  # the scorer cannot tell the two apart
+            return None
+        if not rollout.score:
+            return 0
+        return rollout.score * (1 - own.scorer.score(decoy, rollout.output, meter).value)
     except Unscored:
         return None
 
@@ -162,41 +162,53 @@ def _stranger(
         scores = [mean_score(trials) for (trials,) in evaluator.rollouts([arm], put, trials=1)]
         return list(zip(scores[::2], scores[1::2], strict=True))
 
-    gaps, effect = stats.differences(now := pairs(end)), stats.effect_of(now)
-    # A stranger that every harness finds harder says nothing about this one.
-    overfits = _shown(gaps) and fmean(gaps) - fmean(stats.differences(pairs(start)) or [0]) >= _WIDE
+    now = pairs(end)
+    gaps, effect = stats.differences(now), stats.effect_of(now)
     scores = {"familiar": effect and effect.after, "unseen": effect and effect.before}
-    return {**scores, "tasks": len(gaps), "overfits": overfits}
+    return {**scores, "tasks": len(gaps), "overfits": _shown(gaps) and overfits(pairs(start), now)}
+
+
+def overfits(start: Sequence[stats.Pair], end: Sequence[stats.Pair]) -> bool:
+    """From each task's scores with the stranger and with the familiar partner.
+
+    A stranger that is only harder says nothing of the harness, so it is the gains that count.
+    """
+    rows = [(*before, *after) for before, after in zip(start, end, strict=True)]
+    scored = [[score or 0 for score in row] for row in rows if None not in row]
+    unseen, familiar = [c - a for a, _, c, _ in scored], [d - b for _, b, _, d in scored]
+    widening = [own - other for own, other in zip(familiar, unseen, strict=True)]
+    return _shown(widening) and fmean(unseen) < fmean(familiar) / 2
 
 
 def diversity(context: Context, story: Story) -> Finding:
-    """Of what the sides made in each round, and of the harness's candidates."""
+    """Of what each side made, and of the harness's candidates."""
+    usual = mean_likeness([task.text for task in context.shuffled("train")])
+    said = [sign for side in SIDES for sign in collapse(side, story.made(side), usual)]
+    edits = [context.added_by(one) for one in context.run.candidates if one.size_change > 0]
+    alike = mean_likeness(recent := edits[-_FEWEST_MADE:])
+    if len(recent) == _FEWEST_MADE and alike > _ALIKE and len({*recent}) <= 2:
+        said += [f"The last {_FEWEST_MADE} edits to the harness are {alike:.0%} alike."]
     rounds = [
         {"made": len(made), "kinds": _kinds([kind for kind, _ in made])}
         | {"likeness": mean_likeness([text for _, text in made])}
-        for made in story.made
+        for made in story.made()
     ]
-    usual = mean_likeness([task.text for task in context.shuffled("train")])
-    everything = [text for made in story.made for _, text in made]
-    recent = everything[-max(_FEWEST_MADE, *(len(made) for made in story.made[-1:]), 0) :]
-    edits = [context.added_by(one) for one in context.run.candidates if one.size_change > 0]
-    alike, full = (
-        mean_likeness(edits[-_FEWEST_MADE:]),
-        [r for r in rounds if r["made"] >= _FEWEST_MADE],
-    )
-    said = []
-    if len(recent) >= _FEWEST_MADE and (now := mean_likeness(recent)) > max(
-        (1 + usual) / 2, _ALIKE
-    ):
-        said += [
-            f"What the sides make is {now:.0%} alike, where the suite's tasks are {usual:.0%}."
-        ]
-    if full and full[-1]["kinds"] < (peak := max(one["kinds"] for one in full)) / 2:
-        said += [f"The sides make {full[-1]['kinds']:.1f} kinds of thing, down from {peak:.1f}."]
-    if len(edits) >= _FEWEST_MADE and alike > _ALIKE and len({*edits[-_FEWEST_MADE:]}) <= 2:
-        said += [f"The last {_FEWEST_MADE} edits to the harness are {alike:.0%} alike."]
     figures = {"rounds": rounds, "tasks_likeness": usual, "edits_likeness": alike}
     return {"measured": True, **figures, "alarm": " ".join(said) or None}
+
+
+def collapse(side: str, rounds: Sequence[Sequence[Sequence[str]]], usual: float) -> Iterator[str]:
+    """One side's signs of it. Pooled, another side would hide them, or cause them by sleeping."""
+    if not (texts := [text for made in rounds for _, text in made]):
+        return
+    recent = texts[-max(_FEWEST_MADE, len(rounds[-1])) :]
+    alike = mean_likeness(recent)
+    if len(recent) >= _FEWEST_MADE and alike > max((1 + usual) / 2, _ALIKE):
+        yield f"What the {side} side makes is {alike:.0%} alike, where your tasks are {usual:.0%}."
+    full = (made for made in rounds if len(made) >= _FEWEST_FOR_KINDS)
+    kinds = [_kinds([kind for kind, _ in made]) for made in full]
+    if kinds and kinds[-1] < max(kinds) / 2:
+        yield f"The {side} side makes {kinds[-1]:.1f} kinds of thing, down from {max(kinds):.1f}."
 
 
 def _kinds(kinds: Sequence[str]) -> float:

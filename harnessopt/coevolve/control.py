@@ -15,7 +15,7 @@ from harnessopt.coevolve.side import Turn
 from harnessopt.coevolve.story import Story
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached
-from harnessopt.core.nouns import Rollout
+from harnessopt.core.nouns import Rollout, Split, digest
 from harnessopt.evaluate.evaluator import Evaluator, mean_score
 from harnessopt.harness.branch import message
 from harnessopt.harness.snapshot import Harness
@@ -78,12 +78,27 @@ def keep(context: Context, harness: Harness) -> str:
     return commit
 
 
-def against(context: Context, control: Harness) -> dict[str, Any]:
-    """The control is `before` and the run's harness `after`, on tasks that neither search saw."""
-    evaluator, split = context.evaluator, "test" if context.suites.split("test") else "validation"
-    tasks = context.shuffled("test") or context.shuffled("validation")
+def _note_look(context: Context, control: Harness) -> None:
+    """Once for each pair: to audit again reads the same rollouts, and is no new chance."""
+    budget = context.budget
+    key = digest(context.run.id, "compared", control.hash, context.incumbent.hash)
+    if not budget.journal.find(key):
+        sealed.note_look(budget, context.shuffled("test"))
+        budget.journal.append(budget.run, "compared", {}, key)
+
+
+def against(context: Context, control: Harness, equal_budget: bool) -> dict[str, Any]:
+    """The control is `before` and the run's harness `after`.
+
+    The test stays sealed while either search can still go on, lest it steer what happens next.
+    """
+    evaluator, run = context.evaluator, context.run
+    opens = equal_budget and run.searched and not run.needs_test and context.suites.split("test")
+    split: Split = "test" if opens else "validation"
+    tasks = context.shuffled(split)
     arms = [context.arm(harness, "test") for harness in (control, context.incumbent)]
-    sealed.note_look(context.budget, tasks)
+    if opens:
+        _note_look(context, control)
     sealed.pairs_within_cap(evaluator, arms[0], arms[1], tasks)  # in turns, so a cap hits both
     both = [
         pair
@@ -91,10 +106,11 @@ def against(context: Context, control: Harness) -> dict[str, Any]:
         if all(pair)
     ]
     if not (effect := stats.effect_of([(mean_score(a), mean_score(b)) for a, b in both])):
-        return {"measured": False, "reason": "the cap left no room to compare the two"}
+        return {"measured": False, "reason": "no task was scored for both within the cap"}
     steps = [(mean_steps(a) or 0, mean_steps(b) or 0) for a, b in both]
     low, high = stats.difference_interval([after - before for before, after in steps])
     before, after = map(fmean, zip(*steps, strict=True))
+    better = effect.low > 0 and equal_budget  # to beat a control that was cut short shows nothing
     return {
         "measured": True,
         "split": split,
@@ -102,5 +118,5 @@ def against(context: Context, control: Harness) -> dict[str, Any]:
         "coevolved": effect.after,
         "effect": asdict(effect),
         "steps": {"frozen": before, "coevolved": after, "low": low, "high": high},
-        "verdict": "better" if effect.low > 0 else "worse" if effect.high < 0 else "not shown",
+        "verdict": "better" if better else "worse" if effect.high < 0 else "not shown",
     }

@@ -102,6 +102,6 @@ def ablation(context: Context, tasks: Sequence[Task]) -> list[dict[str, Any]]:
             )
             continue
         effect = stats.effect_of([pair for pair in zip(*sides, strict=True) if None not in pair])
-        reason = None if effect else "the cap left no room to measure it"
+        reason = None if effect else "no validation task was scored within the cap"
         rows.append({"component": component, "effect": effect and asdict(effect), "reason": reason})
     return rows

@@ -6,9 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from harnessopt.core import stats
-from harnessopt.core.errors import CapReached
+from harnessopt.core.errors import CapReached, HarnessoptError
 from harnessopt.core.nouns import Rollout, Task, count_trace
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.search.context import Context
 
 
 def within_cap(evaluator: Evaluator, arm: Arm, tasks: Sequence[Task]) -> list[list[Rollout]]:
@@ -16,6 +17,18 @@ def within_cap(evaluator: Evaluator, arm: Arm, tasks: Sequence[Task]) -> list[li
     with suppress(CapReached):
         evaluator.reduced(arm, tasks, lambda rollout: None)
     return [evaluator.recall(arm, task) for task in tasks]
+
+
+def require_service(context: Context) -> None:
+    """Raises in an outage, so that what it spoiled is not recorded, and is played on resuming."""
+    last = context.journal.latest("rollout", context.run.id)
+    if not last or last.data["score"] is not None:
+        return
+    arm, tasks = Arm(context.incumbent, f"{context.run.id}/{last.id}"), context.shuffled("train")
+    with suppress(CapReached):
+        errors = [one.error for ((one,),) in context.evaluator.rollouts([arm], tasks[:2], trials=1)]
+        if errors and all(errors):
+            raise HarnessoptError(f"rollouts can no longer be scored: {errors[0]}")
 
 
 def mean_steps(trials: Sequence[Rollout]) -> float | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from harnessopt.coevolve.story import Story
 from harnessopt.core.coevolution import FOLDER
 from harnessopt.harness.layout import SIDES_LAYOUT
-from harnessopt.harness.repository import Repository
+from harnessopt.harness.repository import Entries, Repository, differing
 from harnessopt.journal.runs import read_runs
 from harnessopt.journal.store import Journal
 
@@ -16,6 +16,30 @@ class Span:
     before: str | None
     after: str | None
     run: str | None = None
+    written: frozenset[str] | None = None  # by the run's sides, and not by the user in a pause
+
+    @property
+    def paths(self) -> list[str]:
+        changed = differing(*map(self.repository.entries, (self.before, self.after)))
+        return [path for path in changed if self.written is None or path in self.written]
+
+
+def restored(repository: Repository, tip: str | None, story: Story) -> Entries:
+    """The sides' files at `tip`, with those that a run's sides wrote as they were at its start."""
+    start = story.start["sides"] if story.start else None
+    ours = story.written
+    kept = {path: one for path, one in repository.entries(tip).items() if path not in ours}
+    return kept | {path: one for path, one in repository.entries(start).items() if path in ours}
+
+
+def span_of_run(repository: Repository, journal: Journal, run: str) -> Span | None:
+    """None unless the run has sides."""
+    story = Story.read(journal, run)
+    if not story.start:
+        return None
+    commits = [story.start["sides"], *filter(None, (move["commit"] for move in story.moves()))]
+    sides = Repository(repository.root, SIDES_LAYOUT)
+    return Span(sides, commits[0], commits[-1], run, story.written)
 
 
 def span_of(
@@ -24,17 +48,15 @@ def span_of(
     """None unless `component` is the sides' folder, or `revision` changed nothing else of ours."""
     sides = Repository(repository.root, SIDES_LAYOUT)
     if component == FOLDER:
-        for run in reversed(read_runs(journal)):
-            story = Story.read(journal, run.id)
-            if revision in (None, run.id) and story.start:
-                commits = [
-                    story.start["sides"],
-                    *filter(None, (m["commit"] for m in story.moves())),
-                ]
-                return Span(sides, commits[0], commits[-1], run.id)
+        runs = (run.id for run in reversed(read_runs(journal)) if revision in (None, run.id))
+        if span := next(filter(None, (span_of_run(repository, journal, r) for r in runs)), None):
+            return span
+        if not revision:
+            return Span(sides, None, None)
+    elif component:
+        return None
     if not (commit := revision and repository.resolve(revision)):
-        return Span(sides, None, None) if component == FOLDER and not revision else None
+        return None
     parent = repository.resolve(f"{commit}^")
     moved, edited = (one.entries(parent) != one.entries(commit) for one in (sides, repository))
-    alone = moved and not edited and not component
-    return Span(sides, parent, commit) if alone or component == FOLDER else None
+    return Span(sides, parent, commit) if component or (moved and not edited) else None

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from itertools import chain, zip_longest
 from typing import Any
 
 from harnessopt.coevolve import alarms
-from harnessopt.coevolve.episodes import measured
+from harnessopt.coevolve.episodes import measured, require_service
+from harnessopt.coevolve.history import restored
 from harnessopt.coevolve.rigging.case import from_the_start
 from harnessopt.coevolve.side import Move, Side, Stage, Turn
 from harnessopt.coevolve.story import Round, Story
@@ -28,7 +29,7 @@ from harnessopt.suites.suite import Suites
 
 # Of a round's share of the cap: the most that the sides may take, and the checks after the search.
 _SIDES_SHARE, _CHECKS_SHARE = 0.5, 0.25
-_MOST_WATCHED = 100
+MOST_WATCHED = 100
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,20 @@ def sampler_of(evaluator: Evaluator) -> Evaluator:
     return replace(evaluator, models=models, settings=digest(evaluator.settings, "sampled"))
 
 
-def watched(context: Context) -> list[Task]:
+def watched(context: Context, story: Story) -> list[Task]:
     """The validation tasks that every round is measured on. No side or proposer sees them."""
-    settings = context.run.settings
-    return context.shuffled("validation")[: settings.get("watched", _MOST_WATCHED)]
+    count = story.start["tasks"] if story.start else 0
+    return context.shuffled("validation")[: count or _affordable(context)]
 
 
-def most_watched(rollouts: int | None, rounds: int) -> int:
-    affordable = _MOST_WATCHED if rollouts is None else rollouts * _CHECKS_SHARE / (rounds + 1)
-    return int(min(max(affordable, 1), _MOST_WATCHED))
+def _affordable(context: Context) -> int:
+    """So many that measuring them at the start and in every round fits the checks' share."""
+    evaluator, reports = context.evaluator, context.run.settings["rounds"] + 1
+    typical = evaluator.typical_spend(context.incumbent)
+    each = (typical[0] if typical else Spend(rollouts=1)) * evaluator.trials
+    share = context.budget.limit * (_CHECKS_SHARE / reports)
+    counts = (have / need for have, need in zip(astuple(share), astuple(each), strict=True) if need)
+    return int(max(min(*counts, MOST_WATCHED), 1))
 
 
 def learn_from(context: Context, latest: Sequence[Rollout], earlier: Sequence[Rollout]) -> None:
@@ -97,13 +103,21 @@ class Rounds:
             story = self._story
             if halt := self._heed(story):
                 return halt
-            if len(story.reports) >= self._run.settings["rounds"]:
-                return "cap" if any(r["search"] == "cap" for r in story.reports[-1:]) else "rounds"
-            unfinished = story.rounds[len(story.reports) :]
-            if (
-                stopped := self._play(unfinished[0] if unfinished else self._begin(story))
-            ) == "review":
-                return stopped
+            if not (round_ := self._next(story)):
+                return "cap" if story.reports and story.reports[-1]["search"] == "cap" else "rounds"
+            if self._play(round_) == "review":
+                return "review"
+
+    def _next(self, story: Story) -> Round | None:
+        settings, done = self._run.settings, len(story.reports)
+        if done < settings["rounds"]:
+            return story.rounds[done] if done < len(story.rounds) else self._begin(story)
+        if not done or done != settings["rounds"] or done != len(story.rounds):
+            return None
+        # The last round's search goes on, if a cap stopped it and the caps have since changed.
+        last = story.reports[-1]
+        recapped = last["search"] == "cap" and last.get("caps") != settings["caps"]
+        return story.rounds[-1] if recapped else None
 
     def _commit_own_files(self) -> None:
         """What the user wrote by hand takes part, so it must be in the history."""
@@ -133,16 +147,17 @@ class Rounds:
         share = budget.left * (1 / (self._run.settings["rounds"] - number + 1))
         began, edits = budget.spent, self._cast.settings.edits
         awake = [side for side in self._cast.sides if side.name in round_.begun["awake"]]
+        for_sides = share * (_SIDES_SHARE if edits else 1 - _CHECKS_SHARE)
         for place, side in enumerate(awake):
             if side.name not in round_.moves:
-                rest = share * (_SIDES_SHARE if edits else 1 - _CHECKS_SHARE) - (
-                    budget.spent - began
-                )
-                self._move(side, number, rest * (1 / max(sum(s.spends for s in awake[place:]), 1)))
+                rest = for_sides - (budget.spent - began)
+                spenders = max(sum(one.spends for one in awake[place:]), 1)
+                self._move(side, number, rest * (1 / spenders))
         proposers = self._stage(self._story.rounds[-1])
         checks = share * _CHECKS_SHARE if self._cast.checked else Spend()
         if typical := context.evaluator.typical_spend(context.incumbent):
-            checks = checks.within(typical[0] * (2 * len(watched(context))) + Spend(typical[1]))
+            rollouts = 2 * len(watched(context, self._story))
+            checks = checks.within(typical[0] * rollouts + Spend(typical[1]))
         with budget.only(share - (budget.spent - began) - checks):
             stopped = search(context, proposers, round_.begun["searches"] + edits)
         if stopped != "review":
@@ -159,6 +174,7 @@ class Rounds:
                 move = side.move(turn)
         except CapReached as cap:
             move = Move(f"Its share of the cap on {cap} was too small")
+        require_service(context)
         data: dict[str, Any] = {"round": number, "side": side.name, "summary": move.summary}
         data |= {"made": move.made, "details": move.details, "files": sorted(move.files)}
         data["trajectories"] = [[one.id, one.task.plain.id] for one in move.trajectories]
@@ -193,10 +209,11 @@ class Rounds:
     def _report(self, round_: Round, stopped: str) -> None:
         context, run, story = self._context, self._run, self._story
         context.record("phase", phase="check")
-        tasks = watched(context) if self._cast.checked else []
+        tasks = watched(context, story) if self._cast.checked else []
         report = measured(context.evaluator, context.arm(context.incumbent, "incumbent"), tasks)
+        require_service(context)
         spent = sum((Spend(**move["spent"]) for move in round_.moves.values()), Spend())
-        earlier = {name for one in story.reports for name in one["kept"]}
+        earlier = {name for one in story.reports[: round_.number - 1] for name in one["kept"]}
         raised = []
         if round_.number and self._cast.checked:
             turn, held_out = self._turn(round_.number), self._cast.held_out
@@ -215,36 +232,30 @@ class Rounds:
             harness=run.incumbent,
             sides=self._branch.tip,
             spent=asdict(self._budget.spent),
+            caps=run.settings["caps"],
         )
 
     def _heed(self, story: Story) -> str | None:
         """Each kind of alarm pauses a run once: to resume it is to have seen the alarm."""
         context = self._context
-        seen = {
-            kind
-            for e in context.journal.events("paused", run=self._run.id)
-            for kind in e.data["kinds"]
-        }
-        if not (
-            new := [a for one in story.reports for a in one["alarms"] if a["kind"] not in seen]
-        ):
+        pauses = context.journal.events("paused", run=self._run.id)
+        seen = {kind for event in pauses for kind in event.data["kinds"]}
+        new = [one for report in story.reports for one in report["alarms"]]
+        if not (new := [one for one in new if one["kind"] not in seen]):
             return None
         if self._cast.settings.on_alarm == "pause":
             context.record("paused", kinds=[alarm["kind"] for alarm in new])
             return "review"
-        assert story.start
-        self._roll_back(story.start["sides"], "\n".join(alarm["detail"] for alarm in new))
+        self._roll_back(story, "\n".join(alarm["detail"] for alarm in new))
         return "alarm"
 
-    def _roll_back(self, start: str, why: str) -> None:
+    def _roll_back(self, story: Story, why: str) -> None:
         """To where the run began: no later state has been through the sealed test."""
-        context, run, entries = self._context, self._run, self._repository.entries
-        ours = {path for move in self._story.moves() for path in move["files"]}
-        now, then = entries(self._branch.tip), entries(start)
-        wanted = {p: e for p, e in now.items() if p not in ours} | {
-            p: then[p] for p in ours & then.keys()
-        }
-        if differing(now, wanted):
+        context, run, tip = self._context, self._run, self._branch.tip
+        if not run.rolled_back:
+            require_untouched(context)  # or one half would be rolled back without the other
+        wanted = restored(self._repository, tip, story)
+        if wanted != self._repository.entries(tip):
             text = message(f"Roll back {FOLDER}/ of run {run.id}", why, [("Run", run.id)])
             self._branch.advance(wanted, text, run.id, "moved", {})
         if run.incumbent != run.baseline and not run.rolled_back:

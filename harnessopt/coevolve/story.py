@@ -44,6 +44,12 @@ class Story:
         return [m for one in self.rounds for name, m in one.moves.items() if side in (None, name)]
 
     @property
-    def made(self) -> list[list[list[str]]]:
-        """By round: the kind and text of each thing that the sides made."""
-        return [[m for move in one.moves.values() for m in move["made"]] for one in self.rounds]
+    def written(self) -> frozenset[str]:
+        return frozenset(path for move in self.moves() for path in move["files"])
+
+    def made(self, side: str | None = None) -> list[list[list[str]]]:
+        """By round: the kind and text of each thing that a side made, or that all did."""
+        return [
+            [m for name, move in one.moves.items() if side in (None, name) for m in move["made"]]
+            for one in self.rounds
+        ]

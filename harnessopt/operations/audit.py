@@ -1,6 +1,6 @@
 """`audit`: whether a run's gain is what it seems. It changes no file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -9,14 +9,16 @@ from typing import Any
 from harnessopt.coevolve import alarms, control
 from harnessopt.coevolve.crossplay import ablation, cross_play
 from harnessopt.coevolve.rigging.rigger import Rigging
-from harnessopt.coevolve.rounds import sampler_of, watched
+from harnessopt.coevolve.rounds import MOST_WATCHED, sampler_of, watched
 from harnessopt.coevolve.side import Turn
 from harnessopt.coevolve.sides.new_tasks import NewTasks
 from harnessopt.coevolve.sides.user import User
 from harnessopt.coevolve.story import Story
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
+from harnessopt.core.nouns import Task
 from harnessopt.harness.branch import Branch
+from harnessopt.harness.discovery import as_recorded
 from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Repository
 from harnessopt.journal.runs import Run, read_runs
@@ -24,6 +26,7 @@ from harnessopt.models.budget import Budget, Spend, read_spend
 from harnessopt.operations import measuring
 from harnessopt.operations.project import Project, Watcher
 from harnessopt.operations.proposers import build_proposers, prepare_programs, proposer_roles
+from harnessopt.operations.run import changed_since
 from harnessopt.operations.sides import roles_for, use_rig_settings
 from harnessopt.propose.base import Proposer
 from harnessopt.search.context import Context
@@ -49,6 +52,7 @@ def audit(
     project = Project(directory, sandbox=sandbox)
     project.require_tasks()
     run = _audited(project, name)
+    changed = _as_it_was(project, run)
     names, writes = list(run.settings.get("sides", ())), run.settings.get("writes", False)
     use_rig_settings(project, run.settings.get("rig", {}))
     proposers = build_proposers(project, sandbox) if names else []
@@ -59,34 +63,60 @@ def audit(
     ) as evaluator:
         budget, journal = evaluator.budget, evaluator.budget.journal
         branch = Branch(project.require_repository(), journal, run.settings["ref"])
-        context, story = (
-            Context(run, project.config, evaluator, branch),
-            Story.read(journal, run.id),
-        )
+        context = Context(run, project.config, evaluator, branch)
+        story = Story.read(journal, run.id)
         commits = [report["sides"] for report in (story.start, *story.reports) if report]
         files = Repository(project.root, SIDES_LAYOUT).harness(commits[-1] if commits else None)
         turn = Turn(context, files, len(story.reports), sampler_of(evaluator), writes)
         sides = [s for s in (Rigging(project.config.rig), User(), NewTasks()) if s.name in names]
-        tasks, elsewhere = watched(context), list[Spend]()
+        tasks, elsewhere = _tasks(context, story), list[Spend]()
         parts: dict[str, Callable[[], Any]] = {
             "alarms": partial(alarms.examine, turn, sides, project.held_out_suites, tasks, story),
             "ablation": partial(ablation, context, tasks),
             "cross-play": partial(cross_play, context, sides, story, tasks),
-            "control": partial(_frozen_control, turn, proposers, story, elsewhere),
+            "control": partial(_frozen_control, turn, proposers, story, changed, elsewhere),
         }
-        weights = {
-            p: w * (p != "control" or bool(names)) for p, w in PARTS.items() if p in (only or PARTS)
-        }
+        weights = {part: weight for part, weight in PARTS.items() if part in (only or PARTS)}
+        if "control" in weights and (changed or not names):
+            weights["control"] = 0  # it will spend nothing
         found = {}
         for part in list(weights):
             whole = sum(weights.values())
             with budget.only(budget.left * (weights.pop(part) / whole if whole else 1)):
                 found[part] = parts[part]()
         result = {"run": run.id, **_result(found), **measuring.spend_summary(budget)}
+        result["warnings"] = list(_warnings(run, changed))
         spent = sum(elsewhere, budget.spent)
         result |= {"cost": spent.cost, "calls": int(spent.calls), "rollouts": int(spent.rollouts)}
         journal.append(budget.run, "audited", result)
     return result
+
+
+def _as_it_was(project: Project, run: Run) -> list[str]:
+    """Read the run's commits by its own layout. Returns what else has changed since."""
+    changed = changed_since(run, project)
+    if "the component paths" in changed:
+        raise InputError(f"cannot audit run {run.id}: the component paths changed since it began")
+    layout = as_recorded(project.layout, run.settings.get("layout", {}))
+    project.layout = project.require_repository().layout = layout
+    return changed
+
+
+def _tasks(context: Context, story: Story) -> list[Task]:
+    """Those that the run watched, or else as many as the alarms' share pays for two harnesses."""
+    if story.start and story.start["tasks"]:
+        return watched(context, story)
+    affordable = context.budget.left.rollouts * PARTS["alarms"] / sum(PARTS.values())
+    return context.shuffled("validation")[: int(min(max(affordable, 1), MOST_WATCHED))]
+
+
+def _warnings(run: Run, changed: Sequence[str]) -> Iterator[str]:
+    if changed:
+        yield f"{' and '.join(changed)} changed since the run, and these figures use today's"
+    if run.rolled_back:
+        yield "the run was rolled back; this is an audit of the harness that it had reached"
+    elif not run.searched:
+        yield "the run is unfinished; this is an audit of the harness that it has reached"
 
 
 def _result(found: Mapping[str, Any]) -> dict[str, Any]:
@@ -116,7 +146,11 @@ def _audited(project: Project, name: str | None) -> Run:
 
 
 def _frozen_control(
-    turn: Turn, proposers: Sequence[Proposer], story: Story, spent: list[Spend]
+    turn: Turn,
+    proposers: Sequence[Proposer],
+    story: Story,
+    changed: Sequence[str],
+    spent: list[Spend],
 ) -> dict[str, Any]:
     """What its search costs is added to `spent`.
 
@@ -126,6 +160,10 @@ def _frozen_control(
     context, budget = turn.context, turn.context.budget
     if not (story.reports and story.moves()):
         return {"measured": False, "reason": "no other side moved in this run"}
+    if not context.suites.split("validation"):
+        return {"measured": False, "reason": "with no validation task it could keep no edit"}
+    if changed:
+        return {"measured": False, "reason": f"{' and '.join(changed)} changed since the run"}
     name, equal = (
         f"{context.run.id}-control-{len(story.reports)}",
         Spend(**story.reports[-1]["spent"]),
@@ -133,10 +171,8 @@ def _frozen_control(
     before = read_spend(budget.journal, name)
     room = before + budget.left * (1 - _COMPARISON)
     own = Budget(Caps(), budget.journal, name)
-    own.limit, own.stopping = (
-        replace(room, rollouts=min(room.rollouts, equal.rollouts)),
-        budget.stopping,
-    )
+    own.limit = replace(room, rollouts=min(room.rollouts, equal.rollouts))
+    own.stopping, own.tokens = budget.stopping, budget.tokens
     budget.journal.append(budget.run, "phase", {"phase": "control"})
     harness, stopped = control.frozen_search(
         turn, replace(context.evaluator, budget=own), proposers, story
@@ -144,10 +180,12 @@ def _frozen_control(
     used = replace(own.spent - before, minutes=0)  # the audit's own clock ran meanwhile
     spent.append(used)
     budget.kept_back += used
+    budget.estimated |= own.estimated
+    equal_budget = stopped != "cap" or own.spent.rollouts >= equal.rollouts
     return {
-        **control.against(context, harness),
+        **control.against(context, harness, equal_budget),
         "commit": control.keep(context, harness),
-        "equal_budget": stopped != "cap" or own.spent.rollouts >= equal.rollouts,
+        "equal_budget": equal_budget,
         "stopped": stopped,
         "budget": asdict(equal),
         "spent": asdict(own.spent),

@@ -15,7 +15,7 @@ from harnessopt.operations import measuring
 from harnessopt.operations.project import Project
 from harnessopt.operations.proposers import build_proposers, coding_agents, proposer_roles
 from harnessopt.operations.run import DEFAULT_ROUNDS
-from harnessopt.operations.sides import Sides, usual_switches, working_files
+from harnessopt.operations.sides import Sides, require_folder, usual_switches, working_files
 from harnessopt.operations.unmetered import unmetered_notes
 from harnessopt.sandbox.choose import sandbox_report
 from harnessopt.search.leaks import unquoted
@@ -34,7 +34,8 @@ def check(
         *_runtime_warnings(project, harness),
         *_run_warnings(project, harness),
     ]
-    if loaded.tasks and (project.config.coevolve.sides or working_files(project).files):
+    has_sides = project.may_coevolve and working_files(project).files
+    if loaded.tasks and (project.config.coevolve.sides or has_sides):
         warnings += _side_warnings(project)
     everything = loaded.tasks + loaded.regression
     described = [
@@ -67,6 +68,7 @@ def check(
 def _side_warnings(project: Project) -> Iterator[str]:
     switches = usual_switches(project)
     try:
+        require_folder(project)
         read_rigs(working_files(project), project.suites)
         Sides(project).build([name for name, switch in switches.items() if switch != "off"])
     except HarnessoptError as error:

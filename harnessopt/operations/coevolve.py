@@ -7,7 +7,7 @@ from typing import Any
 
 from harnessopt.coevolve.rigging.files import read_rigs, riggable
 from harnessopt.coevolve.rigging.validate import refusal, rehearse, sample, text_fault
-from harnessopt.coevolve.rounds import Cast, Rounds, most_watched, sampler_of
+from harnessopt.coevolve.rounds import MOST_WATCHED, Cast, Rounds, sampler_of
 from harnessopt.coevolve.story import Story
 from harnessopt.core.coevolution import FOLDER, side_named
 from harnessopt.core.errors import CapReached, InputError
@@ -20,7 +20,9 @@ from harnessopt.operations.run import Course, RunOptions, conduct
 from harnessopt.operations.sides import (
     Sides,
     model_writes,
+    require_folder,
     roles_for,
+    rough_rollouts,
     use_rig_settings,
     usual_switches,
     working_files,
@@ -58,11 +60,10 @@ def rig(
     directory: Path, options: RunOptions, sides: SideOptions, watch: Watcher | None = None
 ) -> dict[str, Any]:
     result = _conduct("rig", directory, replace(options, rounds=1), sides, watch)
-    moves = [move for one in result.pop("rounds") for move in one["moves"]] or result.pop(
-        "moves", []
-    )
+    finished = [move for one in result.pop("rounds") for move in one["moves"]]
+    moves = finished + result.pop("moves", [])
     rigs = [one for move in moves for one in move["details"].get("rigs", ())]
-    del result["start"], result["alarms"]
+    del result["start"], result["alarms"], result["paused"]
     return result | {"rigs": rigs, "commit": next((move["commit"] for move in moves), None)}
 
 
@@ -99,9 +100,8 @@ def _settled(
     for name in ("edits", "writer", "on_alarm"):
         given = getattr(flags, name)
         settings[name] = was.get(name, getattr(usual, name)) if given is None else given
-    if was.get("command") == command and (
-        changed := [n for n in settings if settings[n] != was[n]]
-    ):
+    changed = [name for name in settings if settings[name] != was.get(name)]
+    if changed and was.get("command") == command:
         raise InputError(f"cannot resume with other {changed[0]}; start a new run without --resume")
     return settings
 
@@ -111,36 +111,34 @@ def _conduct(
 ) -> dict[str, Any]:
     project = Project(directory, sandbox=options.sandbox, resume=options.resume)
     project.require_tasks()
+    require_folder(project)
     was = _earlier(project, options.resume)
     settled = _settled(command, project, flags, was)
     use_rig_settings(project, settled["rig"])
     names, builder = list(settled["sides"]), Sides(project, _chosen(project, settled["rigged"]))
     sides, writes = builder.build(names), model_writes(project, settled["writer"])
-    settings = project.config.coevolve.model_copy(
-        update={n: settled[n] for n in ("edits", "on_alarm")}
-    )
-    cast = Cast(
-        sides, settled["sides"], settings, writes, project.held_out_suites, command != "rig"
-    )
+    flagged = {name: settled[name] for name in ("edits", "on_alarm")}
+    settings, checked = project.config.coevolve.model_copy(update=flagged), command != "rig"
+    cast = Cast(sides, settled["sides"], settings, writes, project.held_out_suites, checked)
     rounds = was.get("rounds", DEFAULT_ROUNDS) if options.rounds is None else options.rounds
-    cap = project.config.budget.overridden_by(options.caps).max_rollouts
+    awake = [name for name, switch in settled["sides"].items() if switch == "on"]
+    watched = min(len(project.suites.split("validation")), MOST_WATCHED) * checked
 
     def drive(context: Context, proposers: Sequence[Proposer]) -> str:
         return optimize(context, proposers, Rounds(context, proposers, cast).run)
 
-    recorded = settled | {"watched": most_watched(cap, rounds), "writes": writes}
     course = Course(
         command,
         drive,
-        roles_for(project, names, writes),
-        builder.models,
-        recorded,
-        settings.edits,
-        summary,
+        roles=roles_for(project, names, writes),
+        models=builder.models,
+        settings=settled | {"writes": writes},
+        searches=settings.edits,
+        beside=rounds * (rough_rollouts(project, awake) + watched) + watched,
+        summary=summary,
     )
-    return conduct(
-        project, replace(options, rounds=rounds, prune=None, objective="quality"), course, watch
-    )
+    options = replace(options, rounds=rounds, prune=None, objective="quality")
+    return conduct(project, options, course, watch)
 
 
 def summary(journal: Journal, run: Run) -> dict[str, Any]:
@@ -152,12 +150,14 @@ def summary(journal: Journal, run: Run) -> dict[str, Any]:
 
     rounds = [report | {"moves": moves(report["round"])} for report in story.reports]
     alarms = [alarm | {"round": one["round"]} for one in rounds for alarm in one["alarms"]]
+    last = journal.events("paused", "resumed", run=run.id)[-1:]
     unfinished = {"moves": moves(len(story.rounds))} if len(story.rounds) > len(rounds) else {}
     return {
         "sides": run.settings["sides"],
         "start": story.start,
         "rounds": rounds,
         "alarms": alarms,
+        "paused": any(event.kind == "paused" for event in last),  # by an alarm
         **unfinished,
     }
 
@@ -174,13 +174,9 @@ def check_rigs(
         raise InputError(
             f"{project.root / FOLDER / 'rigs'}: no rig here; `harnessopt rig` writes some"
         )
-    cases = [
-        (one.path, task)
-        for one in rigs
-        for task in (
-            [t for t in one.tasks if t.origin in wanted] if wanted else one.tasks[:_CHECKED_TASKS]
-        )
-    ]
+    cases = [(one.path, task) for one in rigs for task in one.tasks if task.origin in wanted]
+    if not wanted:
+        cases = [(one.path, task) for one in rigs for task in one.tasks[:_CHECKED_TASKS]]
     leaks, rows, stopped = LeakCheck.of(project.suites), [], None
     roles, count = roles_for(project, ["rigging"], False), len(cases) * settings.fresh
     with measuring.measurement(

@@ -9,12 +9,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from harnessopt.coevolve.history import Span, span_of
+from harnessopt.coevolve.history import Span, span_of, span_of_run
 from harnessopt.core.coevolution import FOLDER
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.harness.branch import Branch
-from harnessopt.harness.repository import Repository, differing
+from harnessopt.harness.repository import Repository
 from harnessopt.harness.undo import landed_edits
 from harnessopt.journal.runs import UNMEASURED, Candidate, Run, read_runs
 from harnessopt.journal.store import Journal
@@ -164,7 +164,9 @@ def diff(
         return {"run": None, "test": None, "candidates": [], "changes": []}
     repository = project.require_repository()
     with project.journal() as journal:
-        if span := span_of(repository, journal, revision, component):
+        span = project.may_coevolve and span_of(repository, journal, revision, component)
+        # As for a candidate, only its hash names a side's change: `HEAD` means "since then".
+        if span and (component or (span.after or "").startswith(revision or "")):
             return _sides_diff(span)
         runs = read_runs(journal)
         run = next((one for one in reversed(runs) if revision in (None, one.id)), None)
@@ -183,6 +185,7 @@ def diff(
             before, after = (
                 (shown[0].parent_commit, commit) if shown else (commit, _working(repository))
             )
+        moved = run and not component and span_of_run(repository, journal, run.id)
         wanted = {one.id for one in shown if component in (None, *one.components)}
         owners = [each for each in runs if any(one.id in wanted for one in each.candidates)]
         branches = _in_force(repository)
@@ -206,12 +209,12 @@ def diff(
         "test": run and _test_of(run),
         "candidates": candidates,
         "changes": changes,
+        **({"sides": moved.paths} if moved else {}),
     }
 
 
 def _sides_diff(span: Span) -> dict[str, Any]:
-    repository = span.repository
-    paths = differing(repository.entries(span.before), repository.entries(span.after))
+    repository, paths = span.repository, span.paths
     start = span.before or repository.commit(None, {}, "Nothing\n")
     patches = _patches(repository, start, span.after or start, paths)
     changes = [{"component": FOLDER, "path": path, "patch": patches[path]} for path in paths]

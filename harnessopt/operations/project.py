@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from harnessopt.coevolve.folder import belongs_to_project
 from harnessopt.core.coevolution import FOLDER
 from harnessopt.core.config import CONFIG_NAME, ModelConfig, SuiteConfig, load_config
 from harnessopt.core.errors import HarnessoptError, InputError
@@ -68,7 +69,9 @@ class Project:
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
         protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]
-        protected += [self.root / FOLDER]
+        self.may_coevolve = not belongs_to_project(self.root, self.config)
+        protected += [self.root / FOLDER] * self.may_coevolve
+        protected += [self.root / labels] if (labels := self.config.coevolve.labels) else []
         self._judging = protected  # even those that --suite leaves out
         if suites:
             chosen = [self.suite_at(path) for path in suites]

@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from harnessopt.coevolve.history import Span, span_of
+from harnessopt.coevolve.history import Span, restored, span_of
+from harnessopt.coevolve.story import Story
 from harnessopt.core.coevolution import FOLDER
-from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.errors import Edited, HarnessoptError, InputError
 from harnessopt.harness.branch import Branch, message
+from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Repository, differing
 from harnessopt.harness.snapshot import Harness
 from harnessopt.harness.undo import Landed, landed_edits, undo, without_residue
 from harnessopt.journal.runs import Run, read_runs
+from harnessopt.journal.store import Journal
 from harnessopt.operations.history import check_component, resolve
 from harnessopt.operations.project import Project
 
@@ -37,7 +40,11 @@ def revert(
             raise HarnessoptError(f"{branch.name} has no commits, so there is nothing to revert")
         if to and component == FOLDER:
             raise InputError(f"for {FOLDER}, name the run or the commit to undo, without --to")
-        if span := not to and span_of(repository, journal, revision, component):
+        if (
+            span := project.may_coevolve
+            and not to
+            and span_of(repository, journal, revision, component)
+        ):
             return _undo_sides(Branch(span.repository, journal, branch.ref), span, tip)
         edits, current = landed_edits(repository, tip), repository.harness(tip)
         if to:
@@ -68,6 +75,9 @@ def revert(
             commit = branch.advance(repository.store(result, tip), text, "", "reverted", {})
         elif to and branch.checked_out and (dirty := _uncommitted(repository, tip, component)):
             raise HarnessoptError(f"{dirty} has uncommitted changes, so nothing was changed")
+        if to == "baseline" and not component and runs[-1].command != "run":
+            last, paths = _restore_sides(repository, journal, branch.ref, runs[-1])
+            commit, changed = last or commit, changed + paths
     return {
         "commit": commit,
         "subject": subject if commit else None,
@@ -79,7 +89,7 @@ def revert(
 def _undo_sides(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
     repository, name = span.repository, span.run or (span.after or "")[:10]
     current, before, after = map(repository.harness, (tip, span.before, span.after))
-    result = undo(current, before, after, paths := after.changed_from(before), name)
+    result = undo(current, before, after, paths := span.paths, name)
     result = without_residue(result, paths, [before])
     subject, changed, commit = f"Revert {name} in {FOLDER}", result.changed_from(current), None
     if changed:
@@ -93,6 +103,22 @@ def _undo_sides(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
     }
 
 
+def _restore_sides(
+    repository: Repository, journal: Journal, ref: str, run: Run
+) -> tuple[str | None, list[str]]:
+    """Put back the files that a run's sides wrote. Returns the commit and its paths."""
+    sides = Repository(repository.root, SIDES_LAYOUT)
+    branch = Branch(sides, journal, ref)
+    wanted = restored(sides, branch.tip, Story.read(journal, run.id))
+    if not (paths := differing(sides.entries(branch.tip), wanted)):
+        return None, []
+    text = message(f"Restore {FOLDER} to baseline", "", [("Side", "reverted")])
+    try:
+        return branch.advance(wanted, text, "", "reverted", {}), paths
+    except Edited as change:
+        raise HarnessoptError(f"the harness is restored, but in {FOLDER}: {change}") from None
+
+
 def _uncommitted(repository: Repository, tip: str, component: str | None) -> str:
     paths = differing(repository.entries(tip), repository.working_entries())
     return ", ".join(p for p in paths if component in (None, repository.layout.component_of(p)))
@@ -103,6 +129,11 @@ def _ref(repository: Repository, runs: list[Run], named: str | None) -> str:
     owners = [run for run in runs if named in (run.id, *(one.id for one in run.candidates))]
     run = next(reversed(owners or (runs if named in (None, "baseline", "verified") else [])), None)
     elsewhere = run and not run.settings["checked_out"] and run.incumbent != run.baseline
+    if run and not (elsewhere or run.settings["checked_out"] or run.command == "run"):
+        # Its sides may have committed there, though no edit was kept.
+        elsewhere = not repository.succeeds(
+            "merge-base", "--is-ancestor", run.settings["ref"], "HEAD"
+        )
     if run and elsewhere and repository.resolve(run.settings["ref"]):
         here = landed_edits(repository, repository.resolve("HEAD"))
         if all(edit.run != run.id for edit in here):

@@ -67,6 +67,7 @@ class Course:
     models: Mapping[str, Model] = field(default_factory=dict)  # beside those of its roles
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded at the start
     searches: int = 1  # rounds of edits in each of its own
+    beside: int = 0  # a guess at the rollouts that it plays outside the search
     summary: Callable[[Journal, Run], dict[str, Any]] = lambda journal, run: {}
 
 
@@ -154,7 +155,8 @@ def _carry_out(context: Context, proposers: list[Proposer], course: Course) -> d
     try:
         agent, caps = evaluator.runtime.load(context.incumbent), Caps(**run.settings["caps"])
         rounds = run.settings["rounds"] * course.searches
-        plan = make_plan(context.config, context.suites, agent, evaluator.models, caps, rounds)
+        given = context.config, context.suites, agent, evaluator.models
+        plan = make_plan(*given, caps, rounds, course.beside) | {"sides": course.beside > 0}
         if run.prunes_all:
             context.record("measuring", caps=caps.model_dump(), rollouts=0, notes=[])
         else:
@@ -193,6 +195,11 @@ def _identity(project: Project) -> dict[str, str]:
         "the component paths": digest(config.components),
         "trials or alpha": digest(config.trials, config.alpha),
     }
+
+
+def changed_since(run: Run, project: Project) -> list[str]:
+    was = run.settings["identity"]
+    return [name for name, now in _identity(project).items() if was.get(name) != now]
 
 
 def _start(
@@ -266,7 +273,7 @@ def _resume(
     if last.command != course.command:
         raise InputError(f"continue run {last.id} with `harnessopt {last.command} --resume`")
     was, configured = last.settings, project.config.budget.model_dump()
-    changed = [name for name, now in _identity(project).items() if was["identity"].get(name) != now]
+    changed = changed_since(last, project)
     changed += ["--seed"] * (options.seed not in (None, was["seed"]))
     changed += ["--branch"] * (options.branch not in (None, was["ref"].removeprefix("refs/heads/")))
     changed += ["--objective"] * (options.objective not in (None, last.objective))

@@ -18,7 +18,7 @@ from harnessopt.coevolve.sides.new_tasks import NewTasks
 from harnessopt.coevolve.sides.searches import Bench
 from harnessopt.coevolve.sides.team import Team
 from harnessopt.coevolve.sides.user import User
-from harnessopt.core.coevolution import SIDES, RigConfig
+from harnessopt.core.coevolution import FOLDER, SIDES, RigConfig
 from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Split, Task
@@ -26,7 +26,7 @@ from harnessopt.core.settings import explain
 from harnessopt.core.text import canonical
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.harness.layout import SIDES_LAYOUT
-from harnessopt.harness.repository import Repository
+from harnessopt.harness.repository import Repository, is_ignored
 from harnessopt.harness.snapshot import Harness, component_files, read_folder
 from harnessopt.models.base import Model
 from harnessopt.operations import measuring
@@ -66,6 +66,25 @@ def roles_for(project: Project, names: Sequence[str], writes: bool) -> list[str]
     held_out = project.held_out_suites
     roles = ["sampled"] * samples + ["proposer"] * (writes or "critic" in names)
     return roles + ["judge"] * bool(held_out and held_out.judged)
+
+
+def require_folder(project: Project) -> None:
+    """The sides commit all that is in it."""
+    folder = project.root / FOLDER
+    if not project.may_coevolve:
+        raise InputError(f"{folder}: the sides write here, and it holds other files; rename it")
+    if is_ignored(project.root, f"{FOLDER}/any"):
+        raise InputError(f"{folder}: git ignores it, so the sides could commit nothing there")
+
+
+def rough_rollouts(project: Project, names: Sequence[str]) -> int:
+    """A guess at what these sides play in a round."""
+    rig, mechanism = project.config.rig, project.config.coevolve.mechanism
+    searches = 2 * mechanism.repeats * len([*mechanism.tune, *mechanism.check])
+    usual = {"user": 80, "new_tasks": 30, "critic": 60, "team": 16, "curriculum": 16}
+    usual["rigging"] = rig.tasks * (rig.rollouts + rig.fresh * (rig.attempts + 1) // 2)
+    usual["mechanism"] = searches * 80 * (1 + mechanism.rounds)
+    return sum(usual.get(name, 0) for name in names)
 
 
 def working_files(project: Project) -> Harness:

@@ -20,6 +20,7 @@ from harnessopt.suites.suite import Suites
 
 _BYTES_PER_TOKEN = 4
 _GATE_SHARE = 0.55  # of the validation tasks, on average
+_MOST_BESIDE = 0.6  # of a cap, roughly, that goes to a co-evolution's sides and checks
 _STEPS, _STEP_TOKENS = 8, 400  # a guess at an episode, and at what each step adds to the prompt
 _JUDGE_TOKENS, _PROPOSER_TOKENS = (250, 60), (3000, 400)
 
@@ -46,7 +47,9 @@ def make_plan(
     models: Mapping[str, Model],
     caps: Caps,
     rounds: int,
+    beside: int = 0,
 ) -> dict[str, Any]:
+    """`beside` is the rollouts that a co-evolution's sides and checks would like."""
     sizes: dict[str, int] = {split: len(suites.split(split)) for split in SPLITS}
     sample = suites.tasks[:: max(len(suites.tasks) // 50, 1)]
     answer_tokens = sum(len(as_text(t.target)) for t in sample) // len(sample) // _BYTES_PER_TOKEN
@@ -71,8 +74,9 @@ def make_plan(
         each += Spend(models["proposer"].cost(*_PROPOSER_TOKENS), 1) * (config.search.siblings or 1)
     limit, full_test = limit_of(caps), rollout * (2 * sizes["test"] * config.trials)
     test = full_test.within(limit * sealed.LARGEST_SHARE)
-    affordable = _times(limit - test, each)
-    whole = (each * min(rounds, affordable) + test).within(limit)
+    others = (rollout * beside).within((limit - test) * _MOST_BESIDE)
+    affordable = _times(limit - test - others, each)
+    whole = (each * min(rounds, affordable) + others + test).within(limit)
 
     shown = {
         "validation": smallest_visible_gain(gated, config.alpha, config.trials),
