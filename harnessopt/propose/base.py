@@ -88,4 +88,5 @@ def appended(text: str, addition: str) -> str:
 
 def citing(files: dict[str, bytes], reason: str, failures: Iterable[Rollout]) -> Edit:
     cited = list(failures)
-    return Edit(files, reason, tuple(one.id for one in cited), tuple(one.task.id for one in cited))
+    predicted = dict.fromkeys(one.task.id for one in cited)
+    return Edit(files, reason, tuple(one.id for one in cited), tuple(predicted))

@@ -14,6 +14,7 @@ from harnessopt.envs.base import Action
 from harnessopt.harness import content
 from harnessopt.propose.base import Evidence, appended, citing
 from harnessopt.propose.procedures import Procedures, Rule, direct_route, moves, situation
+from harnessopt.propose.recipes.procedures import SLOT
 from harnessopt.runtimes.native.dialects import as_line
 
 PROCEDURES_VERSION = 1
@@ -151,7 +152,11 @@ def _recipe(name: str) -> str:
 
 
 def _written(rule: Rule) -> str:
-    return as_line(Action(rule["name"], rule["arguments"])).removeprefix("Action: ")
+    """A slot that is not in the task stands for something else at each step."""
+    line = as_line(Action(rule["name"], rule["arguments"])).removeprefix("Action: ")
+    return SLOT.sub(
+        lambda slot: slot[0] if slot[0] in rule["task"] else "<what you were shown>", line
+    )
 
 
 def _distinct(rollouts: Iterable[Rollout]) -> list[Rollout]:

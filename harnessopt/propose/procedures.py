@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harnessopt.core.nouns import Rollout
+from harnessopt.core.text import words
 from harnessopt.propose.recipes.procedures import SLOT, call_for
 
 Rule = dict[str, Any]  # in this `task`, `after` this result, call `name` with `arguments`
@@ -81,7 +82,8 @@ class Procedures:
                 return
             general, after, *values = (self._masked(text, particulars) for text in texts)
             # A rule for one task alone, or with a value that came from nowhere, is memorized.
-            if general != task and all(map(SLOT.search, values)):
+            quotes = len(words(rollout.task.text)) > 3 and rollout.task.text in general
+            if general != task and not quotes and all(map(SLOT.search, values)):
                 arguments = dict(zip(move.arguments, values, strict=True))
                 yield {"task": general, "after": after, "name": move.name, "arguments": arguments}
 
