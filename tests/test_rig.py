@@ -1,11 +1,24 @@
 """`rig`: observing, writing and validating wrappers, and the skills that come of them."""
 
 import json
+from dataclasses import replace
 
 import ladder
 import pytest
 import yaml
 from scripted import Response, system_of
+
+from harnessopt.coevolve.files import as_yaml
+from harnessopt.coevolve.rigging.case import Case
+from harnessopt.coevolve.rigging.mined import MinedWriter
+from harnessopt.coevolve.rigging.routes import route_of
+from harnessopt.coevolve.rigging.validate import refusal
+from harnessopt.core.files import YamlFile
+from harnessopt.core.nouns import Rollout, Task
+from harnessopt.core.text import clip
+from harnessopt.envs.base import Tool
+from harnessopt.envs.workspace.tools import TOOLS
+from harnessopt.envs.wrappers.stock import STOCK
 
 ONE_AT_A_TIME = ("--concurrency", 1)
 EASY, HARD = ladder.ladders("train", 4, top=2), ladder.ladders("train", 1, top=5)
@@ -93,6 +106,10 @@ def test_a_model_is_told_why_its_wrapper_was_refused_and_its_own_verdict_counts_
         ({"rules": "flaky_tool", "options": {"message": "Simulated fault"}}, "are artificial"),
         ({"setup": ["climb a", "climb b"]}, "ends the episode"),
         ({"code": "def filter_action(:"}, "not valid Python"),
+        ({"code": "def filter_action(event): pass\nreturn"}, "rules.py:2: not valid Python"),
+        ({"code": f"filter_action = 0x{'f' * 5000}, 'simulated'"}, "are artificial"),
+        ({"setup": [{"climb": {"how": "open\nsesame \ud800"}}]}, "gives the answer away"),
+        ({"rules": "flaky_tool", "options": {"tool": "clim"}}, "did you mean 'climb'"),
         ({"link": "test-2-0"}, "not the id of a train task"),
         ("flaky", "the reply is unusable"),
     ],
@@ -103,6 +120,90 @@ def test_a_models_wrapper_is_checked_before_it_costs_a_rollout(ws, wrapper, said
     (attempt,) = rig(ws, "train-2-0", "--writer", "model", "--attempts", 1)["attempts"]
     assert said in attempt["refusal"]
     assert sum("+" in event.data["task"] for event in ws.events("rollout")) == 5
+
+
+def test_with_no_sandbox_a_model_writes_stock_rules_alone(ws, monkeypatch):
+    monkeypatch.setattr("harnessopt.sandbox.choose.self_test", lambda sandbox: "it is broken")
+    ladder.set_up(ws, EASY)
+    code = {"code": "def filter_action(event): pass"}
+    writes(ws, {"wrappers": [code]}, {"weakness": "\ud800", "wrappers": [{"rules": "flaky_tool"}]})
+    first, second = rig(ws, "train-2-0", "--writer", "model", "--attempts", 2)["attempts"]
+    assert "code cannot be run here" in first["refusal"]
+    assert second["rate"] is not None
+    assert not any("PYTHON" in system_of(request) for request in ws.server.requests)
+
+
+def case_of(tools, calls, score=1, **fields):
+    made = [{"kind": "tool", "name": n, "arguments": a, "observation": "[ok]"} for n, a in calls]
+    task = Task("t", "Do it.")
+    return Case(task, [Rollout(1, task, "", score, "", None, 0, made)], (0.3, 0.7), tools, **fields)
+
+
+WORKSPACE = "/tmp/harnessopt-a_1/workspace"
+MADE = (
+    ("shell", "mkdir ./a"),
+    ("write_file", {"path": "./a/b", "content": "x"}),
+    ("edit_file", {"path": "./a/b", "old": "x", "new": "y"}),
+)
+
+
+@pytest.mark.parametrize(
+    ("calls", "route"),
+    [
+        (
+            [
+                ("Bash", {"command": f"mkdir {WORKSPACE}/a", "description": "Make it"}),
+                ("Write", {"file_path": f"{WORKSPACE}/a/b", "content": "x"}),
+                ("Read", {"file_path": f"{WORKSPACE}/a/b"}),
+                ("Edit", {"file_path": f"{WORKSPACE}/a/b", "old_string": "x", "new_string": "y"}),
+                ("Write", {"file_path": "c", "content": clip("long " * 1000, 2000)}),
+            ],
+            MADE,
+        ),
+        (
+            [
+                ("bash", {"command": "mkdir ./a"}),
+                ("todowrite", {"todos": []}),
+                ("write", {"filePath": f"{WORKSPACE}/a/b", "content": "x"}),
+                ("edit", {"filePath": f"{WORKSPACE}/a/b", "oldString": "x", "newString": "y"}),
+            ],
+            MADE,
+        ),
+        (
+            [
+                ("shell", {"command": ["bash", "-lc", "mkdir a"], "workdir": WORKSPACE}),
+                ("exec_command", {"cmd": "touch b", "workdir": f"{WORKSPACE}/a"}),
+                ("apply_patch", "*** Begin Patch"),
+                ("exec_command", {"cmd": "make"}),
+            ],
+            (("shell", "bash -lc 'mkdir a'"), ("shell", "cd ./a && touch b")),
+        ),
+    ],
+    ids=["claude-code", "opencode", "codex"],
+)
+def test_a_coding_agents_calls_are_replayed_as_far_as_they_are_known(calls, route):
+    case = case_of(TOOLS, calls, setup_only=True)
+    assert route_of(case.baseline[0], case) == route
+
+
+def test_commands_that_print_the_same_are_no_detour():
+    case = case_of(TOOLS, [("shell", {"command": f"touch {name}"}) for name in "abc"])
+    assert route_of(case.baseline[0], case) == tuple(("shell", f"touch {name}") for name in "abc")
+
+
+def test_a_hint_can_be_made_of_a_long_description():
+    (hint,) = MinedWriter().drafts(case_of([Tool("act", "go, " * 1000)], [], score=0))
+    assert STOCK["hint"].model_validate(hint.wrappers[0].options).text.startswith("You can act")
+
+
+@pytest.mark.parametrize("text", ["a\x85b", " a\n\tb \n\n", "null", "\0\r", "007"])
+def test_a_stored_rig_says_what_was_validated(text):
+    assert YamlFile(as_yaml({"why": text}).decode(), "").data["why"] == text
+
+
+def test_an_error_without_words_refuses_too():
+    (passed,) = case_of([], []).baseline
+    assert refusal([passed, replace(passed, score=None, error="")], (0, 1))
 
 
 def test_a_rollout_that_was_not_scored_refuses_the_wrapper(ws):

@@ -101,13 +101,19 @@ class Watched(TextWorld):
         return house
 
 
+def by_verifier(environment, task, answer):
+    return environment.verify(answer)
+
+
 def assert_the_verifier_decides(task, stack, plan, box):
     world = Watched()
-    wrapped = Wrapped(world, task.variant("v", wrappers=tuple(stack)), box, [])
+    wrapped = Wrapped(world, task.variant("v", wrappers=tuple(stack)), box, [], by_verifier)
     try:
         wrapped.reset()
         for call in plan:  # None is the agent's last word on a task
-            if wrapped.answered("") is None if call is None else wrapped.step(action_of(call)).done:
+            if call is None and wrapped.goes_on:
+                wrapped.answered("")
+            elif call is None or wrapped.step(action_of(call)).done:
                 break
     except Unscored as fault:
         assert "setup action" in str(fault)
@@ -145,11 +151,11 @@ def test_an_empty_stack_changes_nothing(meter, confinement, task, plan, stack):
     world, trace = Watched(), []
     with Box(confinement, meter) as box:
         plain = world.open(task, box)
-        wrapped = Wrapped(world, task.variant("v", wrappers=stack), box, trace)
+        wrapped = Wrapped(world, task.variant("v", wrappers=stack), box, trace, by_verifier)
         assert (wrapped.reset(), wrapped.tools) == (plain.reset(), plain.tools)
         for action in map(action_of, plan):
             assert wrapped.step(action) == plain.step(action)
-        assert wrapped.answered("Done.") is None
+        assert not wrapped.goes_on
         assert (wrapped.verify(""), trace) == (plain.verify(""), [])
 
 
@@ -210,6 +216,7 @@ def test_the_three_hooks_run_in_order_and_keep_their_state(climbing):
         ("1 / 0", "mine.py:2: ZeroDivisionError"),
         ("import os; os._exit(0)", "gave no usable result"),
         ("event['arguments'] = 'up'", "'arguments' must be a dict"),
+        ("for _ in range(200): event['state'] = {'a': event['state']}", "nested more than"),
     ],
 )
 def test_faulty_rules_are_a_recorded_trace_and_no_score(climbing, body, said):
@@ -326,6 +333,8 @@ def test_a_variant_has_its_tasks_own_seed(ws):
         ("why: x\ntasks: [test-2-0]\n", "mine.yaml:2: 'test-2-0' is not the id of a train task"),
         ("wrappers:\n- {setup: [], link: a}\n", "exactly one of setup, rules and link"),
         ("wrappers:\n- setup: [[climb]]\n", "write an action as"),
+        ("wrappers:\n- setup: [climb: !!binary aGk=]\n", "mine.yaml:2: wrappers: give text"),
+        ("", "mine.yaml:1: a rig lists at least one wrapper"),
         ("wrapers: []\n", "mine.yaml:1: unknown key 'wrapers'"),
         ("version: 2\n", "mine.yaml:1: version"),
     ],
@@ -344,7 +353,7 @@ def test_a_rig_saved_on_windows_is_the_same_rig(climbing, encoding):
         return text.replace("\n", "\r\n").encode(encoding)
 
     climbing.write("coevolution/rigs/a.yml", saved("tasks: train-2-0\nwrappers:\n- rules: a.py\n"))
-    code = "def filter_observation(event):\n    event['observation'] += ' Café'\n"
+    code = "# coding: cp1252\ndef filter_observation(event):\n    event['observation'] += ' Café'\n"
     climbing.write("coevolution/rigs/a.py", saved(code))
     climbing("rig", "--check")
     assert question_of(climbing.server.requests[0]).endswith("rung 0. Café")

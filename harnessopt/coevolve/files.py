@@ -24,7 +24,9 @@ class _Dumper(yaml.SafeDumper):
     """Writes text of several lines as a block, and never an alias."""
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+        # Unless it is escaped, YAML reads U+0085 as the end of a line.
+        style = '"' if "\x85" in data else "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
     def ignore_aliases(self, data: Any) -> bool:
         return True

@@ -97,6 +97,11 @@ class Task:
     def as_dict(self) -> dict[str, Any]:
         return {**self.metadata, "id": self.id, "input": self.input, "target": self.target}
 
+    @property
+    def identity(self) -> object:
+        """For a cache key. That of an unwrapped task must stay as journals have it."""
+        return [self.as_dict(), *self.wrappers] if self.wrappers else self.as_dict()
+
 
 @dataclass(frozen=True)
 class Score:

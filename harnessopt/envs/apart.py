@@ -18,14 +18,17 @@ _LIMITS = {"memory": 1024 * MEGABYTE, "processes": 32, "disk": 64 * MEGABYTE}
 
 @lru_cache(256)
 def functions_in(name: str, code: str) -> frozenset[str]:
-    """Raises `HookFailed` for code that does not parse. None of it is run."""
+    """The names that it defines. Raises `HookFailed` if it does not compile. None of it is run."""
     try:
-        tree = ast.parse(code, name)
+        tree = ast.parse(code.encode("utf-8", "replace").decode(), name)
+        compile(tree, name, "exec", dont_inherit=True)  # finds a stray `return`
     except SyntaxError as error:
         raise HookFailed(f"{name}:{error.lineno or 1}: not valid Python ({error.msg})") from None
     except (ValueError, RecursionError, MemoryError):
         raise HookFailed(f"{name}:1: nested too deep to load") from None
-    return frozenset(node.name for node in tree.body if isinstance(node, ast.FunctionDef))
+    defined = (n.name for n in tree.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
+    targets = (one for node in tree.body if isinstance(node, ast.Assign) for one in node.targets)
+    return frozenset([*defined, *(one.id for one in targets if isinstance(one, ast.Name))])
 
 
 class Apart:

@@ -4,8 +4,8 @@ import math
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,8 @@ from harnessopt.models.meter import Meter
 from harnessopt.sandbox.base import Grants, Sandbox, run_sandboxed
 from harnessopt.sandbox.choose import choose_sandbox
 from harnessopt.sandbox.process import Finished
+
+HARNESS_VARIABLE = "HARNESSOPT_HARNESS"  # where commands find the harness's own files
 
 
 @dataclass
@@ -95,8 +97,19 @@ class Box(ExitStack):
         if self._fixture:
             self._fixture.close()
         self._fixture, self.after_setup, self.grants = None, [], self.confinement.grants
-        for name in ("workspace", "home", "state", "verifier") if "_scratch" in vars(self) else ():
-            self.place(name).rename(tempfile.mkdtemp(dir=self._scratch))
+        self.env = {name: value for name, value in self.env.items() if name == HARNESS_VARIABLE}
+        if "_scratch" in vars(self):
+            for name in ("workspace", "home", "state", "verifier"):
+                self.place(name).rename(tempfile.mkdtemp(dir=self._scratch))
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For time that is not the agent's."""
+        stopped = self._clock()
+        try:
+            yield
+        finally:
+            self._began += self._clock() - stopped
 
     def seconds_left(self) -> float:
         """Of the agent's time. Raises once that, or the run's, is up."""

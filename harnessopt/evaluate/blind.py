@@ -4,7 +4,6 @@ import hashlib
 import os
 import stat
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,13 +11,12 @@ from typing import Any
 
 from harnessopt.core.errors import AgentFailed, Unscored
 from harnessopt.core.files import MEGABYTE
-from harnessopt.core.nouns import Task, digest
+from harnessopt.core.nouns import Link, Score, Task, digest
 from harnessopt.core.text import redacted
-from harnessopt.envs.base import World
+from harnessopt.envs.base import Environment, World
 from harnessopt.envs.box import Box
-from harnessopt.envs.wrappers.stack import Wrapped
 from harnessopt.evaluate.evaluator import Evaluator
-from harnessopt.evaluate.play import act
+from harnessopt.evaluate.play import act, opened
 from harnessopt.harness.snapshot import Harness, project_files
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Agent, Episode
@@ -55,7 +53,7 @@ def execute(
     done: list[Execution] | None = None,
 ) -> list[Execution]:
     """One rollout of each harness, on the model of this role. A cap cannot empty `done`."""
-    blind, finished = replace(task, target=None), dict[int, Execution]()
+    blind, finished = _without_targets(task), dict[int, Execution]()
 
     def job(n: int, harness: Harness, agent: Agent) -> Execution:
         finished[n] = _execute(evaluator, blind, world, harness, agent, f"{draw}/{n}", role)
@@ -69,6 +67,16 @@ def execute(
             done += [finished[n] for n in sorted(finished)]
 
 
+def _without_targets(task: Task) -> Task:
+    stack = (Link(_without_targets(w.task)) if isinstance(w, Link) else w for w in task.wrappers)
+    return replace(task, target=None, wrappers=tuple(stack))
+
+
+def _unjudged(environment: Environment, task: Task, answer: str) -> Score:
+    """A chain goes on to its next task, and no verifier runs."""
+    return Score(0.0)
+
+
 def _execute(
     evaluator: Evaluator,
     task: Task,
@@ -79,7 +87,7 @@ def _execute(
     role: str,
 ) -> Execution:
     budget, store = evaluator.budget, evaluator.budget.journal.path.with_name("delivered")
-    key = digest(budget.run, "executed", harness.hash, task.as_dict(), draw)
+    key = digest(budget.run, "executed", harness.hash, task.identity, draw)
     if not (event := budget.journal.find(key)):
         models = {**evaluator.models, "agent": evaluator.models[role]}
         meter = Meter(models, budget, key, rollout=True)
@@ -89,9 +97,7 @@ def _execute(
             episode.on_begin = lambda: start.update(_stamps(box.folder))
             try:
                 if world:
-                    wrapped = Wrapped(world, task, box, episode.trace) if task.wrappers else None
-                    opened = wrapped or world.open(task.plain, box)
-                    episode.environment = box.enter_context(closing(opened))
+                    episode.environment = opened(world, task, episode, _unjudged)
                 data["output"] = act(agent, episode).output
                 data["files"] = _keep_changes(box.folder, start, harness, store)
             except AgentFailed as failure:

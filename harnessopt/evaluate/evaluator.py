@@ -13,6 +13,7 @@ from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.envs.box import Confinement
+from harnessopt.envs.wrappers.stack import FAULT
 from harnessopt.evaluate.executor import Executor, Workers
 from harnessopt.evaluate.play import play
 from harnessopt.harness.snapshot import Harness
@@ -135,8 +136,7 @@ class Evaluator:
 
     def _key(self, arm: Arm, task: Task, trial: int) -> str:
         scoring = self.suites.each[task.suite].scoring
-        given = [task.as_dict(), *task.wrappers] if task.wrappers else task.as_dict()
-        return digest(self.settings, arm.harness.hash, given, scoring, arm.draw, trial)
+        return digest(self.settings, arm.harness.hash, task.identity, scoring, arm.draw, trial)
 
     def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
         journal = self.budget.journal
@@ -168,7 +168,8 @@ class Evaluator:
                 calls = data.get("calls", 1 + self.suites.judged)
                 self._costs[harness.hash].append((data["cost"], data["worst_cost"], calls))
                 return
-            self._failed += 1
+            # A wrapper's fault is no sign of an outage.
+            self._failed += all(step.get("kind") != FAULT for step in event.data["trace"])
             if not self._costs and self._failed >= _GIVE_UP_AFTER:
                 raise HarnessoptError(
                     f"none of the first {self._failed} rollouts could be scored: "

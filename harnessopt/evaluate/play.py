@@ -1,14 +1,15 @@
 """One rollout from start to score."""
 
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from harnessopt.core.errors import AgentFailed, InputError, Unscored
 from harnessopt.core.nouns import Score, Task
 from harnessopt.core.text import redacted
-from harnessopt.envs.base import Environment
+from harnessopt.envs.base import Environment, World
 from harnessopt.envs.box import Box, Confinement
-from harnessopt.envs.wrappers.stack import Wrapped
+from harnessopt.envs.wrappers.stack import Judge, Wrapped
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Actor, Agent, Episode, Outcome
 from harnessopt.suites.suite import Suite
@@ -23,7 +24,8 @@ def play(
         episode = Episode(task.input, meter, box)
         try:
             if suite.world:
-                episode.environment = box.enter_context(closing(opened(task, suite, episode)))
+                judge = partial(_judged, suite, episode)
+                episode.environment = opened(suite.world, task, episode, judge)
             outcome = act(agent, episode)
             result["output"] = outcome.output
             score = _score(outcome, task, suite, episode)
@@ -36,18 +38,27 @@ def play(
     return dict(redacted(result | {"trace": episode.trace}, episode.secrets))
 
 
-def opened(task: Task, suite: Suite, episode: Episode) -> Environment:
-    """The task's environment, inside its wrappers if it has any."""
-    assert suite.world
-    if not task.wrappers:
-        return suite.world.open(task.plain, episode.box)
+def opened(world: World, task: Task, episode: Episode, judge: Judge) -> Environment:
+    """The task's environment, inside its wrappers if it has any. The episode's box closes it."""
+    box = episode.box
+    if task.wrappers:
+        return box.enter_context(closing(Wrapped(world, task, box, episode.trace, judge)))
+    return box.enter_context(closing(world.open(task.plain, box)))
 
-    def judge(environment: Environment, one: Task, answer: str) -> Score:
-        if suite.config.verified:
-            return environment.verify(answer)
-        return suite.scorer.score(one, answer, episode.meter)
 
-    return Wrapped(suite.world, task, episode.box, episode.trace, judge)
+def _judged(
+    suite: Suite, episode: Episode, environment: Environment | None, task: Task, answer: str
+) -> Score:
+    """By one task's own verifier or scorer, and then by any extra tests."""
+    if environment and suite.config.verified:
+        score = environment.verify(answer)
+        episode.trace.append({"kind": "verify", "score": score.value, "feedback": score.feedback})
+    else:
+        score = suite.scorer.score(task, answer, episode.meter)
+    if score.value and suite.tests:
+        tested = suite.tests(task, answer, episode.meter)
+        return tested if tested.value < score.value else score
+    return score
 
 
 def act(agent: Agent, episode: Episode) -> Outcome:
@@ -62,14 +73,10 @@ def act(agent: Agent, episode: Episode) -> Outcome:
 
 
 def _score(outcome: Outcome, task: Task, suite: Suite, episode: Episode) -> Score:
-    if episode.environment and (suite.config.verified or task.wrappers):
-        score = episode.environment.verify(outcome.output)
-        episode.trace.append({"kind": "verify", "score": score.value, "feedback": score.feedback})
+    if episode.wrapped:
+        score = episode.wrapped.verify(outcome.output)
     else:
-        score = suite.scorer.score(task.plain, outcome.output, episode.meter)
-    if score.value and suite.tests:
-        tested = suite.tests(task.plain, outcome.output, episode.meter)
-        score = tested if tested.value < score.value else score
+        score = _judged(suite, episode, episode.environment, task.plain, outcome.output)
     if score.value < 1 and outcome.truncated:
         return Score(score.value, f"{score.feedback} (the reply was cut off at max_tokens)")
     if score.value < 1 and outcome.out_of_steps:

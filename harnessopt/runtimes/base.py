@@ -44,10 +44,14 @@ class Episode:
         self.on_begin()
         return observation
 
-    def answered(self, answer: str) -> str | None:
-        """The next task, where a Link has chained one to this."""
-        wrapped = self.environment if isinstance(self.environment, Wrapped) else None
-        return wrapped.answered(answer) if wrapped else None
+    @property
+    def wrapped(self) -> Wrapped | None:
+        return self.environment if isinstance(self.environment, Wrapped) else None
+
+    @property
+    def linked(self) -> list[str]:
+        """The later tasks of a chain that have begun."""
+        return self.wrapped.linked if self.wrapped else []
 
 
 @runtime_checkable

@@ -17,7 +17,6 @@ from harnessopt.envs.workspace import Workspace
 from harnessopt.envs.workspace.commits import start_repository
 from harnessopt.envs.workspace.folder import Entry, Folder
 from harnessopt.envs.workspace.installed import module_links, redirect_imports
-from harnessopt.envs.wrappers.stack import Wrapped
 from harnessopt.gateway.server import Gateway, OutOfSteps
 from harnessopt.harness import content
 from harnessopt.harness.layout import Layout
@@ -102,7 +101,7 @@ class Outside(ABC):
 
     def ready(self, harness: Harness, episode: Episode) -> None:
         """Bring the workspace to the state in which the program finds it."""
-        if isinstance(wrapped := episode.environment, Wrapped):
+        if wrapped := episode.wrapped:
             wrapped.reset_by(lambda own: self._furnish(harness, replace(episode, environment=own)))
         else:
             self._furnish(harness, episode)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from harnessopt.core.files import MAX_DEPTH, nests_too_deep
 from harnessopt.core.text import one_line
 from harnessopt.sandbox.process import Finished
 
@@ -32,6 +33,8 @@ def read_changes(
         json.dumps(after, ensure_ascii=False).encode()
     except (ValueError, KeyError, TypeError, RecursionError):
         raise HookFailed(f"{blamed} gave no usable result") from None
+    if nests_too_deep(states):  # it could be read, but might not be written for the next call
+        raise HookFailed(f"{blamed}: its state is nested more than {MAX_DEPTH} deep")
     changes = {k: after[k] for k in changeable if after.get(k) not in (None, event.get(k))}
     for key, value in changes.items():
         if not isinstance(value, changeable[key]):

@@ -14,7 +14,7 @@ from typing import Any
 
 
 def _load(path: str, imports_only: bool = False) -> types.ModuleType:
-    with open(path, "rb") as file:
+    with open(path, encoding="utf-8") as file:  # as we wrote it, whatever `coding:` it declares
         tree = ast.parse(file.read(), path)
     if imports_only:
         # Once the script has changed its search path, only running it would tell.

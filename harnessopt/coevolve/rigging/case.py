@@ -8,7 +8,6 @@ from typing import Protocol
 
 from harnessopt.core.nouns import Rollout, Task, Wrapper
 from harnessopt.envs.base import Tool
-from harnessopt.evaluate.evaluator import mean_score
 from harnessopt.propose.procedures import moves
 
 
@@ -71,7 +70,7 @@ class Writer(Protocol):
 
 
 def pass_rate(rollouts: Sequence[Rollout]) -> float:
-    return mean_score([replace(one, score=float(one.score == 1)) for one in rollouts]) or 0
+    return sum(one.score == 1 for one in rollouts) / len(rollouts) if rollouts else 0
 
 
 def _failing(rollout: Rollout) -> str:

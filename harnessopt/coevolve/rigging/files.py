@@ -1,8 +1,9 @@
 """Rigs: the files that say which wrappers go around which train tasks."""
 
+import json
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -21,6 +22,7 @@ from harnessopt.sandbox.hooks import HookFailed
 from harnessopt.suites.suite import Suites
 
 RIGS = path_of("rigs/")
+MOST_WRAPPERS = 16
 _MOST_TASKS = 200  # of a rig that names none
 
 
@@ -36,6 +38,10 @@ class WrapperEntry(Settings):
             raise ValueError("give exactly one of setup, rules and link")
         if self.options and not self.rules:
             raise ValueError("only rules take options")
+        try:
+            json.dumps([self.setup, self.options])
+        except TypeError:
+            raise ValueError("give text, numbers, lists and mappings, with no !!tag") from None
         return self
 
     def build(self, code: str, train: Mapping[str, Task]) -> Wrapper:
@@ -60,7 +66,7 @@ class _RigFile(Stored):
     tasks: list[str] | str | None = None
     why: str = ""
     measured: dict[str, Any] = {}  # for people to read
-    wrappers: Annotated[list[WrapperEntry], Field(max_length=16)] = []
+    wrappers: Annotated[list[WrapperEntry], Field(max_length=MOST_WRAPPERS)] = []
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,8 @@ def _action(given: Any) -> tuple[str, str | dict[str, str]]:
     if isinstance(given, dict) and len(given) == 1:
         ((name, value),) = given.items()
         if isinstance(value, dict | None):
-            return str(name), {str(k): as_text(v) for k, v in (value or {}).items()}
+            named = (value or {}).items()
+            return str(name), {str(k): "" if v is None else as_text(v) for k, v in named}
         if not isinstance(value, list):
             return str(name), as_text(value)
     raise ValueError("write an action as `tool: argument`, or `tool: {name: argument, ...}`")
@@ -118,19 +125,35 @@ def _read_rig(files: Harness, path: str, train: Mapping[str, Task]) -> Rig:
         for number, entry in enumerate(given.wrappers):
             where, beside = ["wrappers", number], posixpath.dirname(path)
             wrappers.append(entry.build(text_in(files, f"{beside}/{entry.rules}"), train))
-        where, names = ["tasks"], [given.tasks] if isinstance(given.tasks, str) else given.tasks
-        suites = {one.task.suite for one in wrappers if isinstance(one, Link)}
-        every = (task for task in train.values() if suites <= {task.suite})
-        tasks = (
-            list(every)[:_MOST_TASKS] if names is None else [_train_task(n, train) for n in names]
-        )
-        if any(suites - {task.suite} for task in tasks):
-            raise ValueError("a link joins two tasks of one suite")
+        where = ["tasks"]
+        tasks = _named(given.tasks, wrappers, train)
+        if not wrappers:
+            where = ["wrappers"]
+            raise ValueError("a rig lists at least one wrapper under `wrappers`")
     except ValueError as error:
         line = YamlFile(text_in(files, path), path).line(where)
         raise InputError(f"{path}:{line}: {error}") from None
     name = path.removeprefix(RIGS).rpartition(".")[0]
-    return Rig(path, [task.variant(name, wrappers=tuple(wrappers)) for task in tasks])
+    # With one seed, every task would meet the same trouble at the same step.
+    return Rig(path, [t.variant(name, wrappers=seeded(wrappers, n)) for n, t in enumerate(tasks)])
+
+
+def _named(
+    names: list[str] | str | None, wrappers: Sequence[Wrapper], train: Mapping[str, Task]
+) -> list[Task]:
+    linked = {one.task.suite for one in wrappers if isinstance(one, Link)}
+    if names is None:
+        tasks = [task for task in train.values() if task.suite in linked or not linked]
+    else:
+        listed = [names] if isinstance(names, str) else names
+        tasks = [_train_task(name, train) for name in dict.fromkeys(listed)]
+    if any(linked - {task.suite} for task in tasks):
+        raise ValueError("a link joins two tasks of one suite")
+    return tasks[:_MOST_TASKS] if names is None else tasks
+
+
+def seeded(wrappers: Sequence[Wrapper], seed: int) -> tuple[Wrapper, ...]:
+    return tuple(replace(one, seed=seed) if isinstance(one, Rules) else one for one in wrappers)
 
 
 def entry_of(wrapper: Wrapper) -> dict[str, Any]:

@@ -4,39 +4,28 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from harnessopt.coevolve.rigging.case import Case, Draft, from_the_start
-from harnessopt.core.nouns import Rollout, Rules, Setup, as_text, digest
-from harnessopt.propose.procedures import direct_route
+from harnessopt.coevolve.rigging.case import Case, Draft
+from harnessopt.coevolve.rigging.files import MOST_WRAPPERS
+from harnessopt.coevolve.rigging.routes import Route, route_of
+from harnessopt.core.nouns import Rules, Setup, digest
+from harnessopt.core.text import clip
+from harnessopt.envs.wrappers.stock import STOCK
 
-Route = tuple[tuple[str, str | dict[str, str]], ...]
-_LONGEST_SETUP = 30
+_DESCRIBED = 1000  # characters of a tool's description, in a hint
 _DECOYS = 'for f in $(ls -p | grep -v / | head -20); do cp -- "$f" "old_$f"; done; true'
 
 
 class MinedWriter:
     def drafts(self, case: Case) -> Iterator[Draft]:
         episodes = [*case.baseline, *(one for tried in case.attempts for one in tried.rollouts)]
-        routes = [(_route(one, case), one.score == 1) for one in episodes]
+        routes = [(route_of(one, case), one.score == 1) for one in episodes]
         solved = min((route for route, passed in routes if passed), key=len, default=())
         failed = [route for route, passed in routes if not passed]
         drafts = _easier(case, solved, failed) if case.too_hard else _harder(case, solved, failed)
         for draft in drafts:
-            if not case.setup_only or all(isinstance(one, Setup) for one in draft.wrappers):
+            applies = not case.setup_only or all(isinstance(one, Setup) for one in draft.wrappers)
+            if applies and len(draft.wrappers) <= MOST_WRAPPERS:
                 yield draft
-
-
-def _route(rollout: Rollout, case: Case) -> Route:
-    """Its valid calls from the task's own start, as the environment's tools would make them."""
-    tools, route = {tool.name: tool for tool in case.tools}, []
-    for move in direct_route(from_the_start(rollout))[:_LONGEST_SETUP]:
-        given = {name: as_text(value) for name, value in move.arguments.items()}
-        command = given.get("command") or given.get("cmd")
-        if move.name in tools:
-            alone = list(given) == list(tools[move.name].parameters)[:1] != []
-            route.append((move.name, next(iter(given.values())) if alone else given))
-        elif command and "shell" in tools:  # an outside agent's own shell
-            route.append(("shell", command))
-    return tuple(route)
 
 
 def _moved(route: Route) -> Draft:
@@ -53,15 +42,11 @@ def _both(inner: Draft, outer: Draft) -> Draft:
 
 def _easier(case: Case, solved: Route, failed: Sequence[Route]) -> Iterator[Draft]:
     """Start part of the way along a route that worked, or else from as far as the agent got."""
+    about = {tool.name: clip(tool.description, _DESCRIBED) for tool in case.tools}
     used = {name for route in failed for name, _ in route}
     # The tools that a solution ends with, or, with none known, those that were never tried.
-    names = [name for name, _ in reversed(solved)] or [
-        t.name for t in case.tools if t.name not in used
-    ]
-    about = {tool.name: tool.description for tool in case.tools}
-    hints = [
-        _stock("hint", text=f"You can {name}: {about[name]}.") for name in dict.fromkeys(names)
-    ]
+    names = [name for name, _ in reversed(solved)] or [name for name in about if name not in used]
+    hints = [_stock("hint", text=f"You can {one}: {about[one]}.") for one in dict.fromkeys(names)]
     starts = [_moved(solved[:n]) for n in _lengths(case, solved)] or _frontier(failed)
     yield from starts[:2]
     yield from (_both(start, hint) for start in starts[:1] for hint in hints[:1])
@@ -78,7 +63,7 @@ def _lengths(case: Case, solved: Route) -> list[int]:
                 easy = attempt.rate > case.band[1]
                 low, high = (low, min(high, length)) if easy else (max(low, length), high)
     between = sorted(range(low + 1, high), key=lambda length: abs(length - (low + high) / 2))
-    return between or [low] * bool(low)
+    return between or ([low] if low else [])
 
 
 def _frontier(failed: Sequence[Route]) -> list[Draft]:
@@ -98,11 +83,14 @@ def _harder(case: Case, solved: Route, failed: Sequence[Route]) -> Iterator[Draf
     if solved:
         ((tool, _),) = Counter(name for name, _ in solved).most_common(1)
         first, given = solved[0]
-        drafts += [_stock("flaky_tool", tool=tool, chance=0.5)]
-        drafts += [_stock("banned_shortcut", tool=first, containing=given)] * isinstance(given, str)
+        drafts.append(_stock("flaky_tool", tool=tool, chance=0.5))
+        if isinstance(given, str):
+            drafts.append(_stock("banned_shortcut", tool=first, containing=given))
     strays = [step for route in (solved[1:-1], *failed) for step in route if (step,) != solved[:1]]
-    drafts += [_moved((step,)) for step in strays[-1:]]
-    drafts += [_moved((("shell", _DECOYS),))] * any(tool.name == "shell" for tool in case.tools)
+    if strays:
+        drafts.append(_moved((strays[-1],)))
+    if any(tool.name == "shell" for tool in case.tools):
+        drafts.append(_moved((("shell", _DECOYS),)))
     turn = int(digest(case.task.id), 16) % len(drafts)  # so that tasks get different kinds
     drafts = drafts[turn:] + drafts[:turn]
     yield from _retuned(case)
@@ -114,8 +102,8 @@ def _harder(case: Case, solved: Route, failed: Sequence[Route]) -> Iterator[Draf
 def _retuned(case: Case) -> Iterator[Draft]:
     """The last stock rule again at half its chance, if it proved too hard."""
     for attempt in case.attempts[-1:]:
-        rules, name = attempt.draft.wrappers[-1:], attempt.draft.kind
         hard = attempt.rate is not None and attempt.rate < case.band[0]
-        if hard and name in ("flaky_tool", "noisy_observation") and isinstance(rules[0], Rules):
-            chance = rules[0].options.get("chance", 1) / 2
-            yield _stock(name, **{**rules[0].options, "chance": chance})
+        match attempt.draft.wrappers:
+            case [Rules("flaky_tool" | "noisy_observation" as name, options)] if hard:
+                chance = STOCK[name].model_validate(options).model_dump()["chance"]
+                yield _stock(name, **{**options, "chance": chance / 2})

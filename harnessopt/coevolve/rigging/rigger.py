@@ -9,7 +9,7 @@ from typing import Any
 
 from harnessopt.coevolve.likeness import most_varied
 from harnessopt.coevolve.rigging.case import Attempt, Case, Draft, Writer
-from harnessopt.coevolve.rigging.files import entry_of, read_rigs, rig_files, riggable
+from harnessopt.coevolve.rigging.files import entry_of, read_rigs, rig_files, riggable, seeded
 from harnessopt.coevolve.rigging.mined import MinedWriter
 from harnessopt.coevolve.rigging.skills import Distiller
 from harnessopt.coevolve.rigging.validate import refusal, rehearse, sample, text_fault
@@ -47,17 +47,16 @@ class Rigging(Side):
 
     def partners(self, turn: Turn) -> tuple[Partner, Partner] | None:
         suites = turn.context.suites
-        used = [w for task in self.tasks(turn.files, suites) for w in task.wrappers]
+        used = [w for task in self.tasks(turn.files, suites) for w in seeded(task.wrappers, 0)]
         if not (known := [w for w in used if isinstance(w, Rules) and w.name in _REWORDED]):
             return None
         familiar = max(known, key=known.count)
         unseen = replace(familiar, options={**familiar.options, **_REWORDED[familiar.name]})
 
         def under(rules: Rules, task: Task) -> Task:
-            stack = (replace(rules, seed=int(digest(task.id)[:6], 16)),)
-            return (
-                task.variant("partner", wrappers=stack) if suites.each[task.suite].world else task
-            )
+            if not suites.each[task.suite].world:
+                return task
+            return task.variant("partner", wrappers=seeded([rules], int(digest(task.id)[:6], 16)))
 
         return partial(under, familiar), partial(under, unseen)
 
@@ -67,9 +66,8 @@ class Rigging(Side):
             moves = Story.read(turn.context.journal, turn.context.run.id).moves(self.name)
             done = {rig["task"] for move in moves for rig in move["details"].get("rigs", ())}
             room = turn.context.budget.left.rollouts / (settings.rollouts + 2 * settings.fresh)
-            tasks = self._chosen or choose(
-                turn, int(max(min(settings.tasks, room), 1)), done, settings.tasks
-            )
+            count = int(max(min(settings.tasks, room), 1))
+            tasks = self._chosen or choose(turn, count, done, settings.tasks)
             cases += observe(turn, tasks, settings)
             for _ in range(settings.attempts):
                 self._attempt(turn, [case for case in cases if not case.closed])
@@ -82,7 +80,7 @@ class Rigging(Side):
         context, ready = turn.context, list[tuple[Case, Draft, Task]]()
         writers: list[Writer] = [ModelWriter(turn)] * turn.writes + [MinedWriter()]
         for case in cases:
-            if len(ready) + 1 > context.budget.left.rollouts / self._settings.fresh and ready:
+            if ready and (len(ready) + 1) * self._settings.fresh > context.budget.left.rollouts:
                 break  # a wave that the cap cut short would decide nothing
             if draft := _write(turn, case, writers):
                 ready.append((case, draft, _wrapped(case, draft)))
@@ -90,15 +88,14 @@ class Rigging(Side):
         fresh = sample(turn.sampler, context.incumbent, tasks, self._settings.fresh, draw)
         for (case, draft, _), rollouts in zip(ready, fresh, strict=True):
             case.attempts.append(Attempt(draft, rollouts, refusal(rollouts, case.band)))
-            case.closed = "accepted" * bool(case.accepted)
+            if case.accepted:
+                case.closed = "accepted"
 
 
 def choose(turn: Turn, count: int, done: set[str], usual: int) -> list[Task]:
     """Unlike tasks that have an environment: three that the agent fails to one that it passes."""
-    open_to, looked = (
-        riggable(turn.context.suites).keys() - done,
-        max(_LOOKED_AT * usual, count) + len(done),
-    )
+    open_to = riggable(turn.context.suites).keys() - done
+    looked = max(_LOOKED_AT * usual, count) + len(done)
     seen = [one for one in turn.observed(looked) if one.task.id in open_to]
     failed, passed = ([r for r in seen if (r.score == 1) == side] for side in (False, True))
     chosen = most_varied(failed, situation, count - min(count // 4, len(passed)))
@@ -129,17 +126,19 @@ def _wrapped(case: Case, draft: Draft) -> Task:
 def _write(turn: Turn, case: Case, writers: Sequence[Writer]) -> Draft | None:
     """The next draft that is worth its rollouts. A model's faulty one uses up an attempt."""
     context, tried = turn.context, [one.draft.wrappers for one in case.attempts]
-    for writer, draft in chain.from_iterable(((w, d) for d in w.drafts(case)) for w in writers):
+    for writer, draft in ((one, draft) for one in writers for draft in one.drafts(case)):
         if draft.wrappers in tried and not draft.fault:
             continue
         task = _wrapped(case, draft)
-        fault = draft.fault or text_fault(task, context.leaks)
-        if not (fault := fault or rehearse(context.evaluator, context.incumbent, task)[1]):
+        fault = (
+            draft.fault
+            or text_fault(task, context.leaks)
+            or rehearse(context.evaluator, context.incumbent, task)[1]
+        )
+        if not fault:
             return draft
         if isinstance(writer, ModelWriter):
-            case.attempts.append(
-                Attempt(Draft(draft.kind, draft.wrappers, draft.why, fault), [], fault)
-            )
+            case.attempts.append(Attempt(replace(draft, fault=fault), [], fault))
             return None
     case.closed = "the writer had nothing more to try"
     return None

@@ -2,15 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from harnessopt.coevolve.rigging.case import pass_rate
-from harnessopt.core.errors import AgentFailed, Unscored
-from harnessopt.core.nouns import Rollout, Rules, Setup, Task, as_text
+from harnessopt.coevolve.rigging.files import seeded
+from harnessopt.core.errors import AgentFailed, Unscored, did_you_mean
+from harnessopt.core.nouns import Link, Rollout, Rules, Score, Setup, Task
 from harnessopt.core.text import words
-from harnessopt.envs.base import Tool
+from harnessopt.envs.base import Environment, Tool
 from harnessopt.envs.box import Box
 from harnessopt.evaluate.evaluator import Arm, Evaluator
 from harnessopt.evaluate.play import opened
@@ -28,12 +28,25 @@ def _strings(task: Task) -> Iterator[tuple[str, bool]]:
     """What its wrappers could put before the agent, and whether each is a message of theirs."""
     for wrapper in task.wrappers:
         if isinstance(wrapper, Setup):
-            yield from ((as_text(given), False) for _, given in wrapper.actions)
+            yield from ((text, False) for text in _leaves([given for _, given in wrapper.actions]))
         elif isinstance(wrapper, Rules):
-            nodes = list(ast.walk(ast.parse(wrapper.code)))
-            notes = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}  # docstrings
-            given = (n.value for n in nodes if isinstance(n, ast.Constant) and id(n) not in notes)
-            yield from ((str(text), True) for text in (*given, *wrapper.options.values()))
+            yield from ((t, True) for t in _leaves([_constants(wrapper.code), wrapper.options]))
+
+
+def _constants(code: str) -> list[object]:
+    nodes = list(ast.walk(ast.parse(code)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    return [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
+
+
+def _leaves(value: object) -> Iterator[str]:
+    """Each on its own, since the escapes of a printed structure would join its words."""
+    if isinstance(value, Mapping | list):
+        for child in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(child)
+    else:
+        with suppress(ValueError):  # a number too long to print
+            yield str(value)
 
 
 def text_fault(task: Task, leaks: LeakCheck) -> str:
@@ -57,43 +70,56 @@ def rehearse(
     After a Setup, or if it may be `solved` anyway, the verifier is asked whether it already is.
     """
     suite = evaluator.suites.each[task.suite]
+    assert suite.world
+    ask = suite.config.verified and (solved or any(isinstance(w, Setup) for w in task.wrappers))
     meter = Meter(evaluator.models, evaluator.budget, f"rehearsal/{task.id}")
     with Box(evaluator.confinement, meter) as box:
         episode = Episode(task.input, meter, box)
+
+        def judge(environment: Environment, one: Task, answer: str) -> Score:
+            return environment.verify(answer) if ask else Score(0.0)
+
         try:
-            environment = box.enter_context(closing(opened(task, suite, episode)))
-            episode.environment = environment
+            episode.environment = environment = opened(suite.world, task, episode, judge)
             if isinstance(evaluator.runtime, Outside):
                 evaluator.runtime.ready(harness, episode)
             else:
                 episode.begin()
-            tools, moved = environment.tools, any(isinstance(w, Setup) for w in task.wrappers)
-            solved = (
-                (moved or solved) and suite.config.verified and environment.verify("").value == 1
-            )
+            tools = environment.tools
+            # A chain scores the mean of its tasks, of which only the first has begun.
+            share = 1 / (1 + sum(isinstance(one, Link) for one in task.wrappers))
+            if ask and environment.verify("").value >= share:
+                return tools, "its setup already solves the task"
         except (Unscored, AgentFailed) as error:
-            return (), str(error)
-    return tools, "its setup already solves the task" * solved
+            return (), str(error) or "it could not be started"
+    return tools, _unknown_tool(task, [tool.name for tool in tools])
+
+
+def _unknown_tool(task: Task, known: Sequence[str]) -> str:
+    """Stock rules for a tool that is not there would do nothing, and say nothing."""
+    for rules in (one for one in task.wrappers if isinstance(one, Rules) and not one.code):
+        if (tool := rules.options.get("tool")) is not None and tool not in known:
+            return f"{rules.name}: there is no tool '{tool[:40]}'; {did_you_mean(tool, known)}"
+    return ""
 
 
 def sample(
     sampler: Evaluator, harness: Harness, tasks: Sequence[Task], count: int, draw: str
 ) -> list[list[Rollout]]:
     """So many rollouts of each task. Rules roll their dice anew in each."""
-
-    def reseeded(task: Task, seed: int) -> Task:
-        stack = (replace(w, seed=seed) if isinstance(w, Rules) else w for w in task.wrappers)
-        return task.variant(str(seed), wrappers=tuple(stack))
-
-    copies = [reseeded(task, seed) for task in tasks for seed in range(count)]
+    copies = [
+        task.variant(str(seed), wrappers=seeded(task.wrappers, seed))
+        for task in tasks
+        for seed in range(count)
+    ]
     rollouts = [one for ((one,),) in sampler.rollouts([Arm(harness, draw)], copies, trials=1)]
     return [rollouts[start : start + count] for start in range(0, len(rollouts), count)]
 
 
 def refusal(rollouts: Sequence[Rollout], band: tuple[float, float]) -> str:
     """Empty if these rollouts show a task that is solvable and inside the band."""
-    if error := next((one.error for one in rollouts if one.score is None), None):
-        return error
+    if unscored := [one for one in rollouts if one.score is None]:
+        return unscored[0].error or "a rollout was not scored"
     rate, passed = pass_rate(rollouts), sum(one.score == 1 for one in rollouts)
     if not passed:
         return f"not shown to be solvable (0 of {len(rollouts)} passed)"

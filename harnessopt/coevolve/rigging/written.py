@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from harnessopt.coevolve.rigging.case import Case, Draft
 from harnessopt.coevolve.rigging.files import WrapperEntry, entry_of
 from harnessopt.coevolve.side import Turn
-from harnessopt.core.nouns import Rollout, Rules, Setup, Wrapper
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.nouns import Rollout, Rules, Wrapper
 from harnessopt.core.settings import explain
 from harnessopt.core.text import clip, one_line
 from harnessopt.propose import briefing
@@ -28,7 +29,8 @@ _RULES = """
 {"rules": "flaky_tool", "options": {"tool": "TOOL", "chance": 0.5}}
 {"rules": "noisy_observation", "options": {"lines": ["TEXT"], "chance": 1}}
 {"rules": "banned_shortcut", "options": {"tool": "TOOL", "containing": "TEXT", "message": "TEXT"}}
-{"rules": "hint", "options": {"text": "TEXT", "when": "start or refused"}}
+{"rules": "hint", "options": {"text": "TEXT", "when": "start or refused"}}"""
+_CODE = """
 {"code": "PYTHON"}: it defines any of these functions, each of which changes its one argument, a \
 dict. filter_action(event) may set event["name"], event["arguments"], or event["block"] to a \
 reason. modify_transition(event) may set event["observation"], event["done"] and \
@@ -44,19 +46,33 @@ class ModelWriter:
     def drafts(self, case: Case) -> Iterator[Draft]:
         if sum(bool(one.draft.fault) for one in case.attempts) >= 2:
             return  # the attempts that are left go to the other writer
-        instructions = _INSTRUCTIONS + _RULES * (not case.setup_only)
+        sandboxed = not case.setup_only and self._has_sandbox()
+        instructions = _INSTRUCTIONS + _RULES * (not case.setup_only) + _CODE * sandboxed
         scope = f"rig/{case.task.id}/{len(case.attempts)}"
-        reply = self._turn.ask_json(scope, instructions, _briefing(case))
+        given = self._turn.ask_json(scope, instructions, _briefing(case))
+        # JSON can spell half a character, which no file or request could hold.
+        reply = json.loads(json.dumps(given, ensure_ascii=False).encode("utf-8", "replace"))
         entries, why = reply.get("wrappers"), one_line(str(reply.get("weakness") or ""), 300)
         try:
             if not isinstance(entries, list) or len(entries) > _MOST_WRAPPERS:
                 raise ValueError(f'"wrappers" must list at most {_MOST_WRAPPERS}')
             wrappers = tuple(map(_wrapper, entries))
+            if not sandboxed and any(isinstance(one, Rules) and one.code for one in wrappers):
+                raise ValueError("code cannot be run here")
         except ValueError as error:
             said = explain(error)[1] if isinstance(error, ValidationError) else str(error)
             yield Draft("written", (), why, f"the reply is unusable: {one_line(said, 300)}")
         else:
-            yield from [Draft("+".join(map(_kind, wrappers)), wrappers, why)] * bool(wrappers)
+            if wrappers:
+                yield Draft("+".join(map(_kind, wrappers)), wrappers, why)
+
+    def _has_sandbox(self) -> bool:
+        """A harness that runs no code needs none, and stock wrappers do not either."""
+        try:
+            self._turn.context.evaluator.confinement.sandbox()
+        except HarnessoptError:
+            return False
+        return True
 
 
 def _wrapper(entry: object) -> Wrapper:
@@ -68,7 +84,7 @@ def _wrapper(entry: object) -> Wrapper:
 def _kind(wrapper: Wrapper) -> str:
     if isinstance(wrapper, Rules):
         return "written_rules" if wrapper.code else wrapper.name
-    return "moved_start" if isinstance(wrapper, Setup) else "link"
+    return "moved_start"
 
 
 def _episodes(rollouts: Sequence[Rollout]) -> Iterator[str]:

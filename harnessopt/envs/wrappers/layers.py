@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from harnessopt.core.errors import AgentFailed
 from harnessopt.core.nouns import Rules, Setup, as_text
 from harnessopt.core.text import clip, one_line
 from harnessopt.envs.apart import Apart
@@ -17,7 +18,8 @@ HOOKS: dict[str, dict[str, type]] = {
     "modify_transition": {"observation": str, "done": bool, "invalid": bool},
     "filter_observation": {"observation": str},
 }
-_CARRIED_OVER, _TRACED = 1500, 4000  # characters
+NEXT_TASK = "That task is over. Here is the next.\n"
+_CARRIED_OVER, _TRACED, _SHOWN = 1500, 4000, 60_000  # characters
 Record = Callable[..., None]  # adds an event of some kind to the trace
 
 
@@ -68,7 +70,10 @@ class SetupLayer(_Over):
         seen = self._below.reset()
         for number, (name, given) in enumerate(self._setup.actions, 1):
             action = self._action(name, given)
-            step = self._below.step(action)
+            try:
+                step = self._below.step(action)
+            except AgentFailed as failure:  # which would score zero, though no agent has acted
+                raise HookFailed(f"setup action {number} ({name}): {failure}") from None
             made = {"name": name, "arguments": action.arguments, "before": clip(seen, _TRACED)}
             self._record("setup", **made, observation=clip(step.observation, _TRACED))
             if step.invalid or step.done:
@@ -76,7 +81,7 @@ class SetupLayer(_Over):
                 said = one_line(step.observation, 200)
                 raise HookFailed(f"setup action {number} ({name}) {fault}: {said}")
             seen = step.observation
-        return self._below.observe() if self._setup.actions else seen
+        return clip(self._below.observe(), _SHOWN) if self._setup.actions else seen
 
     def _action(self, name: str, given: str | Mapping[str, str]) -> Action:
         if not isinstance(given, str):
@@ -88,7 +93,7 @@ class SetupLayer(_Over):
 class RulesLayer(_Over):
     def __init__(self, below: Layer, rules: Rules, box: Box, record: Record) -> None:
         super().__init__(below)
-        self._rules, self._record = rules, record
+        self._rules, self._box, self._record = rules, box, record
         self._stock = None if rules.code else STOCK[rules.name].model_validate(rules.options)
         self._file = Apart(rules.name, rules.code, box.confinement, box.budget)
         self._state: dict[str, Any] = {}
@@ -117,7 +122,9 @@ class RulesLayer(_Over):
         return following and self._shown(following)
 
     def _shown(self, observation: str) -> str:
-        self._seen = str(self._hook("filter_observation", observation=observation)["observation"])
+        seen = self._hook("filter_observation", observation=observation)["observation"]
+        # A first observation is sent whole, and a huge one would be refused by the cap.
+        self._seen = clip(seen, max(_SHOWN, len(observation)))
         return self._seen
 
     def _hook(self, hook: str, **event: Any) -> dict[str, Any]:
@@ -125,7 +132,9 @@ class RulesLayer(_Over):
         if self._stock:
             changes = getattr(self._stock, hook)({**full, "state": self._state})
         else:
-            changes = self._file.call(hook, {**full, "options": self._rules.options}, HOOKS[hook])
+            full["options"] = self._rules.options
+            with self._box.off_the_clock():  # or slow Rules would make the agent fail
+                changes = self._file.call(hook, full, HOOKS[hook])
         if changes:
             self._record("rules", name=self._rules.name, hook=hook, changed=sorted(changes))
         return {**event, **changes}
@@ -155,5 +164,4 @@ class LinkLayer(_Over):
         if missing := [tool.name for tool in self.tools if tool.name not in offered]:
             raise HookFailed(f"the linked task needs the tool {missing[0]}, which the first lacks")
         self._record("link", text=clip(self._text, _TRACED))
-        notice = f"That task is over. Here is the next.\n{self._text}"
-        return "\n".join(filter(None, [self._seen[-_CARRIED_OVER:], notice, seen]))
+        return "\n".join(filter(None, [self._seen[-_CARRIED_OVER:], NEXT_TASK + self._text, seen]))

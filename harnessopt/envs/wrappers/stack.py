@@ -9,37 +9,37 @@ from harnessopt.core.errors import Unscored, did_you_mean
 from harnessopt.core.nouns import Rules, Score, Setup, Task, Wrapper
 from harnessopt.envs.base import Action, Environment, Step, Tool, World
 from harnessopt.envs.box import Box
-from harnessopt.envs.wrappers.layers import Layer, LinkLayer, RulesLayer, SetupLayer
+from harnessopt.envs.wrappers.layers import NEXT_TASK, Layer, LinkLayer, RulesLayer, SetupLayer
 from harnessopt.sandbox.hooks import HookFailed
 
+FAULT = "wrapper_fault"  # the kind of its event in a trace
 Judge = Callable[[Environment, Task, str], Score]
-
-
-def by_verifier(environment: Environment, task: Task, answer: str) -> Score:
-    return environment.verify(answer)
 
 
 class _Leg:
     """One task's own environment, as the lowest layer. It is judged once, as it ends."""
 
-    def __init__(self, world: World, task: Task, box: Box, judge: Judge, first: bool) -> None:
-        self._world, self.task, self._box, self._judge = world, task, box, judge
-        self.environment = world.open(task, box) if first else None
+    def __init__(
+        self, world: World, task: Task, box: Box, judge: Judge, before: "_Leg | None" = None
+    ) -> None:
+        self._world, self._task, self._box, self._judge = world, task.plain, box, judge
+        self._before = before
+        self.environment = None if before else world.open(self._task, box)
         self.score: Score | None = None
         self.begun = False
         self._seen: list[str] = []
-        self.before: _Leg | None = None
 
     @property
     def tools(self) -> Sequence[Tool]:
         return self.environment.tools if self.environment else ()
 
     def reset(self) -> str:
-        if self.before:
-            self.before.close()
+        if self._before:
+            self._before.close()
             self._box.clear()
-        self.environment = self.environment or self._world.open(self.task, self._box)
-        if not self.begun:
+            self.environment = self._world.open(self._task, self._box)
+        assert self.environment
+        if not self.begun:  # as it has for an agent that readies its own workspace
             self._seen = [self.environment.reset()]
             self._box.set_up()  # a Setup's actions may need what the user's `setup` starts
         self.begun = True
@@ -63,7 +63,7 @@ class _Leg:
 
     def answered(self, answer: str) -> None:
         if self.score is None and self.environment:
-            self.score = self._judge(self.environment, self.task, answer)
+            self.score = self._judge(self.environment, self._task, answer)
 
     def close(self) -> None:
         if environment := self.environment:
@@ -75,17 +75,13 @@ class Wrapped:
     """An environment. A wrapper's fault is written to the trace, and leaves it unscored."""
 
     def __init__(
-        self,
-        world: World,
-        task: Task,
-        box: Box,
-        trace: list[dict[str, Any]],
-        judge: Judge = by_verifier,
+        self, world: World, task: Task, box: Box, trace: list[dict[str, Any]], judge: Judge
     ) -> None:
         self._world, self._box, self._trace, self._judge = world, box, trace, judge
-        self._legs = [_Leg(world, task.plain, box, judge, first=True)]
+        self._legs = [_Leg(world, task, box, judge)]
         self._top: Layer = self._legs[0]
         self._wrappers = task.wrappers
+        self.linked: list[str] = []  # each later task that has begun, as the agent was shown it
         for wrapper in task.wrappers:
             self._top = self._over(self._top, wrapper)
 
@@ -94,8 +90,7 @@ class Wrapped:
             return SetupLayer(below, wrapper, self._record)
         if isinstance(wrapper, Rules):
             return RulesLayer(below, wrapper, self._box, self._record)
-        leg = _Leg(self._world, wrapper.task.plain, self._box, self._judge, first=False)
-        leg.before = self._legs[-1]
+        leg = _Leg(self._world, wrapper.task, self._box, self._judge, before=self._legs[-1])
         self._legs.append(leg)
         return LinkLayer(below, leg, wrapper.task.text, self._record)
 
@@ -106,7 +101,7 @@ class Wrapped:
     def reset(self) -> str:
         with self._faults():
             seen = self._top.reset()
-            if self._legs[0].score:
+            if self._legs[0].score is not None:
                 raise HookFailed("its setup actions end the first task")
             return seen
 
@@ -120,14 +115,25 @@ class Wrapped:
         furnish(first.environment)
         first.begun = True
         self.reset()
+        self._box.set_up()  # the agent's clock starts after the Setups
 
     def step(self, action: Action) -> Step:
         with self._faults():
-            return self._top.step(action)
+            step = self._top.step(action)
+        self._note_link(step.observation)
+        return step
 
-    def answered(self, answer: str) -> str | None:
+    @property
+    def goes_on(self) -> bool:
+        """Whether another task follows this one."""
+        return not self._legs[-1].begun
+
+    def answered(self, answer: str) -> str:
+        """End a task after which the episode `goes_on`, and show the next."""
         with self._faults():
-            return None if self._legs[-1].begun else self._top.answered(answer)
+            following = self._top.answered(answer) or ""
+        self._note_link(following)
+        return following
 
     def verify(self, answer: str) -> Score:
         """Each task's own verifier is asked directly. A chain scores their mean."""
@@ -143,6 +149,10 @@ class Wrapped:
         for leg in self._legs:
             leg.close()
 
+    def _note_link(self, shown: str) -> None:
+        if sum(leg.begun for leg in self._legs[1:]) > len(self.linked):
+            self.linked.append(shown.rpartition(NEXT_TASK)[2])
+
     def _record(self, kind: str, **data: Any) -> None:
         self._trace.append({"kind": kind, **data})
 
@@ -151,5 +161,5 @@ class Wrapped:
         try:
             yield
         except HookFailed as fault:
-            self._record("wrapper_fault", reason=str(fault))
+            self._record(FAULT, reason=str(fault))
             raise Unscored(f"a wrapper failed: {fault}") from None

@@ -11,6 +11,7 @@ from harnessopt.core.errors import AgentFailed, did_you_mean
 from harnessopt.core.nouns import Message, as_messages, as_text, input_text
 from harnessopt.core.text import clip
 from harnessopt.envs.base import Action, Step, Tool
+from harnessopt.envs.box import HARNESS_VARIABLE
 from harnessopt.models.base import Rejected, Reply, Request
 from harnessopt.runtimes.base import Episode, Outcome
 from harnessopt.runtimes.native import toolbox
@@ -23,6 +24,7 @@ from harnessopt.runtimes.native.toolbox import Document, Handler, Toolbox
 
 Tools = dict[str, tuple[Tool, Handler]]
 _SHOWN_CHARACTERS, _TRACED_CHARACTERS = 60_000, 4000
+_NO_OUTPUT = "(no output)"
 _OVERFLOW = re.compile(r"context|too long|too large|too many tokens", re.IGNORECASE)
 
 
@@ -57,24 +59,32 @@ class Loop:
         seen = {"observation": clip(observation, _TRACED_CHARACTERS)} if observation else {}
         self._record("input", messages=as_messages(episode.input), **seen)
         outcome = self._converse(opening, tools, dialect)
-        if reason := refusal(self._toolbox.rules, ANSWER, [outcome.output]):
-            self._record("denied", reason=reason)
-            return replace(outcome, output=f"[withheld: {reason}]")
-        return outcome
+        return replace(outcome, output=self._allowed(outcome.output))
 
     def _converse(self, opening: Opening, tools: Tools, dialect: Dialect) -> Outcome:
-        messages = list(opening.messages)
+        messages, episode = list(opening.messages), self._episode
         while self._steps_left and not self._done:
-            reply = self._ask(messages, opening.shared, dialect)
+            reply, links = self._ask(messages, opening.shared, dialect), len(episode.linked)
             if isinstance(calls := dialect.read(reply), str):
-                if self._agent or (following := self._episode.answered(calls)) is None:
+                if self._agent or not (episode.wrapped and episode.wrapped.goes_on):
                     return Outcome(calls, [], reply.truncated)
+                following = episode.wrapped.answered(self._allowed(calls))
                 messages.append({"role": "assistant", "content": reply.text or "..."})
-                messages.append({"role": "user", "content": following})
+                messages.append({"role": "user", "content": following or _NO_OUTPUT})
                 continue
-            results = [self._call(call, tools) for call in calls if not self._done]
+            # Calls that were meant for a task that has ended must not reach the next.
+            current = (call for call in calls if not self._done and len(episode.linked) == links)
+            results = [self._call(call, tools) for call in current]
+            if self._agent and len(episode.linked) > links:  # the next is for the agent itself
+                return Outcome(results[-1][1], [])
             messages += dialect.turns(reply, results)
         return Outcome("", [], out_of_steps=not self._done)
+
+    def _allowed(self, answer: str) -> str:
+        if reason := refusal(self._toolbox.rules, ANSWER, [answer]):
+            self._record("denied", reason=reason)
+            return f"[withheld: {reason}]"
+        return answer
 
     def _ask(self, messages: list[Message], shared: int, dialect: Dialect) -> Reply:
         self._episode.box.seconds_left()
@@ -115,7 +125,7 @@ class Loop:
                 {k: v for k, v in action.arguments.items() if v is not None}
             )
         self._done |= step.done
-        shown = clip(step.observation, _SHOWN_CHARACTERS) or "(no output)"
+        shown = clip(step.observation, _SHOWN_CHARACTERS) or _NO_OUTPUT
         made = {"name": action.name, "arguments": action.arguments, "invalid": step.invalid}
         made["denied"] = bool(denied)
         after = self._hook("after_tool", **made, observation=shown, tools=list(tools))
@@ -123,7 +133,8 @@ class Loop:
         return call, after["observation"]
 
     def _hook(self, hook: str, **event: Any) -> dict[str, Any]:
-        if changes := self._hooks.changes(hook, {**event, "task": self._tasks[-1]}):
+        tasks = self._tasks if self._agent else self._episode.linked or self._tasks
+        if changes := self._hooks.changes(hook, {**event, "task": tasks[-1]}):
             self._record("plugin", hook=hook, changed=sorted(changes))
         return event | changes
 
@@ -195,7 +206,7 @@ class Loop:
         box = self._episode.box
         write_code(self._toolbox.harness, root := box.place("harness"))
         box.read.append(root)
-        box.env["HARNESSOPT_HARNESS"] = str(root)
+        box.env[HARNESS_VARIABLE] = str(root)
         return root
 
     def _record(self, kind: str, **data: Any) -> None:
