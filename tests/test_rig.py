@@ -92,6 +92,7 @@ def test_a_model_is_told_why_its_wrapper_was_refused_and_its_own_verdict_counts_
     last = [r for r in ws.server.requests if "You design" in system_of(r)][-1]
     assert all(said in last["messages"][-1]["content"] for said in ("KeyError", "too easy"))
     stored = yaml.safe_load(ws.read(one["file"]))
+    assert stored["seed"] == 1  # the first that blocks
     assert (stored["why"], ws.read(f"coevolution/rigs/{stored['wrappers'][0]['rules']}")) == (
         "It never retries.",
         code,

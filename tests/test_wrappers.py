@@ -300,6 +300,7 @@ def test_a_setup_applies_to_an_outside_agent_and_rules_say_that_they_cannot(ws):
     assert "coevolution" not in row.rollout["output"]
     assert "already solves" in check(ws, [{"setup": ["shell touch done"]}], task="a").refusal
     assert "only a Setup applies" in check(ws, [{"rules": "flaky_tool"}], task="a").refusal
+    assert "mine.yaml:1: only a Setup applies" in ws("rig", status=2)["error"]
 
 
 def test_a_variant_has_its_tasks_own_seed(ws):

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harnessopt.coevolve.rigging.files import riggable
+from harnessopt.coevolve.rigging.files import read_rigs, riggable
 from harnessopt.coevolve.rigging.rigger import Rigging
 from harnessopt.coevolve.side import Side
 from harnessopt.coevolve.sides.critic import Critic
@@ -21,7 +21,7 @@ from harnessopt.coevolve.sides.user import User
 from harnessopt.core.coevolution import FOLDER, SIDES, RigConfig
 from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import InputError
-from harnessopt.core.nouns import Split, Task
+from harnessopt.core.nouns import Setup, Split, Task
 from harnessopt.core.settings import explain
 from harnessopt.core.text import canonical
 from harnessopt.evaluate.evaluator import Evaluator
@@ -32,6 +32,7 @@ from harnessopt.models.base import Model
 from harnessopt.operations import measuring
 from harnessopt.operations.project import Project
 from harnessopt.operations.proposers import build_proposers, proposer_roles
+from harnessopt.runtimes.outside import OUTSIDE
 
 _FEWEST_TO_SEARCH = 20  # train tasks
 
@@ -117,6 +118,7 @@ class Sides:
                     f"{where}: no train task has an environment, so there is nothing to wrap. "
                     "For questions and answers, try `harnessopt coevolve --with user`."
                 )
+            _require_applicable(project)
             return Rigging(project.config.rig, self.chosen)
         if name == "feedback":
             if not settings.labels:
@@ -162,6 +164,17 @@ class Sides:
                 other.working_harness(),
                 proposers,
                 partial(_evaluator, other, models),
+            )
+
+
+def _require_applicable(project: Project) -> None:
+    if project.runtime_name not in OUTSIDE:
+        return
+    for rig in read_rigs(working_files(project), project.suites):
+        if not all(isinstance(one, Setup) for task in rig.tasks for one in task.wrappers):
+            raise InputError(
+                f"{rig.path}:1: only a Setup applies to the {project.runtime_name} runtime, "
+                "which brings its own tools"
             )
 
 

@@ -65,6 +65,7 @@ class WrapperEntry(Settings):
 class _RigFile(Stored):
     tasks: list[str] | str | None = None
     why: str = ""
+    seed: int = 0  # of the first task's Rules
     measured: dict[str, Any] = {}  # for people to read
     wrappers: Annotated[list[WrapperEntry], Field(max_length=MOST_WRAPPERS)] = []
 
@@ -135,7 +136,8 @@ def _read_rig(files: Harness, path: str, train: Mapping[str, Task]) -> Rig:
         raise InputError(f"{path}:{line}: {error}") from None
     name = path.removeprefix(RIGS).rpartition(".")[0]
     # With one seed, every task would meet the same trouble at the same step.
-    return Rig(path, [t.variant(name, wrappers=seeded(wrappers, n)) for n, t in enumerate(tasks)])
+    numbered = enumerate(tasks, given.seed)
+    return Rig(path, [task.variant(name, wrappers=seeded(wrappers, n)) for n, task in numbered])
 
 
 def _named(
@@ -174,4 +176,5 @@ def rig_files(
             entry["rules"] = f"{name}-{number}.py"
             files[RIGS + entry["rules"]] = wrapper.code.encode("utf-8", "replace")
     data = {"tasks": [task.id], "why": why, "measured": dict(measured), "wrappers": entries}
-    return {f"{RIGS}{name}.yaml": as_yaml(data), **files}
+    seed = max((one.seed for one in wrappers if isinstance(one, Rules)), default=0)
+    return {f"{RIGS}{name}.yaml": as_yaml({**data, "seed": seed} if seed else data), **files}

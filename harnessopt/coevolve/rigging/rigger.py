@@ -165,7 +165,11 @@ def _move(cases: Sequence[Case]) -> Move:
             stem = re.sub(r"[^\w-]+", "-", f"{task.id[:40]}-{draft.kind}", flags=re.ASCII)
             name = f"{stem.strip('-')[:80]}-{digest(task.id, draft.wrappers)[:4]}"
             measured = {"passed_before": case.rate, "passed_after": kept.rate}
-            files = rig_files(name, task, draft.wrappers, rigs[-1]["weakness"], measured)
+            # The search plays it with one seed, which must be one that gave the agent trouble.
+            seed = next((n for n, one in enumerate(kept.rollouts) if one.score != 1), 0)
+            files = rig_files(
+                name, task, seeded(draft.wrappers, seed), rigs[-1]["weakness"], measured
+            )
             move.files |= files
             rigs[-1]["file"] = next(iter(files))
             code = (one.code for one in draft.wrappers if isinstance(one, Rules))
