@@ -2,14 +2,13 @@
 
 Each seed runs `coevolve` with its default sides on new text-world tasks, and then `audit`'s
 control. A greedy reply that was computed before is not computed again; rollouts are counted all
-the same. Finished seeds are kept in --out, so the table can be printed at any time.
+the same. Runs are kept in --out, and go on from there if this is started again.
 """
 
 import argparse
 import json
 import random
 import runpy
-import shutil
 from pathlib import Path
 from statistics import fmean
 
@@ -37,10 +36,10 @@ def make_tasks():
 
 
 def measure(folder, seed, rollouts):
-    shutil.rmtree(folder, ignore_errors=True)
-    init(folder, "text-world")
-    write_jsonl(folder / "tasks.jsonl", make_tasks())
-    options = RunOptions(rounds=3, caps=Caps(max_rollouts=rollouts), seed=seed)
+    if not folder.exists():
+        init(folder, "text-world")
+        write_jsonl(folder / "tasks.jsonl", make_tasks())
+    options = RunOptions(rounds=3, caps=Caps(max_rollouts=rollouts), seed=seed, resume=True)
     run = coevolve(folder, options, SideOptions())
     return {"seed": seed, "run": run, "control": audit(folder, only=["control"])["frozen_control"]}
 

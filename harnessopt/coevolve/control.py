@@ -1,7 +1,7 @@
 """The frozen control: the same search from the same start, with every other side held still."""
 
+import itertools
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
@@ -10,6 +10,7 @@ from harnessopt.coevolve.apart import apart
 from harnessopt.coevolve.episodes import mean_steps, within_cap
 from harnessopt.coevolve.rigging.rigger import choose, observe
 from harnessopt.coevolve.rigging.skills import Distiller
+from harnessopt.coevolve.rigging.validate import sample
 from harnessopt.coevolve.rounds import learn_from, sampler_of
 from harnessopt.coevolve.side import Turn
 from harnessopt.coevolve.story import Story
@@ -24,49 +25,83 @@ from harnessopt.search import sealed
 from harnessopt.search.context import Context
 from harnessopt.search.judge import measure_noise
 from harnessopt.search.loop import search
-from harnessopt.suites.suite import Suites
 
 _MORE_ROUNDS = 3  # times the run's own, which the control may go on to while its budget lasts
+_LOOKED_AT = 32  # train tasks, for failures to sample again
 
 
 def frozen_search(
     turn: Turn, evaluator: Evaluator, proposers: Sequence[Proposer], story: Story
 ) -> tuple[Harness, str]:
-    """Its last harness, and why it stopped. `evaluator` has the control's own budget.
-
-    What rigging spent, it spends on sampling the tasks as they are. Otherwise the comparison would
-    credit the wrappers with all that more episodes give.
-    """
-    audited, suites = turn.context, evaluator.suites
-    unsealed = Suites(
-        suites.each, [t for t in suites.tasks if t.split != "test"], suites.regression, []
-    )
-    evaluator, run = replace(evaluator, suites=unsealed, reuse=False), audited.run
-    settings, edits = audited.config.rig, max(run.settings.get("edits", 0), 1)
-    start, done, earlier = audited.harness(run.baseline), set[str](), list[Rollout]()
-    proposers = [*proposers, *[Distiller(turn.writes)] * bool(story.moves("rigging"))]
-    with apart(
-        evaluator, audited.config, start, evaluator.budget.run, run.settings["seed"]
-    ) as context:
-        context.leaks, stopped = audited.leaks, "cap"
-        with suppress(CapReached):
-            measure_noise(context)
-            for round_ in story.rounds:
-                spent = round_.moves.get("rigging", {}).get("spent", {}).get("rollouts", 0)
-                if count := int(spent // settings.rollouts):
-                    own = Turn(
-                        context, turn.files, round_.number, sampler_of(evaluator), turn.writes
-                    )
-                    tasks = choose(own, count, done, settings.tasks)
-                    latest = [
-                        one for case in observe(own, tasks, settings) for one in case.baseline
-                    ]
-                    learn_from(context, latest, earlier)
-                    earlier, done = earlier + latest, done | {task.id for task in tasks}
-                    context.stale = len(context.run.candidates)
-                search(context, proposers, context.run.rounds + edits)
-            stopped = search(context, proposers, _MORE_ROUNDS * edits * len(story.rounds))
+    """Its last harness, and why it stopped. `evaluator` has the control's own budget."""
+    audited, suites, run = turn.context, evaluator.suites, turn.context.run
+    unsealed = replace(suites, tasks=[task for task in suites.tasks if task.split != "test"])
+    evaluator = replace(evaluator, suites=unsealed, reuse=False)
+    start, name, seed = audited.harness(run.baseline), evaluator.budget.run, run.settings["seed"]
+    with apart(evaluator, audited.config, start, name, seed) as context:
+        context.leaks = audited.leaks
+        own = replace(turn, context=context, sampler=sampler_of(evaluator))
+        try:
+            stopped = _Control(own, proposers, story, max(run.settings["edits"], 1)).run()
+        except CapReached:
+            stopped = "cap"
         return context.incumbent, stopped
+
+
+class _Control:
+    """Where the run rigged, it samples the tasks as they are, and learns from those episodes.
+
+    Otherwise the comparison would credit the wrappers with all that more episodes give.
+    """
+
+    def __init__(self, turn: Turn, proposers: Sequence[Proposer], story: Story, edits: int) -> None:
+        self._turn, self._context, self._story, self._edits = turn, turn.context, story, edits
+        self._samples, self._settings = bool(story.moves("rigging")), turn.context.config.rig
+        self._proposers = [*proposers, *[Distiller(turn.writes)] * self._samples]
+        self._episodes: list[Rollout] = []
+
+    def run(self) -> str:
+        context, settings, done = self._context, self._settings, set[str]()
+        measure_noise(context)
+        for round_ in self._story.rounds:
+            spent = round_.moves.get("rigging", {}).get("spent", {}).get("rollouts", 0)
+            if count := int(spent // settings.rollouts):
+                tasks = choose(self._turn, count, done, settings.tasks)
+                self._learn([r for c in observe(self._turn, tasks, settings) for r in c.baseline])
+                done |= {task.id for task in tasks}
+            self._search(self._edits)
+        most = _MORE_ROUNDS * self._edits * len(self._story.rounds)
+        stopped = search(context, self._proposers, most)
+        return self._spend_the_rest() if self._samples and stopped != "cap" else stopped
+
+    def _spend_the_rest(self) -> str:
+        """On the tasks that it still fails, until one of them is passed and can be learned from."""
+        turn, settings = self._turn, self._settings
+        tasks = [task for task in turn.train if self._context.suites.each[task.suite].world]
+        for wave in itertools.count():
+            failed = [
+                one.task for one in turn.played(tasks[:_LOOKED_AT]) if one.score not in (None, 1)
+            ]
+            if not failed:
+                break
+            chosen = turn.random("wave", wave).sample(failed, min(settings.tasks, len(failed)))
+            rows = sample(
+                turn.sampler, self._context.incumbent, chosen, settings.rollouts, f"wave/{wave}"
+            )
+            latest = [one for row in rows for one in row if one.score is not None]
+            if any(one.score == 1 for one in latest):
+                self._learn(latest)
+                if self._search(self._edits) == "cap":
+                    return "cap"
+        return "exhausted"
+
+    def _learn(self, latest: list[Rollout]) -> None:
+        learn_from(self._context, latest, self._episodes)
+        self._episodes += latest
+        self._context.stale = len(self._context.run.candidates)
+
+    def _search(self, rounds: int) -> str:
+        return search(self._context, self._proposers, self._context.run.rounds + rounds)
 
 
 def keep(context: Context, harness: Harness) -> str:

@@ -16,7 +16,7 @@ from harnessopt.coevolve.sides.user import User
 from harnessopt.coevolve.story import Story
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
-from harnessopt.core.nouns import Task
+from harnessopt.core.nouns import Task, digest
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.discovery import as_recorded
 from harnessopt.harness.layout import SIDES_LAYOUT
@@ -152,40 +152,47 @@ def _frozen_control(
     changed: Sequence[str],
     spent: list[Spend],
 ) -> dict[str, Any]:
-    """What its search costs is added to `spent`.
-
-    The search has a budget of its own, under the audited run's name. So it gets no rollout free
-    from the cache, and a later audit with a higher cap goes on from where this one stopped.
-    """
-    context, budget = turn.context, turn.context.budget
+    """What its search costs is added to `spent`."""
+    context, journal = turn.context, turn.context.journal
     if not (story.reports and story.moves()):
         return {"measured": False, "reason": "no other side moved in this run"}
     if not context.suites.split("validation"):
         return {"measured": False, "reason": "with no validation task it could keep no edit"}
     if changed:
         return {"measured": False, "reason": f"{' and '.join(changed)} changed since the run"}
-    name, equal = (
-        f"{context.run.id}-control-{len(story.reports)}",
-        Spend(**story.reports[-1]["spent"]),
-    )
-    before = read_spend(budget.journal, name)
-    room = before + budget.left * (1 - _COMPARISON)
+    name = f"{context.run.id}-control-{len(story.reports)}"
+    key = digest(name, story.reports[-1]["spent"]["rollouts"])
+    finished = journal.find(key)
+    if finished and context.repository.resolve(finished.data["commit"]):
+        found = finished.data
+    else:
+        found = _search_frozen(turn, proposers, story, name, spent)
+        journal.append(name, "controlled", found, key if found["equal_budget"] else None)
+    harness = context.harness(found["commit"])
+    return control.against(context, harness, found["equal_budget"]) | found
+
+
+def _search_frozen(
+    turn: Turn, proposers: Sequence[Proposer], story: Story, name: str, spent: list[Spend]
+) -> dict[str, Any]:
+    """It has a budget of its own, under `name`.
+
+    So it gets no rollout free from the cache, and a later audit goes on from this one.
+    """
+    context, budget, equal = turn.context, turn.context.budget, Spend(**story.reports[-1]["spent"])
     own = Budget(Caps(), budget.journal, name)
+    room = (before := read_spend(budget.journal, name)) + budget.left * (1 - _COMPARISON)
     own.limit = replace(room, rollouts=min(room.rollouts, equal.rollouts))
     own.stopping, own.tokens = budget.stopping, budget.tokens
     budget.journal.append(budget.run, "phase", {"phase": "control"})
-    harness, stopped = control.frozen_search(
-        turn, replace(context.evaluator, budget=own), proposers, story
-    )
-    used = replace(own.spent - before, minutes=0)  # the audit's own clock ran meanwhile
-    spent.append(used)
+    evaluator = replace(context.evaluator, budget=own)
+    harness, stopped = control.frozen_search(turn, evaluator, proposers, story)
+    spent.append(used := replace(own.spent - before, minutes=0))  # the audit's clock ran meanwhile
     budget.kept_back += used
     budget.estimated |= own.estimated
-    equal_budget = stopped != "cap" or own.spent.rollouts >= equal.rollouts
     return {
-        **control.against(context, harness, equal_budget),
         "commit": control.keep(context, harness),
-        "equal_budget": equal_budget,
+        "equal_budget": stopped != "cap" or own.spent.rollouts >= equal.rollouts,
         "stopped": stopped,
         "budget": asdict(equal),
         "spent": asdict(own.spent),
