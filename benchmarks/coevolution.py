@@ -10,13 +10,11 @@ import json
 import random
 import runpy
 from pathlib import Path
-from statistics import fmean
 
 from intents import write_jsonl
 from lessons import remember_replies
 
 from harnessopt.core.config import Caps
-from harnessopt.core.stats import difference_interval
 from harnessopt.operations.audit import audit
 from harnessopt.operations.coevolve import SideOptions, coevolve
 from harnessopt.operations.init import init
@@ -62,20 +60,12 @@ def report(results):
             f"{control['spent']['rollouts']:.0f}, {control['budget']['rollouts']:.0f}",
         ]
         print("|", " | ".join(map(str, cells)), "|")
-    controls = [one["control"] for one in results]
-    changes = {
-        "points": [one["effect"]["gain"] * 100 for one in controls],
-        "% steps": [(c["steps"]["coevolved"] / c["steps"]["frozen"] - 1) * 100 for c in controls],
-    }
-    for unit, values in changes.items():
-        low, high = difference_interval(values)
-        print(f"Mean over seeds: {fmean(values):+.1f} {unit} ({low:+.1f} to {high:+.1f})")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--rollouts", type=int, default=800)
     arguments = parser.parse_args()
     remember_replies()
