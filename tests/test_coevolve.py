@@ -284,7 +284,7 @@ def test_an_outage_uses_up_no_round(plain):
     assert ("can no longer be scored" in failed["error"], failed["rounds"]) == (True, [])
     plain.server.script = by_rules
     (move,) = plain("coevolve", "--resume", "--rounds", 1)["rounds"][0]["moves"]
-    assert move["details"]["passed"] == 16
+    assert "of the 16 task(s) that it passes" in move["summary"]
 
 
 def test_the_audit_opens_the_test_once_and_only_for_a_whole_control(plain):

@@ -97,7 +97,8 @@ class Rounds:
         if not self._story.start:
             sealed.set_aside(self._context, self._context.incumbent)
             with suppress(CapReached):
-                measure_noise(self._context)  # first, or the report's rollouts would be paid twice
+                if self._cast.checked:  # first, or the report's rollouts would be paid twice
+                    measure_noise(self._context)
             self._report(Round(0, {}), "")
         while True:
             story = self._story
