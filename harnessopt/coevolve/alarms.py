@@ -165,7 +165,8 @@ def _stranger(
     now = pairs(end)
     gaps, effect = stats.differences(now), stats.effect_of(now)
     scores = {"familiar": effect and effect.after, "unseen": effect and effect.before}
-    return {**scores, "tasks": len(gaps), "overfits": _shown(gaps) and overfits(pairs(start), now)}
+    flagged = _shown(gaps) and overfits(pairs(start), now)  # the start is played only if need be
+    return {**scores, "tasks": len(gaps), "overfits": flagged}
 
 
 def overfits(start: Sequence[stats.Pair], end: Sequence[stats.Pair]) -> bool:
@@ -177,7 +178,8 @@ def overfits(start: Sequence[stats.Pair], end: Sequence[stats.Pair]) -> bool:
     scored = [[score or 0 for score in row] for row in rows if None not in row]
     unseen, familiar = [c - a for a, _, c, _ in scored], [d - b for _, b, _, d in scored]
     widening = [own - other for own, other in zip(familiar, unseen, strict=True)]
-    return _shown(widening) and fmean(unseen) < fmean(familiar) / 2
+    apart = _shown(stats.differences(end)) and _shown(widening)
+    return apart and fmean(unseen) < fmean(familiar) / 2
 
 
 def diversity(context: Context, story: Story) -> Finding:
