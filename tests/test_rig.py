@@ -16,6 +16,7 @@ from harnessopt.coevolve.rigging.validate import refusal
 from harnessopt.core.files import YamlFile
 from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.text import clip
+from harnessopt.envs.adapter import ACT
 from harnessopt.envs.base import Tool
 from harnessopt.envs.workspace.tools import TOOLS
 from harnessopt.envs.wrappers.stock import STOCK
@@ -262,3 +263,18 @@ def test_what_cannot_be_rigged_says_what_to_do(ws):
     assert "not a train task" in ws("rig", "--task", "test-2-0", status=2)["error"]
     assert "lies in the band" in ws("rig", "--band", 0.45, 0.55, status=2)["error"]
     assert "no rig here" in ws("rig", "--check", status=2)["error"]
+
+
+def test_with_one_tool_a_hint_names_the_move_that_won():
+    def episode(score, *actions):
+        calls = [{"name": "act", "arguments": {"action": a}, "observation": a} for a in actions]
+        trace = [{"kind": "tool", **call} for call in calls]
+        return Rollout(1, Task("t", "Win."), "", score, "", None, 0, trace)
+
+    def hints(*episodes):
+        case = Case(episodes[0].task, list(episodes), (0.6, 0.8), [ACT])
+        drafts = (one for one in MinedWriter().drafts(case) if one.kind == "hint")
+        return [one.wrappers[0].options["text"].strip() for one in drafts]
+
+    lost, won = episode(0, "wait"), episode(1, "unlock box", "open box")
+    assert (hints(lost), hints(lost, won)) == ([], ["You may need to: open box"])

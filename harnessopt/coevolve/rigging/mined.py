@@ -42,16 +42,23 @@ def _both(inner: Draft, outer: Draft) -> Draft:
 
 def _easier(case: Case, solved: Route, failed: Sequence[Route]) -> Iterator[Draft]:
     """Start part of the way along a route that worked, or else from as far as the agent got."""
-    about = {tool.name: clip(tool.description, _DESCRIBED) for tool in case.tools}
-    used = {name for route in failed for name, _ in route}
-    # The tools that a solution ends with, or, with none known, those that were never tried.
-    names = [name for name, _ in reversed(solved)] or [name for name in about if name not in used]
-    hints = [_stock("hint", text=f"You can {one}: {about[one]}.") for one in dict.fromkeys(names)]
+    hints = _hints(case, solved, failed)
     starts = [_moved(solved[:n]) for n in _lengths(case, solved)] or _frontier(failed)
     yield from starts[:2]
     yield from (_both(start, hint) for start in starts[:1] for hint in hints[:1])
     yield from starts[2:]
     yield from hints
+
+
+def _hints(case: Case, solved: Route, failed: Sequence[Route]) -> list[Draft]:
+    about = {tool.name: clip(tool.description, _DESCRIBED).rstrip(".") for tool in case.tools}
+    if len(about) == 1:  # to name the only tool says nothing, so name the move that won
+        last = (clip(given, _DESCRIBED) for _, given in solved[-1:] if isinstance(given, str))
+        return [_stock("hint", text=f"\nYou may need to: {move}", when="start") for move in last]
+    used = {name for route in failed for name, _ in route}
+    # The tools that a solution ends with, or, with none known, those that were never tried.
+    names = [name for name, _ in reversed(solved)] or [name for name in about if name not in used]
+    return [_stock("hint", text=f"You can {one}: {about[one]}.") for one in dict.fromkeys(names)]
 
 
 def _lengths(case: Case, solved: Route) -> list[int]:
