@@ -194,7 +194,9 @@ def test_commands_that_print_the_same_are_no_detour():
 
 
 def test_a_hint_can_be_made_of_a_long_description():
-    (hint,) = MinedWriter().drafts(case_of([Tool("act", "go, " * 1000)], [], score=0))
+    hint, _ = MinedWriter().drafts(
+        case_of([Tool("act", "go, " * 1000), Tool("a", "")], [], score=0)
+    )
     assert STOCK["hint"].model_validate(hint.wrappers[0].options).text.startswith("You can act")
 
 
