@@ -26,9 +26,8 @@ def require_service(context: Context) -> None:
         return
     arm, tasks = Arm(context.incumbent, f"{context.run.id}/{last.id}"), context.shuffled("train")
     with suppress(CapReached):
-        errors = [one.error for ((one,),) in context.evaluator.rollouts([arm], tasks[:2], trials=1)]
-        if errors and all(errors):
-            raise HarnessoptError(f"rollouts can no longer be scored: {errors[0]}")
+        if error := context.evaluator.outage(arm, tasks[:2]):
+            raise HarnessoptError(f"rollouts can no longer be scored: {error}")
 
 
 def mean_steps(trials: Sequence[Rollout]) -> float | None:

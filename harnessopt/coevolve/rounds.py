@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -14,7 +14,7 @@ from harnessopt.coevolve.side import Move, Side, Stage, Turn
 from harnessopt.coevolve.story import Round, Story
 from harnessopt.core.coevolution import FOLDER, CoevolveConfig
 from harnessopt.core.errors import CapReached, HarnessoptError
-from harnessopt.core.nouns import Edit, Rollout, Task, digest
+from harnessopt.core.nouns import Edit, Rollout, Task
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.layout import SIDES_LAYOUT
@@ -45,10 +45,7 @@ class Cast:
 
 
 def sampler_of(evaluator: Evaluator) -> Evaluator:
-    if not (model := evaluator.models.get("sampled")):
-        return evaluator
-    models = {**evaluator.models, "agent": model}
-    return replace(evaluator, models=models, settings=digest(evaluator.settings, "sampled"))
+    return evaluator.played_by("sampled", "sampled") if "sampled" in evaluator.models else evaluator
 
 
 def watched(context: Context, story: Story) -> list[Task]:

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean
 from typing import Any, TypeVar
@@ -62,6 +62,16 @@ class Evaluator:
         self._failed = 0
         self._costs: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
         self._seconds: dict[str, list[float]] = defaultdict(list)
+
+    def played_by(self, role: str, *identity: object) -> "Evaluator":
+        """With that role's model as the agent's. `identity` keeps its rollouts apart from ours."""
+        models = {**self.models, "agent": self.models[role]}
+        return replace(self, models=models, settings=digest(self.settings, *identity))
+
+    def outage(self, arm: Arm, tasks: Sequence[Task]) -> str | None:
+        """The first error, if none of these tasks can be scored."""
+        errors = [one.error for ((one,),) in self.rollouts([arm], tasks, trials=1)]
+        return errors[0] if errors and all(errors) else None
 
     def rollouts(
         self, arms: Sequence[Arm], tasks: Sequence[Task], trials: int | None = None

@@ -197,9 +197,7 @@ def probing(project: Project, evaluator: Evaluator) -> Evaluator | None:
         raise InputError("search.probe: a subscription has no second model to screen on")
     shaping = {"name", "api_base", "max_tokens", "temperature", "reasoning_effort", "tool_calls"}
     own = settings_for(project.config, "probe").model_dump(include=shaping)
-    settings = digest(evaluator.settings, "probe", own)
-    models = {**evaluator.models, "agent": evaluator.models["probe"]}
-    return replace(evaluator, models=models, settings=settings, probing=True)
+    return replace(evaluator.played_by("probe", "probe", own), probing=True)
 
 
 @contextmanager

@@ -113,8 +113,7 @@ def outage(context: Context, candidate: Candidate) -> str | None:
     """The error, if even the incumbent can no longer be scored: then the edit is not at fault."""
     tasks = [rollout.task for rollout in observe(context)[:2]]
     arm = Arm(context.incumbent, f"{context.run.id}/{candidate.id}/{context.budget.spent.calls}")
-    errors = [one.error for ((one,),) in context.evaluator.rollouts([arm], tasks, trials=1)]
-    return errors[0] if errors and all(errors) else None
+    return context.evaluator.outage(arm, tasks)
 
 
 def _fault(context: Context, candidate: Candidate, harness: Harness) -> str | None:

@@ -133,9 +133,7 @@ def _checked(turn: Turn, task: Task, source: Task, kind: str) -> str:
         return "the word that was exchanged is copied from the input to the target"
     solver, asked = turn.sampler, task
     if turn.writes:  # the stronger model solves it without seeing the target
-        model = solver.models["proposer"]
-        settings = digest(solver.settings, "solver", model.name)
-        solver = replace(solver, models={**solver.models, "agent": model}, settings=settings)
+        solver = solver.played_by("proposer", "solver", solver.models["proposer"].name)
     if not suite.config.verified:
         turns = [*_worked_examples(turn, source), *as_messages(task.input)]
         asked = task.variant("solver", input=turns)
