@@ -1,6 +1,7 @@
 """One account at the meter, as a job sees it."""
 
 import math
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -15,9 +16,10 @@ class BudgetSpent(Exception):
 
 
 class Client:
-    def __init__(self, meter, rollouts, max_tokens, seed=0):
+    def __init__(self, meter, rollouts, max_tokens, seed=0, openings=()):
         self._http = httpx.Client(timeout=PATIENCE, trust_env=False)
-        terms = {"rollouts": rollouts, "max_tokens": max_tokens, "seed": seed}
+        self.proposer_tokens = 0  # of a proposer that is not at the meter
+        terms = {"rollouts": rollouts, "max_tokens": max_tokens, "seed": seed, "openings": openings}
         self.api_base = f"{meter}/accounts/{self._send('POST', f'{meter}/accounts', terms)['id']}"
 
     def ask(self, role, messages, **options):
@@ -31,9 +33,9 @@ class Client:
         if statement["failed"]:  # optimizers take an error for a wrong answer
             raise RuntimeError(f"the model failed on {statement['failed']} call(s)")
         calls = [call for call in statement["calls"] if call["time"] <= until]
-        rollouts = sum(call["role"] == "agent" for call in calls)
+        roles = Counter(call["role"] for call in calls)
         tokens = sum(call["tokens"] for call in calls)
-        return {"rollouts": rollouts, "proposals": len(calls) - rollouts, "tokens": tokens}
+        return {"rollouts": roles["agent"], "proposals": roles["proposer"], "tokens": tokens}
 
     def was_refused(self):
         return self._send("GET", self.api_base)["refused"] > 0

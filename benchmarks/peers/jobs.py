@@ -9,11 +9,13 @@ from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchmarks.peers.calculator import episode
 from benchmarks.peers.client import Client, at_once
 from benchmarks.peers.suites import Suite
 
 FORMAT_VERSION = 1
 OURS = "harnessopt"
+TRAIN_SCORED = 50
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,24 @@ class Job:
         return self.result.exists() and json.loads(self.result.read_bytes())["setup"] == self.setup
 
 
+def play(suite, instruction, client, tasks):
+    """Each task's answer and transcript, under a system prompt and nothing else."""
+    prompt = suite.prompt(instruction)
+
+    def one(task):
+        if suite.calculator:
+            return episode(client, prompt, task.input)
+        messages = [{"role": "system", "content": prompt}, {"role": "user", "content": task.input}]
+        return (client.ask("agent", messages),) * 2
+
+    return at_once(one, tasks)
+
+
 def prompted(suite, spent=NOTHING, instruction=None):
-    """The checkpoint that is a system prompt and nothing else; by default, the start."""
-    system = {"role": "system", "content": suite.prompt(instruction)}
+    """The checkpoint that is a system prompt; by default, the start."""
 
     def answer(client, tasks):
-        conversations = ([system, {"role": "user", "content": task.input}] for task in tasks)
-        return at_once(lambda messages: client.ask("agent", messages), conversations)
+        return [output for output, _ in play(suite, instruction, client, tasks)]
 
     return Checkpoint(spent, "the start" if instruction is None else instruction, answer)
 
@@ -112,12 +125,16 @@ def _result(job, meter):
     began, suite = time.monotonic(), job.suite
     module, _, function = SYSTEMS[job.system].function.partition(".")
     system = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    client = Client(meter, job.budget, suite.max_tokens, job.seed)
-    found = system(job, client)
+    client = Client(meter, job.budget, suite.max_tokens, job.seed, suite.openings)
+    found, more = system(job, client), {}
     if job.proposer:  # with a larger agent, scoring every step would take longer than the search
-        found[1:-1] = []
-    curve = [_scored(one, suite, meter) for one in found]
-    return {
+        halfway = [one for one in found if one.spent["rollouts"] <= job.budget / 2][-1]
+        shown = found[0], halfway if job.system == OURS else None, found[-1]
+        found = [one for one in found if any(one is other for other in shown)]
+        train = _scored(found[-1], suite, suite.train[:TRAIN_SCORED], meter)["scores"]
+        more = {"train": train, "proposer_tokens": client.proposer_tokens}
+    curve = [_scored(one, suite, suite.test, meter) for one in found]
+    return more | {
         "suite": suite.name,
         "system": job.system,
         "row": job.row,
@@ -129,12 +146,12 @@ def _result(job, meter):
     }
 
 
-def _scored(checkpoint, suite, meter):
+def _scored(checkpoint, suite, tasks, meter):
     client = Client(meter, None, suite.max_tokens)
-    outputs = checkpoint.answer(client, suite.test)
+    outputs = checkpoint.answer(client, tasks)
     return checkpoint.spent | {
         "note": checkpoint.note,
-        "scores": suite.scores(suite.test, outputs),
+        "scores": suite.scores(tasks, outputs),
         "outputs": outputs,
         "tokens_a_task": client.spent()["tokens"] / len(outputs),
     }

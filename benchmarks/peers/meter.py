@@ -1,6 +1,6 @@
 """The meter: an OpenAI-compatible server on loopback that counts what each job spends.
 
-POST /accounts                        {rollouts, max_tokens, seed}; answers {id}
+POST /accounts                        {rollouts, max_tokens, seed, openings}; answers {id}
 POST /accounts/ID/chat/completions    the model is "agent" or "proposer"
 GET  /accounts/ID                     every counted call, and how many were refused or failed
 """
@@ -17,9 +17,11 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx
+
 from harnessopt.core.config import EMBEDDED_MODEL
 from harnessopt.core.nouns import digest
-from harnessopt.models.base import CallFailed, Request
+from harnessopt.models.base import CallFailed, Reply, Request
 
 PROPOSER_TOKENS = 128
 PATIENCE = 3600  # seconds; a call may wait behind those of every other job
@@ -37,14 +39,17 @@ class Account:
     rollouts: int | None  # the budget; scoring on held-out tasks has none
     max_tokens: int
     seed: int = 0
+    openings: list = field(default_factory=list)  # if any, only a call on one begins a rollout
     calls: list = field(default_factory=list)
     refused: int = 0
     failed: int = 0
     samples: Counter = field(default_factory=Counter)
 
-    def admit(self, role):
+    def admit(self, role, latest):
+        if role == "agent" and self.openings and not any(one in latest for one in self.openings):
+            role = "step"
         used = sum(call["role"] == "agent" for call in self.calls)
-        if self.rollouts is not None and used >= self.rollouts:
+        if role != "step" and self.rollouts is not None and used >= self.rollouts:
             self.refused += 1
             raise Refusal(OVER_BUDGET, f"the budget of {self.rollouts} rollouts is spent")
         self.calls.append({"time": time.time(), "role": role, "tokens": 0})
@@ -75,6 +80,32 @@ class Memo:
             return self._db.execute(sql, values).fetchone()
 
 
+@dataclass
+class Served:
+    """An agent model on an OpenAI-compatible server, in place of the embedded engine."""
+
+    url: str
+    model: str
+
+    def __post_init__(self):
+        self._http = httpx.Client(trust_env=False, limits=httpx.Limits(max_connections=None))
+
+    def generate(self, request, limit, temperature, seconds):
+        body = {"model": self.model, "messages": request.messages}
+        body |= {"max_tokens": limit, "temperature": temperature}
+        try:
+            response = self._http.post(f"{self.url}/chat/completions", json=body, timeout=seconds)
+            answer = response.raise_for_status().json()
+        except httpx.HTTPError as error:
+            raise CallFailed(str(error)) from None
+        choice, usage = answer["choices"][0], answer["usage"]
+        tokens = usage["prompt_tokens"], usage["completion_tokens"]
+        return Reply(choice["message"]["content"], choice["finish_reason"] == "length", *tokens, 0)
+
+    def close(self):
+        self._http.close()
+
+
 class Meter(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -88,7 +119,7 @@ class Meter(ThreadingHTTPServer):
         match method, path.strip("/").split("/"):
             case "POST", ["accounts"]:
                 name = uuid.uuid4().hex
-                self._accounts[name] = Account(body["rollouts"], body["max_tokens"], body["seed"])
+                self._accounts[name] = Account(**body)
                 return {"id": name}
             case "GET", ["accounts", name] if account := self._accounts.get(name):
                 with self._lock:
@@ -107,7 +138,7 @@ class Meter(ThreadingHTTPServer):
             limit, temperature = PROPOSER_TOKENS, float(body.get("temperature") or 0)
         key = digest(self._model, messages, limit, temperature)
         with self._lock:
-            call = account.admit(role)
+            call = account.admit(role, messages[-1]["content"])
             if temperature:  # asked again, it is a new sample; in a replay, the same one
                 account.samples[key] += 1
                 key = digest(key, account.seed, account.samples[key])
@@ -182,9 +213,13 @@ def main():
     parser.add_argument("out", type=Path, help="the folder that keeps the replies")
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--model", default=EMBEDDED_MODEL)
+    parser.add_argument("--served", metavar="URL", help="a server that has the model")
     arguments = parser.parse_args()
-    engine = Engine(arguments.model.removeprefix("local/"))
-    engine.load()
+    if arguments.served:
+        engine = Served(arguments.served, arguments.model)
+    else:
+        engine = Engine(arguments.model.removeprefix("local/"))
+        engine.load()
     with Meter(engine, arguments.model, arguments.out / "replies.db", arguments.port) as meter:
         print(meter.url, flush=True)
         with suppress(KeyboardInterrupt):

@@ -14,6 +14,8 @@ from harnessopt.suites.tasks import read_tasks
 VALIDATION, TEST = 50, 100
 _CLASSIFY = "Classify the user's message by its intent. Reply with one label and nothing else."
 _COUNT = "Count the things that the user asks about. Reply with the number and nothing else."
+_TALLY = "Count the things that the user asks about. End your reply with the number."
+_SOLVE = "Solve the user's problem with the calculator. Your answer is the number alone."
 _ROUTE = "Send each message of a bank's customers to the right desk. Reply with its name alone."
 # CLINC150's bank intents, grouped as a bank might. The names do not give the grouping away.
 DESKS = {
@@ -38,6 +40,13 @@ class Suite:
     train: list[Task]
     validation: list[Task]
     test: list[Task]
+    calculator: bool = False
+
+    @property
+    def openings(self):
+        """Where a rollout is several calls: the inputs, by which the meter knows its first."""
+        tasks = self.train + self.validation + self.test
+        return [task.input for task in tasks] if self.calculator else []
 
     def prompt(self, instruction=None):
         parts = self.fixed, self.instruction if instruction is None else instruction
@@ -108,4 +117,25 @@ def counting(data, pilot):
     return Suite("counting", "numeric", 20, "", _COUNT, train, validation, test)
 
 
-SUITES = {"banking77": banking77, "counting": counting, "clinc150": clinc150, "desks": desks}
+def tallying(data, pilot):
+    """Counting, with room in the reply for a little working."""
+    return replace(counting(data, pilot), name="tallying", max_tokens=64, instruction=_TALLY)
+
+
+def gsm8k(data, pilot):
+    """The problems that are solved in two calculations."""
+
+    def problems(name):
+        tasks = _read(data / "gsm8k" / name, input="question", target="answer")
+        return [
+            replace(task, target=task.target.rpartition("#### ")[2], metadata={})
+            for task in tasks
+            if task.target.count("<<") == task.target.count("\n") == 2
+        ]
+
+    suite = _intents("gsm8k", problems("train.jsonl"), problems("test.jsonl"), 100, pilot)
+    terms = {"scorer": "numeric", "max_tokens": 48, "fixed": "", "instruction": _SOLVE}
+    return replace(suite, calculator=True, **terms)
+
+
+SUITES = {one.__name__: one for one in (banking77, counting, clinc150, desks, tallying, gsm8k)}

@@ -12,7 +12,7 @@ def tables(results, ours=OURS):
     sections = []
     for suite, rows in results.items():
         sections += [f"### {suite}", _starts(rows), _at_equal_budget(rows, ours)]
-        sections.append(_to_equal_score(rows, ours))
+        sections += [_with_a_proposer(rows, ours) or _to_equal_score(rows, ours)]
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
@@ -46,6 +46,24 @@ def _at_equal_budget(rows, ours):
         )
     header = ["System", "Final score", "By seed", "Rollouts", "Tokens", "Tokens a test task"]
     return _markdown([*header, f"Lead of {title_of(ours)}, points (95%)"], lines)
+
+
+def _with_a_proposer(rows, ours):
+    """Such jobs score no whole curve, but the train tasks and, for ours, the halfway point."""
+    lines = []
+    for row, seeds in rows.items():
+        if results := [one for one in seeds.values() if "train" in one]:
+            half = results[0]["setup"]["budget"] / 2
+            halfway = [score for spent, score in mean_curve(results) if spent <= half][-1]
+            lines.append(
+                [
+                    title_of(row),
+                    f"{fmean(fmean(one['train']) for one in results):.1%}",
+                    f"{halfway:.1%}" * (system_of(row) is system_of(ours)),
+                    f"{fmean(one['proposer_tokens'] for one in results):,.0f}",
+                ]
+            )
+    return _markdown(["System", "Train score", "At half the budget", "Proposer's tokens"], lines)
 
 
 def _lead(theirs, ours):

@@ -5,7 +5,7 @@ import httpx
 from gepa.adapters.default_adapter.default_adapter import DefaultAdapter, EvaluationResult
 
 from benchmarks.peers.client import BudgetSpent
-from benchmarks.peers.jobs import prompted
+from benchmarks.peers.jobs import play, prompted
 from benchmarks.peers.meter import PATIENCE
 
 TEMPERATURE = 0.7
@@ -47,21 +47,27 @@ class _Adapter(DefaultAdapter):
 
     def __init__(self, suite, client):
         super().__init__(self._reply, self._judge)
-        self._suite, self._client = suite, client
+        self._suite, self._client, self._answers = suite, client, {}
 
     def evaluate(self, batch, candidate, capture_traces=False):
         # Given a function for a model, it would make the calls one after another.
-        answer = prompted(self._suite, instruction=candidate["instruction"]).answer
-        self._replies = iter(answer(self._client, [one["task"] for one in batch]))
+        tasks = [one["task"] for one in batch]
+        self._played = iter(play(self._suite, candidate["instruction"], self._client, tasks))
         return super().evaluate(batch, candidate, capture_traces)
 
     def _reply(self, messages):
-        return next(self._replies)
+        answer, transcript = next(self._played)
+        self._answers[transcript] = answer
+        return transcript
 
     def _judge(self, data, response):
-        if self._suite.score(data["answer"], response):
-            return EvaluationResult(1.0, f"Correct. The answer is '{data['answer']}'.")
-        return EvaluationResult(0.0, f"Incorrect. The reply should be exactly '{data['answer']}'.")
+        target, limit = data["answer"], self._suite.max_tokens
+        if self._suite.score(target, self._answers[response]):
+            return EvaluationResult(1.0, f"Correct. The answer is '{target}'.")
+        if self._suite.scorer == "numeric":  # as much as harnessopt's proposer is told
+            wanted = f"The last number should be {target}. A reply is cut off at {limit} tokens."
+            return EvaluationResult(0.0, f"Incorrect. {wanted}")
+        return EvaluationResult(0.0, f"Incorrect. The reply should be exactly '{target}'.")
 
 
 class _Bests:
@@ -87,7 +93,7 @@ def search(job, client):
         if job.proposer:
             body = {"model": "proposer", "messages": [{"role": "user", "content": prompt}]}
             reply = httpx.post(f"{job.proposer}/chat/completions", json=body, timeout=PATIENCE)
-            print("proposer tokens:", reply.raise_for_status().json()["usage"]["total_tokens"])
+            client.proposer_tokens += reply.raise_for_status().json()["usage"]["total_tokens"]
             return reply.json()["choices"][0]["message"]["content"]
         messages = [*_OPENING, {"role": "user", "content": prompt}]
         return client.ask("proposer", messages, temperature=TEMPERATURE)

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import harnessopt
 from benchmarks.intents import write_jsonl
+from benchmarks.peers import calculator
 from benchmarks.peers.client import IN_FLIGHT
 from benchmarks.peers.jobs import Checkpoint, prompted
 from benchmarks.peers.meter import PATIENCE, PROPOSER_TOKENS
 from harnessopt.operations.project import Project
+from harnessopt.report.spending import read_spending
 
 
 def search(job, client):
@@ -32,6 +34,8 @@ def search(job, client):
     reasons = {one["id"]: one["rationale"] for one in summary["candidates"]}
     checkpoints = [prompted(suite)]
     with Project(folder).journal() as journal:
+        for (role, _), share in read_spending(journal, summary["run"]).roles.items():
+            client.proposer_tokens += (share.input_tokens + share.output_tokens) * (role != "agent")
         for landed in journal.events("landed"):
             answer = partial(_answer, job, landed.data["commit"])
             spent = client.spent(until=landed.time)
@@ -67,6 +71,10 @@ def _configure(folder, job, client, **splits):
         "retrieval_model": "local/sentence-transformers/all-MiniLM-L6-v2",  # as KNNFewShot has
         "lessons": "off",
     }
+    if job.suite.calculator:
+        (folder / "tool.py").write_text(f"from {calculator.__name__} import Calculator\n", "utf-8")
+        config["suites"][0]["environment"] = {"python": "tool.py:Calculator"}
+        config["limits"]["steps"] = calculator.STEPS
     if job.proposer:  # the investigator alone, with no examples to retrieve
         config["proposer_model"] = served | {"name": "openai/proposer", "api_base": job.proposer}
         config["proposers"] = ["reflective"]
