@@ -6,7 +6,7 @@ each round. Every rollout is drawn anew.
 
 import random
 
-from harnessopt.coevolve.alarms import overfits
+from harnessopt.features.coevolve.alarms import overfits
 
 RUNS, TASKS, RATES = 600, 20, (0.3, 0.5, 0.7, 0.9)
 # The pass rate with the stranger, from that with the familiar partner.

@@ -15,10 +15,10 @@ from intents import write_jsonl
 from lessons import remember_replies
 
 from harnessopt.core.config import Caps
-from harnessopt.operations.audit import audit
-from harnessopt.operations.coevolve import SideOptions, coevolve
-from harnessopt.operations.init import init
-from harnessopt.operations.run import RunOptions
+from harnessopt.engine.run.run import RunOptions
+from harnessopt.engine.setup.init import init
+from harnessopt.features.coevolve.audit import audit
+from harnessopt.features.coevolve.coevolve import SideOptions, coevolve
 
 SIZES = {"train": 48, "validation": 36, "test": 60}
 GENERATOR = Path(__file__).parents[1] / "evals" / "text-world" / "generate.py"

@@ -21,18 +21,18 @@ from pathlib import Path
 
 from harnessopt.core.config import Caps, ModelConfig
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.text import find_json, words
-from harnessopt.gateway.transcript import Transcript
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.journal.store import IN_MEMORY, Journal
 from harnessopt.models.base import Reply, Request
 from harnessopt.models.budget import Budget
 from harnessopt.models.hosted import HostedModel
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposalFailed
 from harnessopt.propose.reflective import Reflective
+from harnessopt.runtimes.gateway.transcript import Transcript
 
 QUESTION = """
 

@@ -22,17 +22,17 @@ from editor_suites import PROMOTION, REPORTED, TRAINED, make
 
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
-from harnessopt.core.training import SMALL_EDITOR
+from harnessopt.engine.project import measuring
+from harnessopt.engine.search import reflect
+from harnessopt.features.train.promotion import Contender, figures
+from harnessopt.features.train.settings import SMALL_EDITOR
+from harnessopt.features.train.steps.job import Job, TrainOptions, shelf_of, use_settings
+from harnessopt.features.train.steps.promote import benches, contender_model, editor_settings
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
-from harnessopt.operations import measuring
-from harnessopt.operations.train.job import Job, TrainOptions, shelf_of, use_settings
-from harnessopt.operations.train.promote import benches, contender_model, editor_settings
 from harnessopt.propose.editor import Editor
-from harnessopt.propose.mined import Mined
+from harnessopt.propose.mined.proposer import Mined
 from harnessopt.propose.reflector import effect_named
-from harnessopt.search import reflect
-from harnessopt.train.promotion import Contender, figures
 
 HOME, FRESH = TRAINED[0], "clinc-meta-2"
 MAX_TOKENS, SEARCHES, ROUNDS = 96, 4, 2

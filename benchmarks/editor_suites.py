@@ -11,7 +11,7 @@ from dataclasses import replace
 from intents import write_jsonl
 
 from harnessopt.core.config import SuiteConfig
-from harnessopt.operations.init import init
+from harnessopt.engine.setup.init import init
 from harnessopt.suites.tasks import read_tasks
 
 WORKER = "local/HuggingFaceTB/SmolLM2-135M-Instruct"

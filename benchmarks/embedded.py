@@ -9,7 +9,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from harnessopt.core.config import EMBEDDED_MODEL
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.models.base import Request
 from harnessopt.models.embedded import Engine, Tuning
 

@@ -9,9 +9,9 @@ import argparse
 import numpy as np
 
 from harnessopt.core import stats
-from harnessopt.search.gate import gate
-from harnessopt.search.power import gain_found_by_gate, gain_found_by_test
-from harnessopt.search.sealed import THRESHOLD
+from harnessopt.engine.search.gate import gate
+from harnessopt.engine.search.power import gain_found_by_gate, gain_found_by_test
+from harnessopt.engine.search.sealed import THRESHOLD
 
 ALPHA = 0.10
 

@@ -17,9 +17,9 @@ from statistics import fmean
 from intents import write_jsonl
 
 from harnessopt.core.nouns import digest
+from harnessopt.engine.run.run import RunOptions, run
+from harnessopt.engine.setup.init import init
 from harnessopt.models.embedded import Engine
-from harnessopt.operations.init import init
-from harnessopt.operations.run import RunOptions, run
 
 HOUSE = (
     "apple book candle coin drum glove hammer hat kettle lamp map mirror",

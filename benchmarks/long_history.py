@@ -5,8 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+from harnessopt.engine.project.project import Project
 from harnessopt.harness.branch import message
-from harnessopt.operations.project import Project
 
 KEPT_EVERY = 10
 

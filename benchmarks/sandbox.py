@@ -8,7 +8,8 @@ from functools import partial
 
 from harnessopt.core.files import scratch_folder
 from harnessopt.sandbox.base import Grants, run_sandboxed
-from harnessopt.sandbox.choose import BACKENDS, self_test
+from harnessopt.sandbox.choose import BACKENDS
+from harnessopt.sandbox.selftest import self_test
 
 TURNS = 60
 

@@ -15,12 +15,12 @@ from simulation.memory import share
 from simulation.small import Agent, Proposer, World
 
 from harnessopt.core import stats
+from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import digest
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.journal.runs import Run
-from harnessopt.search.division import Division, divide
-from harnessopt.search.drafts import Draft, fingerprint
-from harnessopt.search.gate import gate
+from harnessopt.engine.search.division import Division, divide
+from harnessopt.engine.search.drafts import Draft, fingerprint
+from harnessopt.engine.search.gate import gate
 
 ALPHA, ROUNDS, GAINS = 0.10, 8, (0, 0.1, 0.2, 0.3)
 AGENTS = {"Deterministic": False, "Noisy": True}

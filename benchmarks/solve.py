@@ -15,9 +15,9 @@ from intents import make_harness, report, write_jsonl
 
 from harnessopt.core import stats
 from harnessopt.core.config import EMBEDDED_MODEL, ScorerConfig
-from harnessopt.operations.evaluate import evaluate
-from harnessopt.operations.project import Project
-from harnessopt.operations.solve import SolveOptions, solve
+from harnessopt.engine.measure.evaluate import evaluate
+from harnessopt.engine.project.project import Project
+from harnessopt.features.solve.solve import SolveOptions, solve
 from harnessopt.suites.scorers import Choice
 
 

@@ -14,9 +14,9 @@ from scripted import PRICE, TOPICS, Server
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
-from harnessopt.journal.store import Journal
+from harnessopt.core.journal.store import Journal
+from harnessopt.engine.project.project import Project
 from harnessopt.models import meter
-from harnessopt.operations.project import Project
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

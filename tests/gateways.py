@@ -9,11 +9,11 @@ import openai
 from scripted import PRICE
 
 from harnessopt.core.config import Caps, Config
-from harnessopt.gateway.server import Gateway
-from harnessopt.journal.store import Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 from harnessopt.models.roles import build_models
+from harnessopt.runtimes.gateway.server import Gateway
 
 KEY = "sk-made-up-real-key"
 HELLO = [{"role": "user", "content": "hello"}]

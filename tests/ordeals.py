@@ -14,7 +14,7 @@ from conftest import Workspace, editor, make_tasks
 from scripted import TOPICS, by_rules, question_of
 from striking import LINGER, PROGRAM, SIGNALS, Fault, attempt
 
-from harnessopt.models.listing import litellm
+from harnessopt.models.catalog import litellm
 
 ROOMY, TIGHT = 1.0, 0.006  # caps; a run's calls cost about a hundredth of a cent each
 _NOTES = "mkdir -p memory; echo A note. > memory/notes.md"

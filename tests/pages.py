@@ -12,8 +12,8 @@ import pytest
 from conftest import Workspace, editor, make_tasks
 from scripted import Server, by_rules, system_of
 
-from harnessopt.report.page import Contents
-from harnessopt.report.server import Viewer
+from harnessopt.views.report.page import Contents
+from harnessopt.views.report.server import Viewer
 
 MARKUP = "</script><!-- <img src=x onerror=alert(1)> {{7*7}} =1+1"
 HOSTILE = f"{MARKUP} \x1b[2J\x1b]0;title\x07 \u202eevil"

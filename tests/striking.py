@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from harnessopt.cli.app import main
-from harnessopt.journal.store import Journal
+from harnessopt.core.journal.store import Journal
 
 # So that no fork has to import them.
 for _name in ("cli.output", "operations.coevolve", "operations.revert", "sandbox.relay"):

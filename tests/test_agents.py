@@ -18,7 +18,7 @@ from scripted import Response, by_rules, results_of
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit
-from harnessopt.operations.project import Project
+from harnessopt.engine.project.project import Project
 
 SKILL = "---\nname: the-skill\ndescription: Use it.\n---\nDo it well.\n"
 PROMPT_HOOK = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "echo the-hook"}]}]}

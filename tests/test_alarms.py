@@ -8,9 +8,9 @@ import pytest
 from conftest import editor
 from scripted import TOPICS, question_of, system_of
 
-from harnessopt.coevolve.alarms import collapse, diversity, overfits
-from harnessopt.coevolve.sides.styles import STRANGERS
-from harnessopt.coevolve.story import Round, Story
+from harnessopt.features.coevolve.alarms import collapse, diversity, overfits
+from harnessopt.features.coevolve.sides.styles import STRANGERS
+from harnessopt.features.coevolve.state import CoevolutionState, Round
 
 PLAIN = re.compile(r"Question \d+ of the \w+ set is about \w+")
 
@@ -180,6 +180,8 @@ def test_a_few_things_of_one_kind_are_chance_and_many_are_a_collapse():
 
 def test_one_sides_variety_does_not_hide_anothers_collapse():
     varied, same = [[f"k{n}", f"w{n}"] for n in range(16)], [["written", "the same task"]] * 6
-    story = Story(rounds=[Round(1, {}, {"user": {"made": varied}, "new_tasks": {"made": same}})])
+    story = CoevolutionState(
+        rounds=[Round(1, {}, {"user": {"made": varied}, "new_tasks": {"made": same}})]
+    )
     context = SimpleNamespace(shuffled=lambda split: [], run=SimpleNamespace(candidates=[]))
     assert "the new_tasks side" in diversity(context, story)["alarm"]

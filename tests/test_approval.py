@@ -9,10 +9,10 @@ from projects import PROJECTS, furnish, hooks
 import harnessopt
 from harnessopt.core.config import Config
 from harnessopt.core.nouns import Edit
+from harnessopt.engine.search.approval import changed_hook, lost_guardrail
+from harnessopt.engine.search.exposure import exposed_code
 from harnessopt.harness.layout import Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.search.approval import changed_hook, lost_guardrail
-from harnessopt.search.exposure import exposed_code
 
 RULES = "---\ndeny:\n- tool: shell\n  reason: no\n---\nNever refund.\nBe kind.\n"
 SETTINGS, GUARD = ".claude/settings.json", ".claude/rules/guardrails.md"

@@ -8,8 +8,8 @@ import pytest
 from conftest import Workspace
 from stored_runs import unpack
 
+from harnessopt.core.journal.store import Journal
 from harnessopt.harness import seals
-from harnessopt.journal.store import Journal
 
 C3 = "kind = 'judged' AND json_extract(data, '$.id') = 'c3'"
 LAST_RUN = "(SELECT max(id) FROM events WHERE kind = 'started')"

@@ -10,7 +10,7 @@ from scripted import Response, by_rules
 
 from harnessopt.core.config import Caps, ModelConfig
 from harnessopt.core.errors import Unscored
-from harnessopt.journal.store import Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.models.base import CallFailed, Request
 from harnessopt.models.budget import Budget
 from harnessopt.models.hosted import HostedModel

@@ -7,9 +7,9 @@ from conftest import editor, make_tasks
 from scripted import system_of
 
 from harnessopt.core.nouns import Task
+from harnessopt.engine.search.leaks import LeakCheck
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.search.leaks import LeakCheck
 
 GAIN = "echo know-all >> system.md"
 

@@ -18,8 +18,8 @@ from markdown_it import MarkdownIt
 from recorded import HOSTILE, SECRETS, assert_no_control, assert_no_secret, with_secrets
 from scripted import Response, by_rules, system_of
 
-from harnessopt.cli import pull_request
 from harnessopt.core.escapes import markdown_code
+from harnessopt.views import pull_request
 
 DOCS = Path(__file__).parents[1] / "docs"
 WORKFLOW = DOCS / "github-actions.yml"

@@ -9,8 +9,8 @@ from conftest import editor, make_tasks
 from scripted import by_rules, question_of, system_of, topic_of
 from test_proposers import reflect, reply
 
-from harnessopt.journal.store import Journal
-from harnessopt.search.probe import estimate
+from harnessopt.core.journal.store import Journal
+from harnessopt.engine.search.probe import estimate
 
 TOPICS = [f"t{letter}" for letter in "abcdefghijklmnop"]  # of which the agent lacks ten
 LACKING = TOPICS[:10]

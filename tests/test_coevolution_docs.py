@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from manual import blocks, command, use_scripted
 
-from harnessopt.core.coevolution import SIDES
+from harnessopt.features.coevolve.settings import SIDES
 
 
 @pytest.mark.slow

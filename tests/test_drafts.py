@@ -11,7 +11,7 @@ from test_small_suites import FORTY, gated, told  # noqa: F401 (fixtures)
 from typer.testing import CliRunner
 
 from harnessopt.cli import app as cli
-from harnessopt.search.drafts import NEAR_COPY, REPEATED
+from harnessopt.engine.search.drafts import NEAR_COPY, REPEATED
 
 
 def writing(reply):

@@ -7,7 +7,7 @@ from conftest import editor
 
 from harnessopt.core import secrets
 from harnessopt.core.env_file import load_env
-from harnessopt.models.listing import litellm
+from harnessopt.models.catalog import litellm
 
 KEY = "made-up-key-0001"
 

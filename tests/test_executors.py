@@ -20,10 +20,10 @@ from ray_cluster import Cluster
 from scripted import Response, by_rules, question_of, system_of
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.engine.project.project import Project, make_runtime
 from harnessopt.evaluate.executor import Site
 from harnessopt.evaluate.ray import cluster as connecting
-from harnessopt.evaluate.ray.parcel import pack, unpack
-from harnessopt.operations.project import Project, make_runtime
+from harnessopt.evaluate.ray.project_bundle import pack, unpack
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="the ray extra is not installed")
 SCORER = """\

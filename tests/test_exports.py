@@ -16,10 +16,10 @@ from recorded import HOSTILE, SECRETS, assert_no_control, assert_no_secret, with
 from scripted import Response, topic_of
 
 from harnessopt.core.escapes import spreadsheet_cell
-from harnessopt.journal.exports import atif
-from harnessopt.journal.rollouts import record_of
-from harnessopt.journal.store import Event
-from harnessopt.journal.traces.reading import read_trace
+from harnessopt.core.journal.rollouts import record_of
+from harnessopt.core.journal.store import Event
+from harnessopt.engine.history.exports import atif
+from harnessopt.features.learn.importers.reading import read_trace
 from harnessopt.runtimes.project_copy import ProjectCopy
 
 

@@ -13,7 +13,7 @@ from test_from_git import UNITTEST, cases, commit, from_git, rows
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
-from harnessopt.operations.project import Project
+from harnessopt.engine.project.project import Project
 from harnessopt.runtimes.project_copy import ProjectCopy
 
 

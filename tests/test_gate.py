@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from harnessopt.core import stats
-from harnessopt.search.gate import gate
-from harnessopt.search.power import gain_found_by_gate
+from harnessopt.engine.search.gate import gate
+from harnessopt.engine.search.power import gain_found_by_gate
 
 
 def simulate(make_pairs, repeats=1000, alpha=0.1):

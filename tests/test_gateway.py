@@ -9,9 +9,9 @@ from scripted import Response, question_of, results_of, system_of, tools_of
 
 from harnessopt.core.nouns import count_trace
 from harnessopt.evaluate.trimming import trimmed
-from harnessopt.gateway.transcript import UNANSWERED
 from harnessopt.models.base import Reply
 from harnessopt.models.embedded import Engine
+from harnessopt.runtimes.gateway.transcript import UNANSWERED
 
 IMAGE = "iVBORw0KGgo="
 LONG = "é😀\n" * 1500  # several deltas

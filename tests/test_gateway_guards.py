@@ -16,10 +16,10 @@ from scripted import Response
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import AgentFailed, CapReached, HarnessoptError, Interrupted, Unscored
-from harnessopt.gateway import calls, server, wire
-from harnessopt.gateway.server import OutOfSteps
 from harnessopt.models.budget import read_spend
 from harnessopt.models.roles import settings_for
+from harnessopt.runtimes.gateway import calls, server, wire
+from harnessopt.runtimes.gateway.server import OutOfSteps
 
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
 

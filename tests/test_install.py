@@ -11,7 +11,7 @@ from harnessopt.core.extras import missing_extra
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 FACTS = """
 from harnessopt.core import extras
-from harnessopt.operations.init import init
+from harnessopt.engine.setup.init import init
 print(extras.__file__, extras.install_command("parquet"), sep="\\n")
 print(*init(extras.Path("demo"), "support-router")["files"])
 """

@@ -9,10 +9,10 @@ from conftest import make_tasks
 from scripted import PRICE, Response, by_rules, question_of, results_of, system_of, tools_of
 
 from harnessopt.core.config import Caps, ModelConfig
+from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.core.nouns import COMPONENTS, Rollout, Task
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.journal.store import IN_MEMORY, Journal
 from harnessopt.models.budget import Budget
 from harnessopt.models.hosted import HostedModel
 from harnessopt.models.meter import Meter

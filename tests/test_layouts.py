@@ -12,8 +12,8 @@ import yaml
 from conftest import SHARED, Workspace, editor, make_tasks
 from projects import PROJECTS, furnish, no_cli, open_project, tree  # noqa: F401
 
-from harnessopt.operations import check
-from harnessopt.operations.project import Project
+from harnessopt.engine.project.project import Project
+from harnessopt.engine.setup import check
 
 INDEX = json.loads((SHARED / "INDEX.json").read_bytes()) if SHARED.is_dir() else []
 SAMPLES = [pytest.param(one, id=one["path"][10:-7]) for one in INDEX if one["kind"] == "harness"]

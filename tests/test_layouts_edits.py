@@ -7,12 +7,12 @@ from projects import PROJECTS, furnish, open_project, tree
 
 from harnessopt.core.config import Config
 from harnessopt.core.nouns import Edit
+from harnessopt.engine.project.project import Project
+from harnessopt.engine.search.checks import content_fault, scope_fault
 from harnessopt.harness.content import read_examples
 from harnessopt.harness.copies import changes_in
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.operations.project import Project
-from harnessopt.search.checks import content_fault, scope_fault
 
 SETTINGS, CRITIC = ".claude/settings.json", ".claude/agents/critic.md"
 TOML, JSONC, REVIEW = ".codex/config.toml", ".opencode/opencode.jsonc", ".opencode/agent/review.md"

@@ -10,8 +10,8 @@ from conftest import make_tasks, wait_for
 from logs import ASK, ERROR, FIX, claude
 from scripted import Response, by_rules, question_of
 
-from harnessopt.operations.learn import once
-from harnessopt.operations.project import Project
+from harnessopt.engine.project.project import Project
+from harnessopt.features.learn import once
 
 KEY = "sk-ant-" + "a1B2c3D4e5" * 4
 

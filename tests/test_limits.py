@@ -16,10 +16,11 @@ from harnessopt.cli.app import app
 from harnessopt.core import limits
 from harnessopt.core.config import SuiteConfig
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, YamlFile, decode, read_bytes
+from harnessopt.core.files import YamlFile, decode, read_bytes
+from harnessopt.core.limits import MEGABYTE
+from harnessopt.features.learn.importers.reading import read_trace
 from harnessopt.harness.parts.splice import read_part
 from harnessopt.harness.settings import parse_structured
-from harnessopt.journal.traces.reading import read_trace
 from harnessopt.suites import formats
 
 

@@ -12,9 +12,9 @@ from harnessopt.core.nouns import COMPONENTS
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
 from harnessopt.models import encoder
-from harnessopt.propose import mined_encoder
 from harnessopt.propose.base import Evidence
-from harnessopt.propose.mined import Mined
+from harnessopt.propose.mined import encoder as mined_encoder
+from harnessopt.propose.mined.proposer import Mined
 
 BY_MEANING = b"policy: nearest\nk: 4\nencoder: all-MiniLM-L6-v2\n"
 EXAMPLES = [("where is the kitchen", "room"), ("my automobile broke down", "vehicle")]

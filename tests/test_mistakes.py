@@ -4,7 +4,7 @@ import pytest
 from conftest import make_tasks
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.operations.mistakes import probing
+from harnessopt.engine.setup.mistakes import probing
 
 
 def warned(bare, scorer="exact", target=None, **settings):

@@ -11,7 +11,7 @@ from openpyxl import Workbook
 from scripted import system_of
 
 from harnessopt.core.nouns import Task
-from harnessopt.operations.scorer_choice import fitting_scorer
+from harnessopt.engine.setup.scorer_choice import fitting_scorer
 
 ROWS = [(task["input"], task["target"], task["split"]) for task in make_tasks()]
 

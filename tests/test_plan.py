@@ -7,7 +7,7 @@ from scripted import by_rules, question_of, system_of, topic_of
 from test_objectives import PADDING
 
 from harnessopt.core import stats
-from harnessopt.search.gate import gate
+from harnessopt.engine.search.gate import gate
 
 
 @pytest.mark.parametrize("tasks", [20, 100])

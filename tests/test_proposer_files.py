@@ -10,9 +10,9 @@ from outside import KITS, in_turn, program_of
 from scripted import by_rules, question_of
 
 from harnessopt.core.nouns import Edit
+from harnessopt.engine.project import proposers
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.operations import proposers
 from harnessopt.propose.base import Attempt
 from harnessopt.propose.subject import with_subject
 

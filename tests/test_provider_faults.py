@@ -14,10 +14,10 @@ from outside import require_gateway_sandbox
 from scripted import Response
 
 from harnessopt.core.errors import AgentFailed, CapReached, Unscored
-from harnessopt.gateway import calls
 from harnessopt.models import transport
 from harnessopt.models.base import Rejected, Request
 from harnessopt.models.retries import Flakiness
+from harnessopt.runtimes.gateway import calls
 
 STALLS = ("hang", "drip")
 QUICK = tuple(name for name in FAILURES if name not in STALLS)

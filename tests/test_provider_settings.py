@@ -15,7 +15,7 @@ from scripted import PRICE, Response, as_stream
 from harnessopt.core.config import Config
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.models.base import Rejected, Request
-from harnessopt.models.listing import litellm
+from harnessopt.models.catalog import litellm
 from harnessopt.models.roles import build_models
 
 SECRET = "made-up-team-pass"

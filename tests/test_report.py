@@ -13,11 +13,11 @@ from conftest import Workspace, editor, make_tasks
 from pages import OWN_KEY, SHAPED_KEY, finished_run, grid_of, section, source, viewing
 from scripted import TOPICS, by_rules, system_of
 
-from harnessopt.operations.project import Project
-from harnessopt.report import traces
-from harnessopt.report.answer import answer
-from harnessopt.report.chart import Chart, Point
-from harnessopt.report.page import Contents, build
+from harnessopt.engine.project.project import Project
+from harnessopt.views.report import traces
+from harnessopt.views.report.answer import answer
+from harnessopt.views.report.chart import Chart, Point
+from harnessopt.views.report.page import Contents, build
 
 
 @pytest.fixture(scope="module")

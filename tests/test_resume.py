@@ -12,8 +12,8 @@ import pytest
 from conftest import editor, ended, make_tasks, wait_for
 from scripted import Response, Server, by_rules, question_of
 
+from harnessopt.engine.project.project import Project
 from harnessopt.harness.repository import Repository
-from harnessopt.operations.project import Project
 
 
 def repeats(requests):

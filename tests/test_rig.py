@@ -8,11 +8,6 @@ import pytest
 import yaml
 from scripted import Response, system_of
 
-from harnessopt.coevolve.files import as_yaml
-from harnessopt.coevolve.rigging.case import Case
-from harnessopt.coevolve.rigging.mined import MinedWriter
-from harnessopt.coevolve.rigging.routes import route_of
-from harnessopt.coevolve.rigging.validate import refusal
 from harnessopt.core.files import YamlFile
 from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.text import clip
@@ -20,6 +15,11 @@ from harnessopt.envs.adapter import ACT
 from harnessopt.envs.base import Tool
 from harnessopt.envs.workspace.tools import TOOLS
 from harnessopt.envs.wrappers.stock import STOCK
+from harnessopt.features.coevolve.files import as_yaml
+from harnessopt.features.coevolve.rigging.case import Case
+from harnessopt.features.coevolve.rigging.mined import MinedWriter
+from harnessopt.features.coevolve.rigging.routes import route_of
+from harnessopt.features.coevolve.rigging.validate import refusal
 
 ONE_AT_A_TIME = ("--concurrency", 1)
 EASY, HARD = ladder.ladders("train", 4, top=2), ladder.ladders("train", 1, top=5)

@@ -10,9 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from test_sandbox import python, run, sandbox  # noqa: F401
 
-from harnessopt.core.config import Config, parse_settings
+from harnessopt.core.config import Config
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.hosts import Host, is_remote
+from harnessopt.core.settings import parse_settings
 from harnessopt.sandbox import choose, proxy
 from harnessopt.sandbox.srt import Srt
 

@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 from conftest import editor, make_tasks
 
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.stats import p_value
+from harnessopt.engine.project.project import Project
+from harnessopt.engine.search.leaks import Haystack, LeakCheck
 from harnessopt.harness import repository
-from harnessopt.journal.store import Journal
-from harnessopt.operations.project import Project
-from harnessopt.search.leaks import Haystack, LeakCheck
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ from jsonschema import Draft202012Validator
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
-from harnessopt.core.config import Config, parse_settings
+from harnessopt.core.config import Config
 from harnessopt.core.errors import InputError
+from harnessopt.core.settings import parse_settings
 
 ROOT = Path(__file__).parents[1]
 GOOD = """\

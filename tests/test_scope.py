@@ -9,9 +9,9 @@ from projects import furnish, tree
 from scripted import by_rules, question_of
 
 from harnessopt.core.nouns import Edit
+from harnessopt.engine.search.checks import scope_fault
 from harnessopt.harness.layout import NATIVE_PATHS, Layout, is_inside
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.search.checks import scope_fault
 
 LINKS = {"memory/up": "..", "memory/out": "../..", "memory/root": "/", "memory/in": "../skills"}
 STEPS = ["..", ".", "", "memory", "skills", "up", "out", "root", "in", "a.md", ".git", ".GIT"]

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import TOPICS, by_rules, question_of, system_of, tools_of
 
-from harnessopt.coevolve.sides.curriculum import progress
-from harnessopt.coevolve.sides.styles import STRANGERS, STYLES
+from harnessopt.features.coevolve.sides.curriculum import progress
+from harnessopt.features.coevolve.sides.styles import STRANGERS, STYLES
 
 
 def alone(ws, side, *flags, rounds=1, edits=0):

@@ -13,9 +13,9 @@ from scripted import by_rules, question_of, system_of
 
 from harnessopt.core.nouns import SPLITS, Edit, Task
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.operations.proposers import PROPOSERS
+from harnessopt.engine.project.proposers import PROPOSERS
+from harnessopt.engine.search.division import divide, judges, rows_of
 from harnessopt.propose.base import appended
-from harnessopt.search.division import divide, judges, rows_of
 from harnessopt.suites.suite import Suites
 
 FORTY = make_tasks(16, 12, 12)
@@ -54,7 +54,7 @@ def told(ws, monkeypatch):
 @pytest.fixture
 def gated(monkeypatch):
     """The ids of the tasks that each gate was given."""
-    from harnessopt.search import judge
+    from harnessopt.engine.search import judge
 
     seen, real = [], judge.gate
     monkeypatch.setattr(

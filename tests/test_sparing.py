@@ -10,7 +10,7 @@ from test_native import call
 from harnessopt.core.nouns import Edit
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.runtimes.native.likeness import untouched
+from harnessopt.runtimes.native.edit_reach import untouched
 from harnessopt.runtimes.native.toolbox import Toolbox
 
 

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
 from harnessopt.core.errors import InputError
-from harnessopt.journal.learned import stored
-from harnessopt.journal.traces.failures import find_failures
-from harnessopt.journal.traces.reading import MAX_BYTES, read_trace
+from harnessopt.features.learn.importers.failures import find_failures
+from harnessopt.features.learn.importers.reading import MAX_BYTES, read_trace
+from harnessopt.features.learn.pending import stored
 
 if sys.version_info < (3, 14):
     from backports.zstd import zipfile

@@ -10,7 +10,7 @@ from editing import adding, held_out, rows, with_history
 from pages import section, source
 from psutil import Process
 
-from harnessopt.train.history import History
+from harnessopt.features.train.history import History
 
 pytestmark = tiny.needs_torch
 IDLE, GOOD = adding("Be kind."), adding("know-all")

@@ -12,11 +12,11 @@ from conftest import editor, make_tasks
 from editing import held_out, rows, with_history
 from scripted import by_rules, question_of, system_of
 
-from harnessopt.operations.project import Project
-from harnessopt.operations.train.workshop import Workshop
-from harnessopt.train import trainer
-from harnessopt.train.datasets import NAMES, Guarded
-from harnessopt.train.link import Sibling, Turn
+from harnessopt.engine.project.project import Project
+from harnessopt.features.train import trainer
+from harnessopt.features.train.datasets import NAMES, Guarded
+from harnessopt.features.train.link import Sibling, Turn
+from harnessopt.features.train.steps.projects import Projects
 
 
 @pytest.fixture
@@ -145,7 +145,7 @@ def test_grpo_learns_from_no_task_that_another_harness_holds_out(ws):
     asked = [[{"role": "user", "content": one["input"]}] for one in (tasks[0], tasks[2], tasks[2])]
     said = ["Hi.", "Hi.", "sk-ant-api03-" + "a1B2" * 12]
     group = [Sibling([Turn(*turn)], 1) for turn in zip(asked, said, strict=True)]
-    with Workshop(Project(ws.root)) as workshop:
+    with Projects(Project(ws.root)) as workshop:
         (history,) = workshop.histories("short")
         assert {t.id for t in history.source.fresh.train} == {t["id"] for t in tasks[2:16]}
         coach = Guarded(SimpleNamespace(group=lambda *_: ("worker", group)), workshop.guard)

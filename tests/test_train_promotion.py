@@ -10,11 +10,11 @@ from editing import adding, held_out, judging, playing, role_of
 from scripted import PRICE, Response
 
 from harnessopt.core.config import Caps
-from harnessopt.operations.project import Project
-from harnessopt.operations.train.job import Job, TrainOptions, alone, shelf_of
-from harnessopt.search.division import rows_of
-from harnessopt.train.promotion import Search, compared
-from harnessopt.train.versions import CARD, Card, Shelf
+from harnessopt.engine.project.project import Project
+from harnessopt.engine.search.division import rows_of
+from harnessopt.features.train.promotion import Search, compared
+from harnessopt.features.train.steps.job import Job, TrainOptions, alone, shelf_of
+from harnessopt.features.train.versions import CARD, Card, ModelVersions
 
 pytestmark = tiny.needs_torch
 
@@ -82,7 +82,7 @@ def test_the_cap_promotes_nothing_and_resuming_pays_for_no_call_twice(ws, other,
     first = promote(ws, other, "--max-cost", 0.012)
     assert first["stopped"] == "cap" and 0 < ws.server.spent <= 0.012 and current(ws) == []
     with monkeypatch.context() as patch:  # and then a crash, just after the verdict
-        patch.setattr(Shelf, "point_to", lambda *_: sys.exit(9))
+        patch.setattr(ModelVersions, "point_to", lambda *_: sys.exit(9))
         ws.text("train promote", "--resume", "--max-cost", 5, status=9)
     second = ws("train promote", "--resume")
     assert len(ws.events("contested")) == 1 and current(ws) == ["v1"]

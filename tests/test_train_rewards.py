@@ -3,9 +3,9 @@
 import pytest
 
 from harnessopt.core.nouns import Edit, Rollout, Task
-from harnessopt.core.training import GrpoConfig
-from harnessopt.operations.project import Project
-from harnessopt.train.rewards import scored
+from harnessopt.engine.project.project import Project
+from harnessopt.features.train.rewards import scored
+from harnessopt.features.train.settings import GrpoConfig
 
 FREE = GrpoConfig(size_penalty=0)
 SKILL = "---\nname: sums\ndescription: Adding up\n---\nCarry the one.\n"

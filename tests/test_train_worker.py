@@ -13,9 +13,9 @@ from outside import require_gateway_sandbox
 from pages import section, source
 from test_command_runtime import AGENT, ASK
 
-from harnessopt.coevolve.rigging.files import RIGS
-from harnessopt.train.trainer import Trainer
-from harnessopt.train.versions import card_in
+from harnessopt.features.coevolve.rigging.files import RIGS
+from harnessopt.features.train.trainer import Trainer
+from harnessopt.features.train.versions import card_in
 
 pytestmark = tiny.needs_torch
 RATES = {"sft": {"learning_rate": 0.02, "batch": 2}, "grpo": {"learning_rate": 0.01}, "rank": 4}

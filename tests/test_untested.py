@@ -4,10 +4,10 @@ import pytest
 from conftest import editor
 from scripted import Response, by_rules, question_of, system_of, topic_of
 
+from harnessopt.engine.search import sealed
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.remnants import without_remnants
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.search import sealed
 
 START = "Name the topic.\n"
 

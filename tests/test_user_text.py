@@ -147,8 +147,8 @@ ROW = json.dumps({"input": "Où habite-t-il ?", "output": "No."}, ensure_ascii=F
     ],
 )
 def test_what_is_put_back(path, old, new, expected):
+    from harnessopt.engine.search.user_text import lost_text, put_back
     from harnessopt.harness.authorship import Authorship
-    from harnessopt.search.user_text import lost_text, put_back
 
     parent, edit = harness_of({path: old}), edit_of(path, new)
     assert bool(lost_text(Authorship(), parent, parent, parent.edited(edit))) == (expected != SAME)
@@ -195,8 +195,8 @@ def test_a_rewrite_that_drops_a_placeholder_is_refused_and_one_that_keeps_it_lan
 
 def fault_of(path, old, new):
     from harnessopt.core.config import Config
+    from harnessopt.engine.search.checks import edit_fault
     from harnessopt.runtimes.native import Native
-    from harnessopt.search.checks import edit_fault
 
     return edit_fault(harness_of({path: old}), edit_of(path, new), Config(), Native())
 

@@ -8,16 +8,16 @@ import pytest
 from scripted import Response, question_of, results_of, system_of
 from test_wrappers import check, workspaces
 
-from harnessopt.coevolve.rigging.files import read_rigs
 from harnessopt.core.config import Caps
 from harnessopt.core.nouns import Link, Score
-from harnessopt.envs.apart import Apart
+from harnessopt.engine.project import measuring
+from harnessopt.engine.project.project import Project
 from harnessopt.envs.box import Box
-from harnessopt.evaluate.blind import execute
+from harnessopt.envs.isolated_python import IsolatedPython
 from harnessopt.evaluate.evaluator import Arm
-from harnessopt.operations import measuring
-from harnessopt.operations.project import Project
-from harnessopt.operations.sides import working_files
+from harnessopt.evaluate.without_targets import execute
+from harnessopt.features.coevolve.build_sides import working_files
+from harnessopt.features.coevolve.rigging.files import read_rigs
 
 LINK = [{"link": "train-2-1"}]
 
@@ -134,7 +134,7 @@ def test_a_setup_cannot_replace_the_tests_and_an_empty_argument_is_empty(ws):
 def test_slow_rules_take_none_of_the_agents_time(climbing, monkeypatch):
     hours = []
     monkeypatch.setattr(Box, "_clock", lambda box: 3600 * len(hours))
-    monkeypatch.setattr(Apart, "call", lambda *_: hours.append(1) or {})
+    monkeypatch.setattr(IsolatedPython, "call", lambda *_: hours.append(1) or {})
     code = "def filter_action(event): pass"
     assert check(climbing, [{"rules": "slow.py"}], {"slow.py": code}).passed == 1
 

@@ -14,12 +14,12 @@ from scripted import Response, question_of, results_of
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import Unscored
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Link, Rules, Setup, Task
 from harnessopt.envs.base import Action
 from harnessopt.envs.box import Box, Confinement
 from harnessopt.envs.text_world import TextWorld
 from harnessopt.envs.wrappers.stack import Wrapped
-from harnessopt.journal.store import Journal
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 

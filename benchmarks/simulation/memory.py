@@ -10,17 +10,17 @@ from statistics import fmean
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached
+from harnessopt.core.journal.runs import read_runs
+from harnessopt.core.journal.store import Event
 from harnessopt.core.nouns import Rollout
-from harnessopt.journal.runs import read_runs
-from harnessopt.journal.store import Event
+from harnessopt.engine.project.project import Project
+from harnessopt.engine.run.run import MOST_ROUNDS
+from harnessopt.engine.search import folds
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.division import Division
+from harnessopt.engine.search.loop import optimize
 from harnessopt.models import budget
 from harnessopt.models.budget import Spend
-from harnessopt.operations.project import Project
-from harnessopt.operations.run import MOST_ROUNDS
-from harnessopt.search import folds
-from harnessopt.search.context import Context
-from harnessopt.search.division import Division
-from harnessopt.search.loop import optimize
 
 
 class Journal:

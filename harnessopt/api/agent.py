@@ -23,13 +23,13 @@ from harnessopt.core.nouns import Message, as_messages, as_text
 from harnessopt.core.secrets import redact
 from harnessopt.core.text import encodable
 from harnessopt.envs.box import Confinement
-from harnessopt.gateway.calls import SETTLE_SECONDS, OutOfSteps
-from harnessopt.gateway.prompts import Prompts
-from harnessopt.gateway.server import Gateway
 from harnessopt.harness import snapshot
 from harnessopt.harness.discovery import PROSE
 from harnessopt.models.base import Caller, Rejected, Request
 from harnessopt.runtimes.base import Agent, Episode, Outcome
+from harnessopt.runtimes.gateway.calls import SETTLE_SECONDS, OutOfSteps
+from harnessopt.runtimes.gateway.prompts import Prompts
+from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.native import Native, own_encoder
 from harnessopt.runtimes.native.loop import reply_event
 

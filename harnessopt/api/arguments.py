@@ -22,8 +22,8 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.nouns import digest
 from harnessopt.core.settings import Count, Positive, Settings, checked
-from harnessopt.operations.supplied import SUPPLIED, Supplied
-from harnessopt.suites.tasks import MAX_TASKS
+from harnessopt.engine.project.overrides import SUPPLIED, ApiOverrides
+from harnessopt.suites.formats.reading import MAX_TASKS
 
 Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Scoring = str | Mapping[str, Any] | ScorerFunction
@@ -48,7 +48,7 @@ def supplying(
     version: str | None,
 ) -> Iterator[None]:
     """Operations that are begun within this use these in place of harness.yaml's."""
-    supplied, functions = Supplied(cancelled=session.cancelled), dict[str, object]()
+    supplied, functions = ApiOverrides(cancelled=session.cancelled), dict[str, object]()
     if agent is not None:
         require_takes(agent, "agent", ("harness", "input", "model"))
         supplied = replace(supplied, runtime=partial(FunctionRuntime, agent, session.host))

@@ -14,9 +14,9 @@ from harnessopt.api.errors import our_errors
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Message
+from harnessopt.engine.project.project import Project
 from harnessopt.harness import snapshot
 from harnessopt.harness.content import encoder_of
-from harnessopt.operations.project import Project
 from harnessopt.runtimes.native import encoder_for
 from harnessopt.runtimes.native.prompt import Prompt
 from harnessopt.runtimes.native.toolbox import Toolbox
@@ -126,7 +126,7 @@ def _on_disk(project: Project) -> snapshot.Harness:
 
 
 def _committed(project: Project, revision: str) -> snapshot.Harness:
-    from harnessopt.operations.history import resolve
+    from harnessopt.engine.history.history import resolve
 
     repository = project.require_repository()
     if project.journal_path.exists():

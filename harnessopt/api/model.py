@@ -13,9 +13,9 @@ from harnessopt.api.errors import ModelError, our_errors
 from harnessopt.api.harness import Directory, Input
 from harnessopt.core.config import Caps, ModelConfig, load_config
 from harnessopt.core.errors import HarnessoptError, InputError, Unscored
+from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.core.nouns import Message
 from harnessopt.core.text import encodable
-from harnessopt.journal.store import IN_MEMORY, Journal
 from harnessopt.models import base
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harnessopt.api.errors import in_python_terms
-from harnessopt.journal.store import Event
+from harnessopt.core.journal.store import Event
 
 Kind = Literal["note", "phase", "rollout", "proposed", "judged", "landed"]
 

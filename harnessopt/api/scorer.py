@@ -12,7 +12,7 @@ from harnessopt.core.errors import Unscored
 from harnessopt.core.nouns import Score, Task
 from harnessopt.core.user_code import to_score
 from harnessopt.models.meter import Meter
-from harnessopt.suites.custom import CustomScorer
+from harnessopt.suites.scorers.custom import CustomScorer
 
 Scored = float | tuple[float, str] | Mapping[str, Any]
 ScorerFunction = Callable[[str, dict[str, Any]], Scored | Awaitable[Scored]]

@@ -43,7 +43,7 @@ def _evaluation(
     given = checked(Ranges, {"trials": trials, "concurrency": concurrency})
 
     def work(session: Session) -> Evaluation:
-        from harnessopt.operations.evaluate import evaluate as operation
+        from harnessopt.engine.measure.evaluate import evaluate as operation
 
         with supplying(session, agent, tasks, scorer, version):
             result = operation(
@@ -96,7 +96,7 @@ def _optimization(
     given = checked(Ranges, {**numbers, "objective": objective}).model_dump(exclude={"trials"})
 
     def work(session: Session) -> Optimization:
-        from harnessopt.operations.run import RunOptions, run
+        from harnessopt.engine.run.run import RunOptions, run
 
         options = RunOptions(
             **given,

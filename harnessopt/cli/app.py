@@ -11,21 +11,14 @@ import typer
 from typer import Argument, Option
 
 from harnessopt import __version__
-from harnessopt.cli import (
-    coevolve,
-    improve,
-    learn,
-    lessons,
-    records,
-    report,
-    setup,
-    suite,
-    train,
-)
 from harnessopt.cli import compare as compare_commands
-from harnessopt.cli.compare import compare as compare
-from harnessopt.cli.completion import among, candidates, revisions
-from harnessopt.cli.options import (
+from harnessopt.cli import improve, lessons, records, report, setup, suite
+from harnessopt.cli.streams import outlast_readers
+from harnessopt.features.coevolve import commands as coevolve
+from harnessopt.features.learn import commands as learn
+from harnessopt.features.train import commands as train
+from harnessopt.views.completion import among, candidates, revisions
+from harnessopt.views.options import (
     DAILY,
     HERE,
     IMPROVE,
@@ -58,9 +51,6 @@ from harnessopt.cli.options import (
     as_caps,
     as_placement,
 )
-from harnessopt.cli.setup import check as check
-from harnessopt.cli.setup import init as init
-from harnessopt.cli.streams import outlast_readers
 
 app = typer.Typer(
     help="Improve an agent's harness from its failures: measured, capped, and kept in git.",
@@ -120,8 +110,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Propose edits, measure each, and commit those that help."""
-    from harnessopt.cli import output, views
-    from harnessopt.operations import run as operation
+    from harnessopt.engine.run import run as operation
+    from harnessopt.views import output
+    from harnessopt.views import results as views
 
     caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     options = operation.RunOptions(
@@ -159,8 +150,9 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show what the last run changed, with reasons, evidence and effects."""
-    from harnessopt.cli import history_views, output
-    from harnessopt.operations import history
+    from harnessopt.engine.history import history
+    from harnessopt.views import history as history_views
+    from harnessopt.views import output
 
     output.perform(
         lambda _: history.diff(directory, revision, component),
@@ -184,8 +176,9 @@ def revert(
     as_json: Json = False,
 ) -> None:
     """Undo an edit, a component or a run, by adding a commit."""
-    from harnessopt.cli import history_views, output
-    from harnessopt.operations.revert import revert as operation
+    from harnessopt.engine.history.revert import revert as operation
+    from harnessopt.views import history as history_views
+    from harnessopt.views import output
 
     output.perform(
         lambda watch: operation(directory, revision, component, to, watch),
@@ -222,9 +215,10 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score the harness as it is now."""
-    from harnessopt.cli import output, views
-    from harnessopt.operations.columns import named_columns
-    from harnessopt.operations.evaluate import evaluate as operation
+    from harnessopt.engine.measure.evaluate import evaluate as operation
+    from harnessopt.engine.project.columns import named_columns
+    from harnessopt.views import output
+    from harnessopt.views import results as views
 
     caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     with named_columns(suites, input_column, target_column) as chosen:
@@ -256,11 +250,13 @@ def log(
     ] = False,
 ) -> None:
     """List every run and its tree of candidates."""
-    from harnessopt.cli import audit_log_views, history_views, output
-    from harnessopt.operations import history
+    from harnessopt.engine.history import history
+    from harnessopt.views import audit_log as audit_log_views
+    from harnessopt.views import history as history_views
+    from harnessopt.views import output
 
     if verify:
-        from harnessopt.operations.audit_log.verify import verify as operation
+        from harnessopt.engine.history.audit_log.verify import verify as operation
 
         view = audit_log_views.verification
         output.perform(lambda _: operation(directory), view, as_json, directory)
@@ -279,8 +275,9 @@ def approve(
     as_json: Json = False,
 ) -> None:
     """Commit an edit that is waiting for you."""
-    from harnessopt.cli import history_views, output
-    from harnessopt.operations import history
+    from harnessopt.engine.history import history
+    from harnessopt.views import history as history_views
+    from harnessopt.views import output
 
     output.perform(
         lambda _: history.approve(directory, candidate, reject=reject),

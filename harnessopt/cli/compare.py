@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from harnessopt.cli.options import (
+from harnessopt.views.options import (
     HERE,
     REVIEW,
     Concurrency,
@@ -52,8 +52,9 @@ def compare(
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML there.")] = None,
 ) -> None:
     """Measure B against A. Exits 3 if B is worse."""
-    from harnessopt.cli import compare_views, output
-    from harnessopt.operations.evaluate import compare as operation
+    from harnessopt.engine.measure.evaluate import compare as operation
+    from harnessopt.views import compare as compare_views
+    from harnessopt.views import output
 
     caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     files = compare_views.Files(directory, markdown, junit)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from harnessopt.cli import options as o
+from harnessopt.views import options as o
 
 app = typer.Typer()
 Split = Annotated[str | None, Option(metavar="NAME", help="Default: train and validation.")]
@@ -38,8 +38,9 @@ def solve(
     as_json: o.Json = False,
 ) -> None:
     """Do one task, refining the harness for it. Needs no labels, and changes no file."""
-    from harnessopt.cli import improve_views, output
-    from harnessopt.operations import solve as operation
+    from harnessopt.cli import improve_views
+    from harnessopt.features.solve import solve as operation
+    from harnessopt.views import output
 
     if (given := file or task) is None or (file and task):
         raise typer.BadParameter("give either TASK or --file")
@@ -72,9 +73,10 @@ def ablate(
     as_json: o.Json = False,
 ) -> None:
     """Measure the harness with and without each file. Changes nothing."""
-    from harnessopt.cli import improve_views, output
+    from harnessopt.cli import improve_views
     from harnessopt.core.config import CONFIG_NAME
-    from harnessopt.operations.ablate import ablate as operation
+    from harnessopt.features.prune.ablate import ablate as operation
+    from harnessopt.views import output
 
     if path and directory == o.HERE:  # it may be a harness, or lie in one
         above = (path.absolute(), *path.absolute().parents)
@@ -114,9 +116,10 @@ def prune(
     as_json: o.Json = False,
 ) -> None:
     """Remove the rules, examples and skills that are shown to be no loss."""
-    from harnessopt.cli import improve_views, output
-    from harnessopt.operations.prune import prune as operation
-    from harnessopt.operations.run import RunOptions
+    from harnessopt.cli import improve_views
+    from harnessopt.engine.run.run import RunOptions
+    from harnessopt.features.prune.prune import prune as operation
+    from harnessopt.views import output
 
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     placement = o.as_placement(executor, ray_address)
@@ -155,9 +158,10 @@ def transfer(
     as_json: o.Json = False,
 ) -> None:
     """Measure the gain on other models and suites, or export to another runtime."""
-    from harnessopt.cli import improve_views, output
-    from harnessopt.operations.export import export
-    from harnessopt.operations.transfer import transfer as operation
+    from harnessopt.cli import improve_views
+    from harnessopt.features.transfer.export import export
+    from harnessopt.features.transfer.transfer import transfer as operation
+    from harnessopt.views import output
 
     if to or out:
         if not (to and out) or models or suites or before:

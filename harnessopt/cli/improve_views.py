@@ -7,9 +7,9 @@ from typing import Any
 
 from rich.text import Text
 
-from harnessopt.cli import wording
-from harnessopt.cli.wording import command, count, line
 from harnessopt.core.text import one_line
+from harnessopt.views import wording
+from harnessopt.views.wording import command, count, line
 
 Result = dict[str, Any]
 _COLOURS = {"helps": "green", "hurts": "red", "needed": "green"}

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument
 
-from harnessopt.cli.options import HERE, InDir, Json
+from harnessopt.views.options import HERE, InDir, Json
 
 Result = dict[str, Any]
 _ACTIONS = {"list": "", "show": "ID", "remove": "ID", "export": "FILE", "import": "FILE"}
@@ -22,9 +22,10 @@ def lessons(
     as_json: Json = False,
 ) -> None:
     """List, show, remove, export or import what earlier runs learned."""
-    from harnessopt.cli import lesson_views, output
     from harnessopt.core.errors import did_you_mean
-    from harnessopt.operations import lessons as operation
+    from harnessopt.engine.history import lessons as operation
+    from harnessopt.views import lessons as lesson_views
+    from harnessopt.views import output
 
     if action not in _ACTIONS:
         raise typer.BadParameter(f"unknown action '{action}'; {did_you_mean(action, _ACTIONS)}")

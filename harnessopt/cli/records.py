@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from harnessopt.cli.completion import among, revisions
-from harnessopt.cli.options import HERE, REVIEW, InDir, Json
+from harnessopt.views.completion import among, revisions
+from harnessopt.views.options import HERE, REVIEW, InDir, Json
 
 app = typer.Typer()
 Id = Annotated[
@@ -26,8 +26,9 @@ def show(
     name: Id = None, directory: InDir = HERE, full: Full = False, as_json: Json = False
 ) -> None:
     """Show a candidate, a trace, or the traces of a run."""
-    from harnessopt.cli import output, record_views
-    from harnessopt.operations.records.show import show as operation
+    from harnessopt.engine.history.show import show as operation
+    from harnessopt.views import output
+    from harnessopt.views import records as record_views
 
     output.perform(
         lambda _: operation(directory, name),
@@ -47,8 +48,9 @@ def blame(
     as_json: Json = False,
 ) -> None:
     """Say which edit and evidence, or which person, put each line there."""
-    from harnessopt.cli import blame_views, output
-    from harnessopt.operations.records.blame import blame as operation
+    from harnessopt.engine.history.blame import blame as operation
+    from harnessopt.views import blame as blame_views
+    from harnessopt.views import output
 
     output.perform(
         lambda _: operation(directory, path),
@@ -79,8 +81,9 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write results as CSV, or traces as ATIF or OpenTelemetry."""
-    from harnessopt.cli import output, record_views
-    from harnessopt.operations.records.export import export as operation
+    from harnessopt.engine.history.export import export as operation
+    from harnessopt.views import output
+    from harnessopt.views import records as record_views
 
     if as_json and str(out) in ("-", "/dev/stdout"):
         raise typer.BadParameter(
@@ -104,8 +107,9 @@ def collect(
     as_json: Json = False,
 ) -> None:
     """Free space by dropping old traces. Reverting, verifying and resuming still work."""
-    from harnessopt.cli import audit_log_views, output
-    from harnessopt.operations.gc import gc as operation
+    from harnessopt.engine.history.gc import gc as operation
+    from harnessopt.views import audit_log as audit_log_views
+    from harnessopt.views import output
 
     output.perform(
         lambda _: operation(directory, keep, dry_run),

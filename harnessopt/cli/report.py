@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from harnessopt.cli.options import DAILY, HERE, REVIEW, InDir, Json
+from harnessopt.views.options import DAILY, HERE, REVIEW, InDir, Json
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -38,9 +38,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a run's result as one HTML page to share."""
-    from harnessopt.cli import output
-    from harnessopt.report.file import report as operation
-    from harnessopt.report.page import Contents
+    from harnessopt.views import output
+    from harnessopt.views.report.file import report as operation
+    from harnessopt.views.report.page import Contents
 
     contents = Contents(run, show_test, traces)
     output.perform(
@@ -61,9 +61,9 @@ def view(
     as_json: Json = False,
 ) -> None:
     """Serve the report on this machine, live during a run."""
-    from harnessopt.cli import output
-    from harnessopt.report.page import Contents
-    from harnessopt.report.server import Viewer
+    from harnessopt.views import output
+    from harnessopt.views.report.page import Contents
+    from harnessopt.views.report.server import Viewer
 
     viewers, contents = list[Viewer](), Contents(run, show_test, traces)
     with ExitStack() as stack:
@@ -95,13 +95,13 @@ def _opened(result: dict[str, Any], wanted: bool) -> dict[str, Any]:
 
 
 def _written(result: dict[str, Any], directory: Path) -> Iterator["Text"]:
-    from harnessopt.cli.wording import line
+    from harnessopt.views.wording import line
 
     yield line((result["answer"]["headline"], "bold"))
     yield line(f"Wrote {result['bytes'] / 1000:,.0f} kB: ", (result["url"], "cyan"))
 
 
 def _serving(result: dict[str, Any], directory: Path) -> Iterator["Text"]:
-    from harnessopt.cli.wording import line
+    from harnessopt.views.wording import line
 
     yield line("The page is at ", (result["url"], "cyan"), " and follows the run. Ctrl-C ends it.")

@@ -7,16 +7,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from harnessopt.cli.completion import among
-from harnessopt.cli.options import (
-    HERE,
-    SETUP,
-    Dir,
-    InputColumn,
-    Json,
-    Suites,
-    TargetColumn,
-)
+from harnessopt.views.completion import among
+from harnessopt.views.options import HERE, SETUP, Dir, InputColumn, Json, Suites, TargetColumn
 
 app = typer.Typer()
 _RUNTIMES = among("native", "claude-code", "codex", "opencode")
@@ -65,8 +57,9 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Start from your prompt and cases, your project, or an example."""
-    from harnessopt.cli import output, views
-    from harnessopt.operations.init import init as operation
+    from harnessopt.engine.setup.init import init as operation
+    from harnessopt.views import output
+    from harnessopt.views import results as views
 
     output.perform(
         lambda _: operation(
@@ -100,8 +93,9 @@ def check(
     as_json: Json = False,
 ) -> None:
     """List components and suites, and warn of problems. Calls no model."""
-    from harnessopt.cli import output, views
-    from harnessopt.operations.check import check as operation
+    from harnessopt.engine.setup.check import check as operation
+    from harnessopt.views import output
+    from harnessopt.views import results as views
 
     output.perform(
         lambda _: operation(
@@ -117,7 +111,7 @@ def check(
 @app.command(rich_help_panel=SETUP)
 def schema(as_json: Json = False) -> None:
     """Print the JSON Schema of harness.yaml, for your editor."""
-    from harnessopt.operations.schema import config_schema
+    from harnessopt.engine.setup.schema import config_schema
 
     print(json.dumps(config_schema(), indent=None if as_json else 2))
 

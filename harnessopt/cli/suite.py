@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from harnessopt.cli.options import HERE, Dir, Json, MaxCalls, MaxCost, MaxMinutes, Sandbox, as_caps
+from harnessopt.views.options import (
+    HERE,
+    Dir,
+    Json,
+    MaxCalls,
+    MaxCost,
+    MaxMinutes,
+    Sandbox,
+    as_caps,
+)
 
 app = typer.Typer(help="Make an eval suite.", no_args_is_help=True)
 
@@ -38,8 +47,9 @@ def from_git(
     as_json: Json = False,
 ) -> None:
     """Make a task of each commit that changes code and tests. Calls no model."""
-    from harnessopt.cli import output, suite_views
-    from harnessopt.operations import from_git as operation
+    from harnessopt.engine.setup import from_git as operation
+    from harnessopt.views import output
+    from harnessopt.views import suite as suite_views
 
     options = operation.FromGitOptions(
         since, paths or (), limit, test_command, out, repeats, timeout, sandbox
@@ -64,8 +74,9 @@ def draft(
     as_json: Json = False,
 ) -> None:
     """Have the proposer's model write more cases from the train rows. They never judge."""
-    from harnessopt.cli import output, suite_views
-    from harnessopt.operations import draft as operation
+    from harnessopt.engine.setup import draft as operation
+    from harnessopt.views import output
+    from harnessopt.views import suite as suite_views
 
     options = operation.DraftOptions(per_row, as_caps(max_cost, max_calls, None, max_minutes))
     output.perform(
@@ -82,7 +93,8 @@ def safety(
     as_json: Json = False,
 ) -> None:
     """Add a regression suite of critical privacy and fairness tasks, to start from."""
-    from harnessopt.cli import output, suite_views
-    from harnessopt.operations.init import add_safety_suite
+    from harnessopt.engine.setup.init import add_safety_suite
+    from harnessopt.views import output
+    from harnessopt.views import suite as suite_views
 
     output.perform(lambda _: add_safety_suite(directory), suite_views.safety, as_json, directory)

@@ -14,22 +14,17 @@ from pydantic import (
     model_validator,
 )
 
-from harnessopt.core.coevolution import CoevolveConfig, RigConfig
 from harnessopt.core.errors import InputError, did_you_mean
-from harnessopt.core.files import MEGABYTE, read_text
+from harnessopt.core.files import read_text
 from harnessopt.core.hosts import Host
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.model_settings import check_params, checked_headers
 from harnessopt.core.nouns import COMPONENTS, Split
 from harnessopt.core.secrets import remember_variable
-from harnessopt.core.settings import Amount as Amount
-from harnessopt.core.settings import Count as Count
-from harnessopt.core.settings import Positive as Positive
-from harnessopt.core.settings import S as S
-from harnessopt.core.settings import Settings as Settings
-from harnessopt.core.settings import explain as explain
-from harnessopt.core.settings import parse_settings as parse_settings
+from harnessopt.core.settings import Amount, Count, Positive, Settings, parse_settings
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.core.training import TrainConfig
+from harnessopt.features.coevolve.settings import CoevolveConfig, RigConfig
+from harnessopt.features.train.settings import TrainConfig
 
 CONFIG_NAME = "harness.yaml"
 FORMAT_VERSION = 1

@@ -15,7 +15,8 @@ from pathlib import Path
 from harnessopt.core import secrets
 from harnessopt.core.config import ModelConfig, load_config
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, read_text
+from harnessopt.core.files import read_text
+from harnessopt.core.limits import MEGABYTE
 
 ENV_NAME = ".env"
 # They steer programs or connections, whatever their names end in and whoever asks for them.

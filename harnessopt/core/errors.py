@@ -40,7 +40,7 @@ class Paused(HarnessoptError):
     """A subscription cannot be used for now. The work goes on once it can."""
 
 
-class Edited(HarnessoptError):
+class HarnessChanged(HarnessoptError):
     """The harness or its branch changed under us. The user's change wins."""
 
 

@@ -15,10 +15,13 @@ import yaml
 
 from harnessopt.core.charset import encoding_of
 from harnessopt.core.errors import InputError
-from harnessopt.core.limits import MAX_DEPTH as MAX_DEPTH
-from harnessopt.core.limits import MAX_YAML_VALUES as MAX_YAML_VALUES
-from harnessopt.core.limits import MEGABYTE as MEGABYTE
-from harnessopt.core.limits import require_bounded_yaml, require_short_lines, too_deep
+from harnessopt.core.limits import (
+    MAX_DEPTH,
+    MEGABYTE,
+    require_bounded_yaml,
+    require_short_lines,
+    too_deep,
+)
 
 _CONTAINERS = (dict, list)
 

@@ -1,7 +1,7 @@
 """The one check of what a task or an example may hold as its input."""
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Message, as_text
 from harnessopt.core.text import encodable
 

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.settings import Positive, Settings
 
 

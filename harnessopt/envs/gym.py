@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from harnessopt.core.config import CONFIG_NAME, Settings, SuiteConfig
+from harnessopt.core.config import CONFIG_NAME, SuiteConfig
 from harnessopt.core.errors import InputError, Unscored
 from harnessopt.core.nouns import Score, Task, digest
+from harnessopt.core.settings import Settings
 from harnessopt.core.user_code import UserCode
 from harnessopt.envs.adapter import ACT, Worker, typed
 from harnessopt.envs.base import Action, Step, Tool

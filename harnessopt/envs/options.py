@@ -5,9 +5,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harnessopt.core.config import CONFIG_NAME, S, SuiteConfig, explain
+from harnessopt.core.config import CONFIG_NAME, SuiteConfig
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, YamlFile, read_text
+from harnessopt.core.files import YamlFile, read_text
+from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.settings import S, explain
 
 
 def read_options(kind: type[S], suite: SuiteConfig, root: Path) -> S:

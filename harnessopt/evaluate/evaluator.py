@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.store import Event, Journal
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.envs.box import Confinement
@@ -17,7 +18,6 @@ from harnessopt.envs.wrappers.stack import FAULT
 from harnessopt.evaluate.executor import Executor, Workers
 from harnessopt.evaluate.play import play
 from harnessopt.harness.snapshot import Harness
-from harnessopt.journal.store import Event, Journal
 from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget, Spend
 from harnessopt.models.meter import Meter

@@ -11,9 +11,9 @@ from harnessopt.envs.base import Environment, World
 from harnessopt.envs.box import Box, Confinement
 from harnessopt.envs.wrappers.stack import Judge, Wrapped
 from harnessopt.evaluate.trimming import trimmed
-from harnessopt.gateway.transcript import excuse_in
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Actor, Agent, Episode, Outcome
+from harnessopt.runtimes.gateway.transcript import excuse_in
 from harnessopt.suites.suite import Suite
 
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from harnessopt.core.errors import Edited, HarnessoptError, InputError
+from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
+from harnessopt.core.journal.store import Event, Journal
 from harnessopt.core.secrets import without_keys
 from harnessopt.core.text import one_line
 from harnessopt.harness.git import LOCK_SECONDS, await_lock
@@ -17,7 +18,6 @@ from harnessopt.harness.keys import require_no_new_key
 from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Entries, Repository, differing
 from harnessopt.harness.seals import MOVES, with_seal
-from harnessopt.journal.store import Event, Journal
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _TRIES = 5  # while others commit to the same branch
@@ -66,7 +66,7 @@ class Branch:
         repository.require_faithful_work_tree()
         if not self.checked_out:
             if self.ref == "HEAD":
-                raise Edited("HEAD was detached, and now a branch is checked out")
+                raise HarnessChanged("HEAD was detached, and now a branch is checked out")
             if f"branch {self.ref}" in repository.text("worktree", "list", "--porcelain").split(
                 "\n"
             ):
@@ -86,7 +86,7 @@ class Branch:
         await_lock(own / "index.lock")
 
     def require_unchanged(self, commit: str) -> None:
-        """Raises `Edited` unless the harness is still as it is in `commit`."""
+        """Raises `HarnessChanged` unless the harness is still as it is in `commit`."""
         repository = self.repository
         expected = repository.entries(commit)
         states = [repository.entries(self.tip)]
@@ -94,7 +94,7 @@ class Branch:
             states += [repository.working_entries(), repository.staged_entries()]
         for state in states:
             if changed := differing(expected, state):
-                raise Edited(f"{', '.join(changed[:5])} changed since {commit[:10]}")
+                raise HarnessChanged(f"{', '.join(changed[:5])} changed since {commit[:10]}")
 
     @_uninterrupted()
     def commit_baseline(self, run: str, what: str = "the harness") -> tuple[str, list[str]]:
@@ -147,7 +147,9 @@ class Branch:
             self.require_writable()
             tip, tries = self.tip, tries + 1
             if tip != over and (moved := differing(before, repository.entries(tip))):
-                raise Edited(f"{', '.join(moved[:5])} changed meanwhile, so nothing was changed")
+                raise HarnessChanged(
+                    f"{', '.join(moved[:5])} changed meanwhile, so nothing was changed"
+                )
             self._require_clean(before, differing(before, entries))
             commit = self._commit(tip, entries, with_seal(text, repository, self._journal), run)
             intent: dict[str, Any] = {"ref": self.ref, "from": tip, "to": commit, "kind": kind}
@@ -174,7 +176,7 @@ class Branch:
         dirty |= {*differing(before, repository.staged_entries())}
         dirty |= {p for p in paths if p not in before and (repository.root / p).is_file()}
         if blocked := sorted(dirty.intersection(paths)):
-            raise Edited(
+            raise HarnessChanged(
                 f"{', '.join(blocked)} has uncommitted changes, so nothing was changed. "
                 "Commit or stash them first."
             )

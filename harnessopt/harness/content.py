@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harnessopt.core.config import Positive, Settings, parse_settings
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import YamlFile, json_records
 from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Message, as_text
+from harnessopt.core.settings import Positive, Settings, parse_settings
 from harnessopt.harness.snapshot import Harness
 
 EXAMPLES = "examples.jsonl"

@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Edit
 from harnessopt.harness.parts.splice import outside_parts
 from harnessopt.harness.snapshot import MAX_BYTES, File, Harness

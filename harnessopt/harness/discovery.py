@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, read_text
+from harnessopt.core.files import read_text
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.harness.conventions import Convention
 from harnessopt.harness.layout import VENDORED, Layout, lineage
 from harnessopt.harness.links import follow, links_under

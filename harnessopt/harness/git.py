@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from harnessopt.core.disk import is_full
-from harnessopt.core.errors import Edited, HarnessoptError
+from harnessopt.core.errors import HarnessChanged, HarnessoptError
 
 LOCK_SECONDS = 10  # an editor's `git status` holds the index for a moment
 _LOCKED = re.compile(r"Unable to create '(.+\.lock)': File exists")
@@ -67,7 +67,7 @@ def run_git(
     if status < 0:
         raise HarnessoptError(f"git {arguments[0]} was ended by signal {-status}. {error}".strip())
     if status and not os.path.isdir(folder):
-        raise Edited(f"{folder} is gone")
+        raise HarnessChanged(f"{folder} is gone")
     if status and error and any(map(is_full, (folder, Path(tempfile.tempdir or folder)))):
         error = f"{error.strip()} (the disk is full)"  # git often leaves that out
     return status, output, error

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from harnessopt.harness.repository import is_ignored, run_git
+from harnessopt.harness.git import run_git
+from harnessopt.harness.repository import is_ignored
 
 
 def ignore_like(root: Path, copy: Path, sources: Iterable[Path]) -> None:

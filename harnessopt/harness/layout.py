@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from harnessopt.core.coevolution import FOLDER
 from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import COMPONENTS
+from harnessopt.features.coevolve.settings import FOLDER
 from harnessopt.harness.conventions import CONVENTIONS, Convention
 from harnessopt.harness.links import follow
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from harnessopt.core.errors import Edited
+from harnessopt.core.errors import HarnessChanged
 from harnessopt.core.nouns import Edit
 from harnessopt.harness.snapshot import Harness
 
 
 def reapplied(now: Harness, old: Harness, new: Harness, name: str) -> Edit:
-    """The change from `old` to `new`, as an edit to `now`. Raises `Edited` on a conflict."""
+    """The change from `old` to `new`, made on `now`. A conflict raises `HarnessChanged`."""
     changed = new.changed_from(old)
     files = {path: _merged(path, now, old, new, name) for path in changed}
     modes = {path: new.files[path].executable for path in changed if path in new.files}
@@ -30,7 +30,7 @@ def _merged(path: str, now: Harness, old: Harness, new: Harness, name: str) -> b
     if path in new.files and path in now.files:
         lines = _merged_lines(*(one.text(path).splitlines() for one in (now, old, new)))
     if lines is None:
-        raise Edited(
+        raise HarnessChanged(
             f"{name} conflicts with a later change to {path}, so nothing was changed. "
             f"`harnessopt diff {name}` shows it, to apply by hand."
         )

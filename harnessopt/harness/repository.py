@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from harnessopt.core.errors import HarnessoptError, InputError
-from harnessopt.harness.git import await_lock, lock_named_in
-from harnessopt.harness.git import run_git as run_git
+from harnessopt.harness.git import await_lock, lock_named_in, run_git
 from harnessopt.harness.layout import STAGING_NAME, Layout
 from harnessopt.harness.snapshot import File, Harness, component_files, project_files, read_folder
 

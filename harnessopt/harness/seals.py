@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.store import Event, Journal
 from harnessopt.core.nouns import digest
 from harnessopt.harness.repository import Repository
-from harnessopt.journal.store import Event, Journal
 
 VERSION = 1
 SEALED = "sealed"

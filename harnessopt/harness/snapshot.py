@@ -10,7 +10,8 @@ from functools import cached_property
 from pathlib import Path
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, decode
+from harnessopt.core.files import decode
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Edit, digest
 from harnessopt.core.secrets import without_new_keys
 from harnessopt.harness.encoding import encode_like

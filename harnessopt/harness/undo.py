@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.harness.repository import run_git
+from harnessopt.harness.git import run_git
 from harnessopt.harness.snapshot import File, Harness
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, Interrupted
-from harnessopt.journal.store import Journal
+from harnessopt.core.journal.store import Journal
 
 TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from harnessopt.core.nouns import Message
 from harnessopt.models.base import Request
+from harnessopt.models.catalog import litellm
 from harnessopt.models.direct import Direct
-from harnessopt.models.listing import litellm
 from harnessopt.models.provider import UNENDING, Provider
 from harnessopt.models.streams import CutShort, message_of
 from harnessopt.models.transport import Transport

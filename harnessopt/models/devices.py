@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 
 # The first is the CPU's arithmetic. The last is for cards that have no int8.
 _CUDA_TYPES = ("int8_float32", "int8_float16", "float32")

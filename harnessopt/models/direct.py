@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from harnessopt.models.listing import is_foreign, litellm
+from harnessopt.models.catalog import is_foreign, litellm
 from harnessopt.models.provider import OPENAI, Provider
 from harnessopt.models.transport import Transport
 

@@ -8,8 +8,8 @@ from typing import Any
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import InputError
 from harnessopt.models.base import Model, Reply, Request
+from harnessopt.models.catalog import listing, litellm
 from harnessopt.models.hosted import HostedModel
-from harnessopt.models.listing import listing, litellm
 from harnessopt.models.provider import Provider
 
 _MARKER_TOKENS = 8  # what a model may put around each text

@@ -9,7 +9,7 @@ from itertools import chain, count
 from typing import Any
 
 from harnessopt.core.config import ModelConfig
-from harnessopt.models import prefixes, verbatim
+from harnessopt.models import passthrough, prefixes
 from harnessopt.models.answers import (
     is_empty,
     read_answer,
@@ -17,8 +17,8 @@ from harnessopt.models.answers import (
     with_sound_usage,
 )
 from harnessopt.models.base import CallFailed, Reply, Request
+from harnessopt.models.catalog import litellm
 from harnessopt.models.chat import NO_STREAM, Chat
-from harnessopt.models.listing import litellm
 from harnessopt.models.output_limit import OutputLimit
 from harnessopt.models.pricing import Pricing
 from harnessopt.models.provider import Provider
@@ -63,7 +63,7 @@ class HostedModel:
             # Assumed of a model that LiteLLM does not list, as most servers support it.
             config.tool_calls == "auto" and provider.listed.get("supports_function_calling", True)
         )
-        self.speaks = verbatim.protocol_of(provider) if self.calls_functions else "chat"
+        self.speaks = passthrough.protocol_of(provider) if self.calls_functions else "chat"
         self.throttle = (throttle or Throttle()) if config.adaptive else None
         self.output_limit: OutputLimit | None = None
         self._warmer = prefixes.Warmer()
@@ -173,15 +173,15 @@ class HostedModel:
         return self.speaks if request.relay and request.relay.protocol == self.speaks else "chat"
 
     def _limit(self, request: Request) -> int:
-        least = verbatim.LEAST_OUTPUT.get(self.speaks, 1) if request.relay else 1
+        least = passthrough.LEAST_OUTPUT.get(self.speaks, 1) if request.relay else 1
         return max(request.output_limit(self._max_tokens), least)
 
     def _send(self, request: Request, limit: int, refused: frozenset[str], seconds: float) -> Any:
         if request.relay and self._protocol(request) != "chat":
-            body = verbatim.body_for(self.provider, request.relay, limit)
+            body = passthrough.body_for(self.provider, request.relay, limit)
             body = self._config.params | body | {"stream": True}
             body = {key: value for key, value in body.items() if key not in refused & _OPTIONAL}
-            return verbatim.send(self.provider, request.relay, body, seconds, self._transport)
+            return passthrough.send(self.provider, request.relay, body, seconds, self._transport)
         messages = prefixes.marked(request.messages, self._marks(request))
         return self._chat.send(request, messages, limit, refused, seconds)
 

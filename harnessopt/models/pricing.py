@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnessopt.models.listing import listed_name, listed_price, litellm
+from harnessopt.models.catalog import listed_name, listed_price, litellm
 from harnessopt.models.provider import Provider
 
 # Anthropic's multiples of the input rate for writing to its cache, by the entry's life.

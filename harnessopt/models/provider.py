@@ -17,7 +17,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.model_settings import VARIABLE, filled
 from harnessopt.core.text import one_line, redacted
 from harnessopt.models.base import OVERFLOWED, CallFailed
-from harnessopt.models.listing import base_route, is_foreign, listing, litellm, route_of
+from harnessopt.models.catalog import base_route, is_foreign, listing, litellm, route_of
 
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
 T = TypeVar("T")

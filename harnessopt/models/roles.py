@@ -5,10 +5,10 @@ from pathlib import Path
 
 from harnessopt.core.config import Config, ModelConfig
 from harnessopt.models.base import Model
+from harnessopt.models.catalog import route_of
 from harnessopt.models.embedded import EmbeddedModel, Engine
 from harnessopt.models.embeddings import EmbeddingModel
 from harnessopt.models.hosted import HostedModel
-from harnessopt.models.listing import route_of
 from harnessopt.models.throttle import Throttle
 
 # Where the settings give no output limit, the first that is tried: (hosted, embedded).

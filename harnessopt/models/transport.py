@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from harnessopt import __version__
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.models.provider import UNENDING, Provider
 from harnessopt.models.streams import is_stream, whole_body
 

@@ -7,10 +7,10 @@ from typing import Protocol, runtime_checkable
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.core.nouns import Edit, Rollout, Task, count_tokens, count_trace
 from harnessopt.harness.snapshot import Harness
-from harnessopt.lessons.lesson import Lesson
 from harnessopt.models.base import Rejected
 from harnessopt.models.meter import Meter
-from harnessopt.propose.lab import Lab
+from harnessopt.propose.edit_tester import EditTester
+from harnessopt.propose.lessons.lesson import Lesson
 
 SIBLINGS = 3  # edits in a round, from a proposer whose edits cost nothing
 
@@ -52,7 +52,7 @@ class Evidence:
     room: Mapping[str, int]  # the bytes that each editable component may still grow by
     runtime: str = "native"
     lessons: Sequence[Lesson] = ()  # the most fitting first
-    lab: Lab | None = None
+    lab: EditTester | None = None
     objective: str = "quality"  # or cost or steps, which are to fall while the score holds
     advice: Sequence[Advice] = ()  # on the last round's edits
     private: Callable[[Task], bool] = lambda _: False  # whether an edit may not quote a task

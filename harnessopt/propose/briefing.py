@@ -9,8 +9,8 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Message, as_text
 from harnessopt.core.text import clip, one_line
 from harnessopt.harness.snapshot import Harness
-from harnessopt.lessons.lesson import Lesson
 from harnessopt.propose.base import Evidence
+from harnessopt.propose.lessons.lesson import Lesson
 
 _FILE_CHARACTERS, _ALL_FILES_CHARACTERS, _PATHS, _LESSONS = 16_000, 48_000, 200, 5
 _NEW_FILES = {

@@ -8,10 +8,10 @@ from harnessopt.core.errors import Unscored
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.nouns import Edit
 from harnessopt.core.text import one_line
-from harnessopt.gateway.server import Gateway
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposerBroke, failure_of
 from harnessopt.propose.exchange import REPLY, edit_in, explained, write_evidence
+from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.shell_command import CLIENT_SETTINGS
 from harnessopt.sandbox.base import Grants, Sandbox, run_sandboxed
 from harnessopt.sandbox.process import Finished

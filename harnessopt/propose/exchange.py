@@ -7,7 +7,8 @@ from pathlib import Path
 from pydantic import ConfigDict
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, decode, json_records
+from harnessopt.core.files import decode, json_records
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Edit
 from harnessopt.core.settings import Settings, checked
 from harnessopt.core.text import encodable, one_line

@@ -8,9 +8,9 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit, Rollout, as_text
 from harnessopt.core.text import encodable, find_json
 from harnessopt.harness.snapshot import Harness
-from harnessopt.lessons.lesson import Lesson
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import appended
+from harnessopt.propose.lessons.lesson import Lesson
 from harnessopt.propose.subject import with_subject
 
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[}\]])', re.DOTALL)

@@ -4,9 +4,9 @@ from harnessopt.core.nouns import count_trace
 from harnessopt.core.text import one_line
 from harnessopt.harness.content import read_examples
 from harnessopt.harness.snapshot import Harness
-from harnessopt.lessons.lesson import Situation
 from harnessopt.propose.base import Evidence
 from harnessopt.propose.briefing import text_of
+from harnessopt.propose.lessons.lesson import Situation
 
 
 def purpose_of(harness: Harness) -> str:

@@ -16,13 +16,13 @@ from harnessopt.core.config import Caps
 from harnessopt.core.env_file import load_env
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.files import replace_text
+from harnessopt.core.journal.store import Event
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import Task
 from harnessopt.core.secrets import redacted
-from harnessopt.journal.store import Event
+from harnessopt.engine.measure.evaluate import score_tasks
+from harnessopt.engine.project.project import Project
 from harnessopt.models.budget import Spend, read_spend
-from harnessopt.operations.evaluate import score_tasks
-from harnessopt.operations.project import Project
 
 Json = dict[str, Any]
 _RESULTS = "results.json"

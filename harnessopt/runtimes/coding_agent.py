@@ -14,12 +14,12 @@ from harnessopt.core.errors import AgentFailed, HarnessoptError, InputError
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.text import one_line, redacted
 from harnessopt.envs.box import Box, Confinement
-from harnessopt.gateway.server import Gateway, OutOfSteps
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Outcome
 from harnessopt.runtimes.clis import CLIS
 from harnessopt.runtimes.clis.base import Account, Start
 from harnessopt.runtimes.exposed import Allowance, error_for, hosts_for, pause_at_limit
+from harnessopt.runtimes.gateway.server import Gateway, OutOfSteps
 from harnessopt.runtimes.subscription import Subscription
 from harnessopt.runtimes.transcript import Transcript
 from harnessopt.sandbox.base import run_sandboxed

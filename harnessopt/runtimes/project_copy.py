@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError, InputError
-from harnessopt.core.files import MEGABYTE, scratch_folder
+from harnessopt.core.files import scratch_folder
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import digest
 from harnessopt.core.outputs import HEAD, is_our_output
-from harnessopt.harness.repository import run_git
+from harnessopt.harness.git import run_git
 
 MAX_FILES, MAX_BYTES = 50_000, 512 * MEGABYTE
 VIRTUALENVS = (".venv", "venv")

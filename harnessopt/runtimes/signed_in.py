@@ -8,12 +8,12 @@ from datetime import datetime
 from typing import Any
 
 from harnessopt.core.config import ModelConfig
-from harnessopt.gateway.exchange import Exchange
-from harnessopt.models import verbatim
+from harnessopt.models import passthrough
 from harnessopt.models.base import CallFailed, Request
 from harnessopt.models.hosted import HostedModel
 from harnessopt.models.provider import Provider
 from harnessopt.runtimes.clis.base import Cli, Login
+from harnessopt.runtimes.gateway.exchange import Exchange
 
 FIRST_LIMIT = 16_384
 _LONGEST_REPLY = 128_000  # tokens, where LiteLLM lists no limit
@@ -102,7 +102,7 @@ class SignedIn(HostedModel):
         body = {**self._config.params, **relay.body, "model": self.name, "stream": True}
         if self.speaks == "messages":
             url = f"{base.removesuffix('/v1')}/v1/messages?beta=true"
-            body = verbatim.within_limit(body, limit)
+            body = passthrough.within_limit(body, limit)
         elif self.speaks == "responses":
             url = f"{base}/responses"
             body |= {"store": False} | ({"max_output_tokens": limit} if limited else {})
@@ -125,7 +125,7 @@ class SignedIn(HostedModel):
                 raise
             self._takes_limit = False  # ChatGPT's. Each call then reserves the model's own limit
             raise CallFailed(str(failure), mended=True) from None
-        return verbatim.answer_in(given, self.speaks)
+        return passthrough.answer_in(given, self.speaks)
 
 
 def _reset(headers: Mapping[str, str]) -> str:

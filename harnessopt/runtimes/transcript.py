@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harnessopt.core.errors import AgentFailed
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.runtimes.clis.base import Account, Cli
 
 MAX_BYTES = 64 * MEGABYTE  # it repeats every tool's output, so the sandbox's limit is too low

@@ -10,8 +10,8 @@ from harnessopt.core.registry import find
 from harnessopt.sandbox.base import Sandbox
 from harnessopt.sandbox.bubblewrap import Bubblewrap
 from harnessopt.sandbox.landlock import Landlock
-from harnessopt.sandbox.mend import how_to_mend
-from harnessopt.sandbox.selftest import self_test as self_test
+from harnessopt.sandbox.selftest import self_test
+from harnessopt.sandbox.setup_hints import how_to_mend
 from harnessopt.sandbox.srt import Srt
 from harnessopt.sandbox.unconfined import Unconfined
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from harnessopt.core.files import MAX_DEPTH, nests_too_deep
+from harnessopt.core.files import nests_too_deep
+from harnessopt.core.limits import MAX_DEPTH
 from harnessopt.core.text import one_line
 from harnessopt.sandbox.process import Finished
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Protocol
 
 from harnessopt.core.errors import Interrupted
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.text import one_line
-from harnessopt.sandbox.kept import kept_process
+from harnessopt.sandbox.reaper_client import kept_process
 from harnessopt.sandbox.tree import Disk, Tree
 
 _GRACE_SECONDS = 1.0

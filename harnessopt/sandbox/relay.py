@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-DOORWAY = Path(__file__).with_name("doorway.py")
+DOORWAY = Path(__file__).with_name("network_launcher.py")
 _CONNECTIONS = 64  # at once, to one port; more wait, so a command cannot use up our descriptors
 _MOST_DESCRIPTORS = 253  # in one message
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from harnessopt.core.files import cache_folder, replace_text
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import digest
-from harnessopt.sandbox.kept import tear_down_at_exit
 from harnessopt.sandbox.process import Limits, run_process
+from harnessopt.sandbox.reaper_client import tear_down_at_exit
 
 _VERSION = 1
 _SECONDS = 60

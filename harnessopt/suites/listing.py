@@ -6,9 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from harnessopt.core.config import Config, SuiteConfig, parse_settings
+from harnessopt.core.config import Config, SuiteConfig
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import replace_text
+from harnessopt.core.settings import parse_settings
 
 Entry = dict[str, str]
 

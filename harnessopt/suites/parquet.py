@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, read_bytes
+from harnessopt.core.files import read_bytes
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.suites.tables import Rows
 
 MAX_UNPACKED = 512 * MEGABYTE

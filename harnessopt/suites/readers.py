@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, YamlFile, json_records, read_text
-from harnessopt.core.limits import MAX_YAML_BYTES as MAX_YAML_BYTES
-from harnessopt.suites.columns import column_name as column_name
+from harnessopt.core.files import YamlFile, json_records, read_text
+from harnessopt.core.limits import MAX_YAML_BYTES, MEGABYTE
+from harnessopt.suites.columns import column_name
 from harnessopt.suites.parquet import parquet_rows
-from harnessopt.suites.tables import Rows as Rows
-from harnessopt.suites.tables import delimited_rows
+from harnessopt.suites.tables import Rows, delimited_rows
 from harnessopt.suites.workbook import workbook_rows
 
 MAX_BYTES = 256 * MEGABYTE

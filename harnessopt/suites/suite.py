@@ -16,12 +16,12 @@ from harnessopt.core.text import canonical
 from harnessopt.envs.base import World
 from harnessopt.envs.kinds import make_world
 from harnessopt.models.meter import Meter
-from harnessopt.suites import custom, scorers
+from harnessopt.suites import scorers
 from harnessopt.suites.formats import read_suite
-from harnessopt.suites.formats.reading import Reading
+from harnessopt.suites.formats.reading import Reading, Row
 from harnessopt.suites.obstacles import Guarded, obstacle_notes
-from harnessopt.suites.scorers import Scorer
-from harnessopt.suites.tasks import Row, assign_splits, distinct
+from harnessopt.suites.scorers import Scorer, custom
+from harnessopt.suites.tasks import assign_splits, distinct
 
 SCORERS: dict[str, Callable[[ScorerConfig, Path, Sequence[Task]], Scorer]] = {
     "exact": scorers.Exact,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.suites.columns import column_name, is_assertion, is_header, likeliest
 
 HEADER_SEARCH_ROWS = 20

@@ -9,8 +9,7 @@ from harnessopt.core.config import SuiteConfig
 from harnessopt.core.nouns import SPLITS, Split, Task, digest
 from harnessopt.core.text import canonical
 from harnessopt.suites.formats import read_suite
-from harnessopt.suites.formats.reading import MAX_TASKS as MAX_TASKS
-from harnessopt.suites.formats.reading import Row as Row
+from harnessopt.suites.formats.reading import Row
 
 
 def read_tasks(path: Path, config: SuiteConfig, suite: int) -> list[Row]:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, read_bytes
+from harnessopt.core.files import read_bytes
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.suites.tables import HEADER_SEARCH_ROWS, UNKNOWN, Rows, find_header, under_header
 
 MAX_UNPACKED = 128 * MEGABYTE

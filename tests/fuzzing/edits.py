@@ -6,6 +6,7 @@ from contextlib import suppress
 from harnessopt.core.config import Config
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit
+from harnessopt.engine.search.checks import edit_fault
 from harnessopt.envs.base import Tool
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.parts.splice import outside_parts, read_part, write_part
@@ -15,7 +16,6 @@ from harnessopt.models.base import Reply
 from harnessopt.propose.reply import Malformed, parse_edit
 from harnessopt.runtimes.native import Native
 from harnessopt.runtimes.native.dialects import Text
-from harnessopt.search.checks import edit_fault
 
 FILES = {  # no script or plugin, since loading one starts a sandbox
     "system.md": b"One.\r\nTwo\r\nlines.\r\n",

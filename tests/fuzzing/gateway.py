@@ -12,10 +12,10 @@ from test_gateway_guards import RICH
 
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import Unscored
-from harnessopt.gateway.server import Gateway
-from harnessopt.gateway.wire import Connection
 from harnessopt.models.base import CallFailed, Rejected
 from harnessopt.models.hosted import HostedModel
+from harnessopt.runtimes.gateway.server import Gateway
+from harnessopt.runtimes.gateway.wire import Connection
 
 MESSAGE = {"content": "hi", "reasoning_content": "hm", "tool_calls": [tool_call("c", "a", {})]}
 USAGE = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 11}

@@ -8,8 +8,8 @@ from contextlib import suppress
 from logs import FORMATS, sample
 
 from harnessopt.core.errors import InputError
-from harnessopt.journal.traces.failures import find_failures
-from harnessopt.journal.traces.reading import read_trace
+from harnessopt.features.learn.importers.failures import find_failures
+from harnessopt.features.learn.importers.reading import read_trace
 
 
 def seeds():

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from difflib import unified_diff
 
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.text import LONGEST_TRACED, clip, encodable, fair_share, some_of
 from harnessopt.envs.workspace.folder import Folder
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, stays_inside
-from harnessopt.harness.repository import run_git
+from harnessopt.harness.git import run_git
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"", **env: str) -> bytes:

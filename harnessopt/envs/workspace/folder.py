@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 
 MAX_BYTES = 512 * MEGABYTE
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harnessopt.core.errors import Unscored
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Score
 from harnessopt.core.user_code import to_score
 from harnessopt.envs.box import Box

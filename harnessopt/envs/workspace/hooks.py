@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatch
 from typing import Any
 
-from harnessopt.core.files import MEGABYTE
-from harnessopt.core.limits import parse_toml
+from harnessopt.core.limits import MEGABYTE, parse_toml
 from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, Folder, is_under
 from harnessopt.envs.workspace.spec import Spec
 

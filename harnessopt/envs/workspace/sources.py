@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harnessopt.core.config import CONFIG_NAME
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.outputs import is_our_output
 from harnessopt.envs.workspace.commits import History
 from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, Folder, Tree, is_under, text_entry

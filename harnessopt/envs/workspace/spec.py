@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationError
 
-from harnessopt.core.config import Seconds, Settings, SuiteConfig, explain
+from harnessopt.core.config import Seconds, SuiteConfig
 from harnessopt.core.nouns import Task, as_text
+from harnessopt.core.settings import Settings, explain
 from harnessopt.envs.workspace.folder import stays_inside
 
 FROM_GIT_VERSION = 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import as_text
 from harnessopt.core.text import clip
 from harnessopt.envs.base import Action, Step, Tool

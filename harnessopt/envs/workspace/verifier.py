@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from harnessopt.core.errors import Unscored
-from harnessopt.core.files import MEGABYTE
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Score
 from harnessopt.core.text import one_line, some_of
 from harnessopt.envs.box import Box

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 from harnessopt.core.errors import AgentFailed
 from harnessopt.core.nouns import Rules, Setup, as_text
 from harnessopt.core.text import clip, one_line
-from harnessopt.envs.apart import Apart
 from harnessopt.envs.base import Action, Step, Tool
 from harnessopt.envs.box import Box
+from harnessopt.envs.isolated_python import IsolatedPython
 from harnessopt.envs.wrappers.stock import STOCK
 from harnessopt.sandbox.hooks import HookFailed
 
@@ -95,7 +95,7 @@ class RulesLayer(_Over):
         super().__init__(below)
         self._rules, self._box, self._record = rules, box, record
         self._stock = None if rules.code else STOCK[rules.name].model_validate(rules.options)
-        self._file = Apart(rules.name, rules.code, box.confinement, box.budget)
+        self._file = IsolatedPython(rules.name, rules.code, box.confinement, box.budget)
         self._state: dict[str, Any] = {}
         self._steps, self._seen = 0, ""
 

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from harnessopt.evaluate.executor import Site, Workers
 from harnessopt.evaluate.ray.cluster import connected
-from harnessopt.evaluate.ray.parcel import pack
+from harnessopt.evaluate.ray.project_bundle import pack
 
 _MOST_IN_FLIGHT = 1024
 

@@ -18,7 +18,8 @@ import psutil
 
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.extras import missing_extra
-from harnessopt.core.files import MEGABYTE, scratch_folder
+from harnessopt.core.files import scratch_folder
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.text import one_line
 
 LOOPBACK = "127.0.0.1"

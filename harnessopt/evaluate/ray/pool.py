@@ -17,7 +17,7 @@ from ray.exceptions import RayError, RayTaskError
 from harnessopt.core.errors import HarnessoptError, Interrupted
 from harnessopt.core.text import one_line
 from harnessopt.evaluate.ray import actor
-from harnessopt.evaluate.ray.parcel import Parcel
+from harnessopt.evaluate.ray.project_bundle import ProjectBundle
 from harnessopt.evaluate.ray.worker import CLOSING_SECONDS, HARNESSES_KEPT
 from harnessopt.harness.snapshot import Harness
 
@@ -54,7 +54,7 @@ class Pool:
     def __len__(self) -> int:
         return len(self._ready)
 
-    def start(self, parcel: Parcel) -> None:
+    def start(self, parcel: ProjectBundle) -> None:
         """Returns once the workers have checked themselves. Raises if any refuses."""
         register_pickle_by_value(actor)
         threads = self._share + _SPARE_THREADS

@@ -11,9 +11,9 @@ from typing import Any
 import ray
 
 from harnessopt.evaluate.play import play
-from harnessopt.evaluate.ray.line import FarMeter, Line
+from harnessopt.evaluate.ray.driver_client import Line, RemoteMeter
 from harnessopt.evaluate.ray.messages import Answer, Begin, Failure, Question
-from harnessopt.evaluate.ray.parcel import Parcel, unpack
+from harnessopt.evaluate.ray.project_bundle import ProjectBundle, unpack
 from harnessopt.runtimes.base import Agent
 
 HARNESSES_KEPT = 16
@@ -23,7 +23,7 @@ CLOSING_SECONDS = 5.0
 class Worker:
     """`begin` and `resume` return the rollout's next question, its result, or its failure."""
 
-    def __init__(self, parcel: Parcel) -> None:
+    def __init__(self, parcel: ProjectBundle) -> None:
         context = ray.get_runtime_context()
         secret = Path(context.get_temp_dir(), context.get_session_name()).resolve()
         self._copies = secret / f"harnessopt-{context.get_job_id()}"
@@ -78,7 +78,7 @@ class Worker:
         try:
             with self._loading:
                 agent = self._agent(harness)
-            suite, meter = self._project.suites.each[begin.task.suite], FarMeter(line, begin)
+            suite, meter = self._project.suites.each[begin.task.suite], RemoteMeter(line, begin)
             line.outgoing.put(play(agent, begin.task, suite, meter, self._project.confinement))
         except BaseException as error:
             line.outgoing.put(Failure.of(error))

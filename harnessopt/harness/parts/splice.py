@@ -6,8 +6,7 @@ from itertools import chain
 from yaml import YAMLError
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE
-from harnessopt.core.limits import require_bounded_yaml, too_deep
+from harnessopt.core.limits import MEGABYTE, require_bounded_yaml, too_deep
 from harnessopt.harness.encoding import Saved
 from harnessopt.harness.parts import in_json, in_python, in_yaml
 from harnessopt.harness.parts.base import Literal, Misplaced, steps_of

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, read_text
+from harnessopt.core.files import read_text
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import as_text
 from harnessopt.core.text import LONGEST_TRACED, clip
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME, ModelConfig
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, read_text
+from harnessopt.core.files import read_text
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.harness.settings import parse_structured, roles
 from harnessopt.models.provider import ANTHROPIC, OPENAI
 from harnessopt.runtimes.clis.base import (

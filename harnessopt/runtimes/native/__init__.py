@@ -12,7 +12,7 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller, Request
 from harnessopt.runtimes.base import Agent, Episode, Outcome
 from harnessopt.runtimes.native import code
-from harnessopt.runtimes.native.likeness import untouched
+from harnessopt.runtimes.native.edit_reach import untouched
 from harnessopt.runtimes.native.loop import Loop, reply_event
 from harnessopt.runtimes.native.plugins import hooks_of
 from harnessopt.runtimes.native.prompt import Prompt, documents

@@ -13,8 +13,7 @@ from harnessopt.core.text import one_line
 from harnessopt.envs.box import Confinement
 from harnessopt.harness.snapshot import Harness
 from harnessopt.sandbox.base import run_sandboxed
-from harnessopt.sandbox.hooks import HOST as HOST
-from harnessopt.sandbox.hooks import HOST_COMMAND as HOST_COMMAND
+from harnessopt.sandbox.hooks import HOST, HOST_COMMAND
 
 _INTERPRETERS = {".py": "python3", ".sh": "bash", ".js": "node", ".mjs": "node"}
 _SYNTAX_CHECKS = {"bash": "bash -n", "sh": "sh -n", "node": "node --check"}

@@ -11,9 +11,9 @@ from harnessopt.core.nouns import Message, as_messages, as_text, input_text
 from harnessopt.core.text import LONGEST_TRACED, clip
 from harnessopt.envs.base import Action, Step, Tool
 from harnessopt.envs.box import HARNESS_VARIABLE
-from harnessopt.gateway.prompts import described
 from harnessopt.models.base import Rejected, Reply, Request
 from harnessopt.runtimes.base import Episode, Outcome
+from harnessopt.runtimes.gateway.prompts import described
 from harnessopt.runtimes.native import toolbox
 from harnessopt.runtimes.native.code import write_code
 from harnessopt.runtimes.native.dialects import Call, Dialect, Functions, Text, usage

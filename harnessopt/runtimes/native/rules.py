@@ -8,8 +8,8 @@ from typing import Any
 import regex
 from pydantic import Field, field_validator
 
-from harnessopt.core.config import Settings, parse_settings
 from harnessopt.core.nouns import as_text
+from harnessopt.core.settings import Settings, parse_settings
 from harnessopt.harness.snapshot import Harness
 
 ANSWER = "answer"  # stands for the final reply, where a rule names a tool

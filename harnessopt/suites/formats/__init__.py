@@ -10,21 +10,21 @@ from typing import Any
 from harnessopt.core.config import CONFIG_NAME, SuiteConfig
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import YamlFile, read_text
+from harnessopt.core.limits import MAX_YAML_BYTES
 from harnessopt.suites.columns import NoColumn, column_name, is_assertion
 from harnessopt.suites.formats import harbor, openai_evals, swe_bench
 from harnessopt.suites.formats.reading import MAX_TASKS, SPLIT_NAMES, Reading
 from harnessopt.suites.formats.records import read_records
 from harnessopt.suites.readers import (
     JSON,
-    MAX_YAML_BYTES,
     SUFFIXES,
     TABLES,
     YAML,
     NoRows,
-    Rows,
     rows_as_written,
     yaml_rows,
 )
+from harnessopt.suites.tables import Rows
 
 _PROMPTFOO = {"prompts", "providers", "tests", "scenarios", "defaultTest"}
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE, read_text
-from harnessopt.core.limits import parse_toml
+from harnessopt.core.files import read_text
+from harnessopt.core.limits import MEGABYTE, parse_toml
 from harnessopt.envs.workspace.harbor import relocated
 from harnessopt.suites.formats.reading import Reading, free_split
 

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import MEGABYTE
 from harnessopt.core.inputs import parse_input
-from harnessopt.suites.assertions import Assertions, asks_judge
-from harnessopt.suites.assertions.code import Graders
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.suites.columns import column_name
 from harnessopt.suites.formats.promptfoo.asserts import (
     OWN_JUDGE,
@@ -32,6 +30,8 @@ from harnessopt.suites.formats.promptfoo.templates import (
 )
 from harnessopt.suites.formats.reading import Reading, free_split
 from harnessopt.suites.readers import TABLES, rows_as_written
+from harnessopt.suites.scorers.assertions import Assertions, asks_judge
+from harnessopt.suites.scorers.assertions.code import Graders
 
 Test = dict[str, Any]
 Located = tuple[Path, int, Test]

@@ -9,12 +9,12 @@ from typing import Any
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import YamlFile
-from harnessopt.suites.assertions import RUBRICS, Assertion
-from harnessopt.suites.assertions.code import LANGUAGES, Code, Graders
-from harnessopt.suites.assertions.text import CHECKS
 from harnessopt.suites.columns import column_name
 from harnessopt.suites.formats.promptfoo.documents import PREFIX, Documents
 from harnessopt.suites.formats.promptfoo.templates import Templates, Unsupported
+from harnessopt.suites.scorers.assertions import RUBRICS, Assertion
+from harnessopt.suites.scorers.assertions.code import LANGUAGES, Code, Graders
+from harnessopt.suites.scorers.assertions.text import CHECKS
 
 OWN_JUDGE = "rubrics are graded by `judge_model`, with our own prompt"
 _PROGRAMS = (".js", ".cjs", ".mjs", ".ts", ".py", ".rb", ".sh")

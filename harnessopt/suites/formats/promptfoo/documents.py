@@ -8,14 +8,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.files import (
-    MAX_DEPTH,
-    MAX_YAML_VALUES,
-    YamlFile,
-    json_records,
-    read_text,
-)
-from harnessopt.suites.readers import JSON, MAX_YAML_BYTES, YAML
+from harnessopt.core.files import YamlFile, json_records, read_text
+from harnessopt.core.limits import MAX_DEPTH, MAX_YAML_BYTES, MAX_YAML_VALUES
+from harnessopt.suites.readers import JSON, YAML
 
 PREFIX = "file://"
 MAX_FILES = 10_000

@@ -4,10 +4,10 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from harnessopt.suites.assertions import RUBRICS
-from harnessopt.suites.assertions.code import LANGUAGES
-from harnessopt.suites.assertions.text import CHECKS
 from harnessopt.suites.columns import is_assertion
+from harnessopt.suites.scorers.assertions import RUBRICS
+from harnessopt.suites.scorers.assertions.code import LANGUAGES
+from harnessopt.suites.scorers.assertions.text import CHECKS
 
 # Those that we do not run. Without this list, `similar: x` would be taken for text to equal.
 _OTHERS = (

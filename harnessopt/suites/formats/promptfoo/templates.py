@@ -10,8 +10,8 @@ from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from harnessopt.core.files import MEGABYTE
 from harnessopt.core.inputs import MAX_INPUT
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.suites.columns import column_name
 
 MAX_WORK = 4 * MAX_INPUT  # characters handled for one text

@@ -1,0 +1,111 @@
+"""From an id that the user gives to the rollouts that it stands for."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+
+from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.journal import rollouts
+from harnessopt.core.journal.rollouts import EVALUATED, PLAYED, Record
+from harnessopt.core.journal.runs import read_runs
+from harnessopt.core.journal.store import Event, Journal
+from harnessopt.engine.history.history import resolve
+from harnessopt.engine.project.project import Project
+
+_TRACE = re.compile(r"(\d{1,15})(?:\.(\d{1,9}))?", re.ASCII)
+
+
+class Archive:
+    def __init__(self, project: Project, journal: Journal) -> None:
+        self.project, self.journal = project, journal
+        self.runs = {run.id: run for run in read_runs(journal)}
+        self.candidates = {one.id: one for run in self.runs.values() for one in run.candidates}
+        self._model = cache(lambda run: rollouts.model_of(journal, run))
+        self._names = cache(self._harnesses_of)
+
+    @cached_property
+    def commands(self) -> list[str]:
+        """The ids of runs and measurements, the latest to begin or go on last."""
+        events = self.journal.events("started", "resumed", "measuring", EVALUATED)
+        return list(dict.fromkeys(event.run for event in reversed(events)))[::-1]
+
+    def latest(self) -> str:
+        for run in reversed(self.commands):
+            if any(self.journal.latest(kind, run) for kind in (EVALUATED, *PLAYED)):
+                return run
+        raise HarnessoptError("no rollout is recorded yet; `harnessopt eval` makes some")
+
+    def trace(self, name: str) -> Event | None:
+        """The event that `17` or `17.2` names. Digits alone may also be a git revision."""
+        event = (found := _TRACE.fullmatch(name)) and self.journal.get(int(found[1]))
+        return event if event and rollouts.holds_trace(event) else None
+
+    def record(
+        self, event: Event, side: str = "", reused: bool = False, outline: bool = False
+    ) -> Record:
+        name = side or self._names(event.run).get(event.data.get("harness", ""), "")
+        stand_in = event.data.get("probe") or event.data.get("role", "agent") != "agent"
+        model = "" if stand_in else self._model(event.run)
+        return rollouts.record_of(event, name, model, reused or event.kind == "spared", outline)
+
+    def records(self, name: str, split: str = "all", outline: bool = False) -> Iterator[Record]:
+        """Read as they are asked for. An unknown name is refused at once."""
+        found = self._select(name)
+        return (
+            self.record(*one, outline)
+            for one in found
+            if split in ("all", one[0].data.get("split"))
+        )
+
+    def _select(self, name: str) -> Iterator[tuple[Event, str, bool]]:
+        journal = self.journal
+        if event := self.trace(name):
+            return iter([(event, "", False)])
+        if name in self.commands:
+            if name in self.runs or not (listing := journal.latest(EVALUATED, name)):
+                return ((event, "", False) for event in journal.stream(*PLAYED, run=name))
+            return (
+                (event, side, event.run != name)
+                for side, ids in listing.data["sides"].items()
+                for event in filter(None, map(journal.get, ids))
+            )
+        harness = self._harness(name)
+        return (
+            (event, name, False)
+            for event in journal.stream("rollout", "spared")
+            if event.data["harness"] == harness and not event.data.get("probe")
+        )
+
+    def _harness(self, name: str) -> str:
+        if name in self.candidates:
+            return self.candidates[name].harness
+        try:
+            repository = self.project.require_repository()
+            return repository.harness(resolve(repository, self.journal, name)).hash
+        except InputError:
+            raise InputError(
+                f"'{name}' is not a trace, a candidate, a run, a measurement or a git revision"
+            ) from None
+
+    def _harnesses_of(self, name: str) -> dict[str, str]:
+        """What a run calls each harness, by its hash."""
+        if not (run := self.runs.get(name)):
+            return {}
+        names = {one.harness: one.id for one in reversed(run.candidates)}
+        if (repository := self.project.repository) and repository.resolve(run.baseline):
+            names[repository.harness(run.baseline).hash] = "baseline"
+        return names
+
+
+@contextmanager
+def opened(directory: Path) -> Iterator[Archive]:
+    project = Project(directory, measuring=False)
+    if not project.journal_path.exists():
+        raise HarnessoptError(
+            f"{project.root}: nothing is recorded here yet; `harnessopt eval` or `run` makes "
+            "records. A clone has its edits in `harnessopt blame`, and no traces."
+        )
+    with project.journal() as journal:
+        yield Archive(project, journal)

@@ -1,0 +1,127 @@
+"""`gc`: dropping the traces and replies that nothing needs any more. Every event keeps its row."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.journal.runs import Run, read_runs
+from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.upkeep import ExclusiveJournal
+from harnessopt.engine.project.project import Project
+from harnessopt.models.budget import TOKENS
+
+VERSION = 1
+DROPPED = [{"kind": "dropped", "by": "harnessopt gc"}]  # stands for a trace
+_TRACED = ("rollout", "spared", "executed")
+_BATCH = 500  # events to a transaction, so that a nearly full disk can hold its log
+
+
+@dataclass(frozen=True)
+class Needed:
+    runs: set[str]  # all that these recorded
+    harnesses: set[str]  # their rollouts, whoever paid for them
+    events: set[int]
+
+    def covers(self, event: Event) -> bool:
+        cached = event.kind != "executed" and event.data.get("harness") in self.harnesses
+        return cached or event.run in self.runs or event.id in self.events
+
+
+def gc(directory: Path, keep: int = 1, dry_run: bool = False) -> dict[str, Any]:
+    """`keep` is how many of the latest runs stay whole, beside any that could be resumed."""
+    project, counts = Project(directory, measuring=False), Counter[str]()
+    result = {"dry_run": dry_run, "journal": str(project.journal_path), "kept_runs": list[str]()}
+    before = freed = 0
+    if project.journal_path.exists():
+        with closing(ExclusiveJournal(project.journal_path)) as journal:
+            needed, before = _needed(project, journal, keep), _size(*journal.files())
+            files = list(_spare_files(journal, needed))
+            slimmed = _slimmed(journal, needed, counts)
+            while batch := list(islice(slimmed, _BATCH)):
+                journal.rewrite([] if dry_run else batch)
+            counts["files"], freed = len(files), _size(*files)
+            if not dry_run:
+                _remove(files)
+                journal.shrink()
+                counts["bytes"] = max(before - _size(*journal.files()), 0)
+            result["kept_runs"] = sorted(needed.runs)
+    dropped = {name: counts[name] for name in ("traces", "replies", "files")}
+    return result | {"dropped": dropped, "journal_bytes": before, "freed": freed + counts["bytes"]}
+
+
+def _needed(project: Project, journal: Journal, keep: int) -> Needed:
+    runs, trainings = read_runs(journal), _unfinished_trainings(journal)
+    latest = runs[-keep:] if keep else [run for run in runs[-1:] if _is_unfinished(run)]
+    # A training goes on from the whole history, and not from its own events alone.
+    kept = runs if trainings else latest
+    harnesses = {one.harness for run in kept for one in run.candidates}
+    if repository := project.repository:
+        starts = (run.baseline for run in kept if repository.resolve(run.baseline))
+        harnesses |= {repository.harness(commit).hash for commit in starts}
+    if keep:
+        harnesses.add(project.working_harness().hash)
+    events = {number for run in runs for one in run.candidates for number in one.evidence}
+    for move in journal.events("moved"):
+        events |= {number for number, _ in move.data.get("trajectories", ())}
+    events |= {one.id - 1 for one in journal.events("malformed")}  # the reply, for training
+    return Needed({run.id for run in kept} | trainings, harnesses, events)
+
+
+def _is_unfinished(run: Run) -> bool:
+    """One that reached its cap is waiting for a higher one."""
+    ended = run.stopped in ("rounds", "exhausted", "alarm") and not run.needs_test
+    return not (ended or run.rolled_back)
+
+
+def _unfinished_trainings(journal: Journal) -> set[str]:
+    last = {event.data["command"]: event.run for event in journal.events("training")}
+    ends = {run: journal.latest("stopped", run) for run in last.values()}
+    return {run for run, end in ends.items() if not end or end.data["stopped"] != "done"}
+
+
+def _slimmed(journal: Journal, needed: Needed, counts: Counter[str]) -> Iterator[Event]:
+    """Scores, outputs, costs and tokens stay, so spend and every verdict can still be added up."""
+    for event in journal.stream(*_TRACED, "settled"):
+        data = event.data
+        if needed.covers(event) or "collected" in data:
+            continue
+        slim: dict[str, Any]
+        if event.kind in _TRACED:
+            kind, slim = "traces", {"trace": DROPPED}
+        elif reply := data.get("reply"):
+            kind, slim = "replies", {"reply": {name: reply.get(name) for name in TOKENS}}
+        else:
+            continue
+        slimmed = replace(event, data=data | slim | {"collected": VERSION})
+        counts[kind] += 1
+        counts["bytes"] += max(len(json.dumps(data)) - len(json.dumps(slimmed.data)), 0)
+        yield slimmed
+
+
+def _spare_files(journal: Journal, needed: Needed) -> Iterator[Path]:
+    """Beside the journal. What `solve` delivered and trained models are the user's, and stay."""
+    home = journal.path.parent
+    yield from home.glob("report-*.html")
+    executions = filter(needed.covers, journal.stream("executed"))
+    used = {name for event in executions for name in event.data["files"].values()}
+    yield from (path for path in home.glob("delivered/*") if path.name not in used)
+    yield from (path for path in home.glob("trainings/*") if path.name not in needed.runs)
+
+
+def _remove(paths: list[Path]) -> None:
+    for path in paths:
+        if path.is_symlink() or not path.is_dir():
+            path.unlink()
+        else:
+            shutil.rmtree(path)
+
+
+def _size(*paths: Path) -> int:
+    inside = (one for path in paths if not path.is_symlink() for one in path.rglob("*"))
+    return sum(one.lstat().st_size for one in (*paths, *inside) if not one.is_dir())

@@ -1,0 +1,267 @@
+"""`revert`: taking edits back, always by adding a commit."""
+
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
+from harnessopt.core.journal.runs import Run, read_runs
+from harnessopt.core.journal.store import Journal
+from harnessopt.engine.history.history import check_component, resolve
+from harnessopt.engine.history.missing_edits import (
+    require_absent,
+    require_some_record,
+    unfound_edits,
+)
+from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.features.coevolve.history import Span, restored, span_of
+from harnessopt.features.coevolve.settings import FOLDER
+from harnessopt.features.coevolve.state import CoevolutionState
+from harnessopt.harness.branch import Branch, message
+from harnessopt.harness.landed import Landed, landed_edits
+from harnessopt.harness.layout import SIDES_LAYOUT
+from harnessopt.harness.repository import Repository, differing
+from harnessopt.harness.snapshot import Harness
+from harnessopt.harness.undo import undo, without_residue
+
+Trailers = list[tuple[str, str]]
+
+
+def revert(
+    directory: Path,
+    revision: str | None = None,
+    component: str | None = None,
+    to: str | None = None,
+    watch: Watcher | None = None,
+) -> dict[str, Any]:
+    check_component(component)
+    if revision and to:
+        raise InputError("give either REV, to undo it, or --to REV, to go back to it")
+    if revision in ("baseline", "verified"):
+        raise InputError(f"to go back to that state, use `revert --to {revision}`")
+    project = Project(directory, measuring=False)
+    repository = project.require_repository()
+    with project.exclusive_journal(watch) as journal:
+        asked, done = [revision, component], project.completed
+        if done and not to and done.data.get("asked") == asked:  # or a second edit would go too
+            return {key: done.data[key] for key in ("commit", "subject", "files", "branch")}
+        runs = read_runs(journal)
+        branch = Branch(repository, journal, _ref(repository, runs, to or revision))
+        if not (tip := branch.tip):
+            raise HarnessoptError(f"{branch.name} has no commits, so there is nothing to revert")
+        if to and component == FOLDER:
+            raise InputError(f"for {FOLDER}, name the run or the commit to undo, without --to")
+        if (
+            span := project.may_coevolve
+            and not to
+            and span_of(repository, journal, revision, component)
+        ):
+            return _undo_sides(Branch(span.repository, journal, branch.ref), span, tip)
+        edits, current = landed_edits(repository, tip), repository.harness(tip)
+        if to:
+            target = resolve(repository, journal, to)
+            paths = repository.harness(target).changed_from(current)
+            if to == "baseline":  # that undoes the last run, and not the user's other files
+                touched = _paths_touched(repository, runs[-1])
+                paths = [path for path in paths if path in touched]
+            paths = [p for p in paths if component in (None, project.layout.component_of(p))]
+            result, trailers = _restore(repository, current, target, paths, edits)
+            subject = f"Restore {component or 'the harness'} to {to}"
+        else:
+            chosen = _choose(repository, edits, runs, revision, component)
+            result, trailers, names = _undo_all(
+                repository, current, chosen, component, bool(revision), edits
+            )
+            gone = (
+                e
+                for e in edits
+                if chosen and e.run == chosen[0].run and e.in_force != {*e.components}
+            )
+            earlier = (repository.harness(repository.resolve(f"{edit.commit}^")) for edit in gone)
+            result = without_residue(result, result.changed_from(current), earlier)
+            undone = chosen[: len(names)] if result.changed_from(current) else []
+            unfound = unfound_edits(runs, edits, revision, component, undone)
+            require_absent(branch, unfound, result if revision else current)
+            if not undone and branch.checked_out:  # as after `git reset --soft`
+                require_absent(branch, unfound, repository.working_harness())
+            if not (revision or runs or edits):
+                require_some_record(branch)
+            subject = f"Revert {', '.join(names)}" + (f" in {component}" if component else "")
+        changed, commit = result.changed_from(current), None
+        if changed:
+            text = message(subject, "", trailers)
+            data: dict[str, Any] = {"subject": subject, "files": changed, "branch": branch.name}
+            data |= {} if to else {"asked": asked}
+            commit = branch.advance(repository.store(result, tip), text, "", "reverted", data, tip)
+        elif to and branch.checked_out and (dirty := _uncommitted(repository, tip, component)):
+            raise HarnessoptError(f"{dirty} has uncommitted changes, so nothing was changed")
+        if to == "baseline" and not component and runs[-1].command != "run":
+            last, paths = _restore_sides(repository, journal, branch.ref, runs[-1])
+            commit, changed = last or commit, changed + paths
+    return {
+        "commit": commit,
+        "subject": subject if commit else None,
+        "files": changed,
+        "branch": branch.name,
+    }
+
+
+def _undo_sides(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
+    repository, name = span.repository, span.run or (span.after or "")[:10]
+    start = span.before or (span.after and repository.parent(span.after))
+    current, before, after = map(repository.harness, (tip, start, span.after))
+    result = undo(current, before, after, paths := span.paths, name)
+    result = without_residue(result, paths, [before])
+    subject, changed, commit = f"Revert {name} in {FOLDER}", result.changed_from(current), None
+    if changed:
+        text = message(subject, "", [("Side", "reverted")])
+        commit = branch.advance(repository.store(result, tip), text, "", "reverted", {}, tip)
+    return {
+        "commit": commit,
+        "subject": commit and subject,
+        "files": changed,
+        "branch": branch.name,
+    }
+
+
+def _restore_sides(
+    repository: Repository, journal: Journal, ref: str, run: Run
+) -> tuple[str | None, list[str]]:
+    """Put back the files that a run's sides wrote. Returns the commit and its paths."""
+    sides = Repository(repository.root, SIDES_LAYOUT)
+    branch = Branch(sides, journal, ref)
+    wanted = restored(sides, tip := branch.tip, CoevolutionState.read(journal, run.id))
+    if not (paths := differing(sides.entries(tip), wanted)):
+        return None, []
+    text = message(f"Restore {FOLDER} to baseline", "", [("Side", "reverted")])
+    try:
+        return branch.advance(wanted, text, "", "reverted", {}, tip), paths
+    except HarnessChanged as change:
+        raise HarnessoptError(f"the harness is restored, but in {FOLDER}: {change}") from None
+
+
+def _uncommitted(repository: Repository, tip: str, component: str | None) -> str:
+    paths = differing(repository.entries(tip), repository.working_entries())
+    return ", ".join(p for p in paths if component in (None, repository.layout.component_of(p)))
+
+
+def _ref(repository: Repository, runs: list[Run], named: str | None) -> str:
+    """The current branch, unless the run in question was sent to another and is only there."""
+    owners = [run for run in runs if named in (run.id, *(one.id for one in run.candidates))]
+    run = next(reversed(owners or (runs if named in (None, "baseline", "verified") else [])), None)
+    elsewhere = run and not run.settings["checked_out"] and run.incumbent != run.baseline
+    if run and not (elsewhere or run.settings["checked_out"] or run.command == "run"):
+        # Its sides may have committed there, though no edit was kept.
+        elsewhere = not repository.succeeds(
+            "merge-base", "--is-ancestor", run.settings["ref"], "HEAD"
+        )
+    if run and elsewhere and repository.resolve(run.settings["ref"]):
+        here = landed_edits(repository, repository.resolve("HEAD"))
+        if all(edit.run != run.id for edit in here):
+            return str(run.settings["ref"])
+    return repository.current_ref()
+
+
+def _paths_touched(repository: Repository, run: Run) -> set[str]:
+    start = repository.harness(run.baseline)
+    landed = (repository.harness(one.commit) for one in run.candidates if one.landed)
+    return {path for harness in landed for path in harness.changed_from(start)}
+
+
+def _restore(
+    repository: Repository, current: Harness, target: str, paths: list[str], edits: list[Landed]
+) -> tuple[Harness, Trailers]:
+    wanted = repository.harness(target).files
+    files = {path: file for path, file in current.files.items() if path not in paths}
+    files |= {path: wanted[path] for path in paths if path in wanted}
+    then = {edit.name: edit.in_force for edit in landed_edits(repository, target)}
+    trailers = [
+        ("Reverts" if name in edit.in_force else "Restores", f"{edit.name} {name}")
+        for edit in edits
+        for name in current.layout.components_of(paths)
+        if (name in edit.in_force) != (name in then.get(edit.name, ()))
+    ]
+    return current.with_files(files), trailers
+
+
+def _choose(
+    repository: Repository,
+    edits: list[Landed],
+    runs: list[Run],
+    revision: str | None,
+    component: str | None,
+) -> list[Landed]:
+    """The edits that may be undone, newest first."""
+    if revision:
+        owners = [run for run in runs if revision in (one.id for one in run.candidates)]
+        by_name = [
+            e for e in edits if e.candidate == revision and (not owners or e.run == owners[0].id)
+        ]
+        if not (named := by_name[-1:] or [edit for edit in edits if edit.run == revision]):
+            if owners and not owners[0].candidate(revision).landed:
+                raise HarnessoptError(f"{revision} was never committed to this branch")
+            if owners:
+                raise HarnessoptError(
+                    f"{revision} was never committed to this branch, or a rewrite has changed or "
+                    f"dropped it. Nothing was changed; `harnessopt diff {revision}` shows the edit."
+                )
+            if any(run.id == revision for run in runs):
+                return []
+            if not (commit := repository.resolve(revision)):
+                raise InputError(f"'{revision}' is not a candidate, a run or a git revision")
+            parts = list(
+                repository.layout.paths
+            )  # any commit's change to the harness can be undone
+            if repository.entries(commit) == repository.entries(repository.parent(commit)):
+                raise HarnessoptError(f"{revision} changes no file of the harness")
+            named = [e for e in edits if e.commit == commit] or [
+                Landed(commit, "", commit[:10], parts, {*parts})
+            ]
+        later = edits[edits.index(named[-1]) + 1 :] if named[-1] in edits else []
+        edits = named + [
+            edit
+            for edit in later
+            if edit.tidies and edit.run == named[-1].run and edit.in_force & named[-1].in_force
+        ]
+    return [
+        edit
+        for edit in reversed(edits)
+        if component in edit.in_force or (edit.in_force and not component)
+    ]
+
+
+def _undo_all(
+    repository: Repository,
+    current: Harness,
+    edits: list[Landed],
+    component: str | None,
+    every: bool,
+    known: list[Landed],
+) -> tuple[Harness, Trailers, list[str]]:
+    """Undo all of the edits, or only as far as the first that still makes a difference."""
+    result, trailers, names, owner = current, [], [], current.layout.component_of
+    undone: set[tuple[str, str]] = set()
+    for edit in edits:
+        together = [one for one in known if one.commit == edit.commit and one.in_force]
+        if len(together) > 1 and not (every and all(one in edits for one in together)):
+            raise HarnessoptError(
+                f"{', '.join(one.candidate for one in together)} were squashed into "
+                f"{edit.commit[:10]}, and this clone cannot tell them apart. Nothing was changed. "
+                f"`revert {edit.commit[:10]}` undoes that whole commit; to undo one edit, first "
+                "run `git fetch origin 'refs/harnessopt/*:refs/harnessopt/*'`."
+            )
+        parts = sorted({component} if component else edit.in_force)
+        before = repository.harness(repository.parent(edit.commit))
+        after = repository.harness(edit.commit)
+        changed = after.changed_from(before)
+        # An amended commit may hold the user's changes to other components.
+        amended = edit.delta and not edit.delta.keys() >= {*changed}
+        if not edit.run or amended or {*parts} != {*edit.components}:
+            changed = [p for p in changed if edit.found.get(p, owner(p)) in parts]
+        changed = [path for path in changed if (edit.commit, path) not in undone]
+        undone |= {(edit.commit, path) for path in changed}
+        result = undo(result, before, after, changed, edit.candidate)
+        trailers += [("Reverts", f"{edit.name} {part}") for part in parts if edit.run]
+        names.append(edit.candidate)
+        if not (every or edit.tidies) and result.changed_from(current):
+            break
+    return result, trailers, names

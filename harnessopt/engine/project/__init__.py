@@ -1,0 +1,1 @@
+"""Opening a harness directory, and setting up its models, caps and proposers."""

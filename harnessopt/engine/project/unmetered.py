@@ -1,0 +1,61 @@
+"""Where model calls may not pass the gateway, which the user is told before any spend."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from harnessopt.core.config import CONFIG_NAME
+from harnessopt.core.errors import InputError
+from harnessopt.engine.project.project import Project
+from harnessopt.runtimes.clis import CLIS
+from harnessopt.runtimes.coding_agent import exposes_login
+
+_KEY = re.compile(r"KEY|TOKEN|SECRET|CREDENTIAL")
+_PROVIDER = re.compile(r"anthropic|openai|chatgpt|openrouter|generativelanguage|bedrock")
+
+
+def subscribers(project: Project) -> list[str]:
+    """The coding agents that run on the user's login."""
+    config = project.config
+    own = [project.runtime_name] if project.subscription else []
+    listed = (one for one in config.proposers or () if one.type in CLIS)
+    inherited = (one.type for one in listed if (one.auth or config.auth) == "subscription")
+    return list(dict.fromkeys([*own, *inherited]))
+
+
+def require_subscriber(project: Project) -> None:
+    if project.config.runtime_settings.auth == "subscription" and not subscribers(project):
+        raise InputError(
+            f"{project.root / CONFIG_NAME}: auth: only claude-code, codex and opencode can run on "
+            "a subscription, and none of them is the runtime or a proposer"
+        )
+
+
+def unmetered_notes(project: Project) -> Iterator[str]:
+    config = project.config
+    for name in subscribers(project):
+        said = f"{CLIS[name].title} runs on your subscription, so its dollars are estimates."
+        if exposes_login(config, name):
+            said += (
+                " With expose_login it bypasses the gateway: code in its sandbox can read and use "
+                "your login, and it has no subagents."
+            )
+        yield said
+    kinds = {project.runtime_name, *(one.type for one in config.proposers or ())}
+    if kinds.isdisjoint([*CLIS, "command"]):
+        return
+    granted, unconfined = config.sandbox, project.sandbox_name == "none"
+    own = urlsplit(config.model.api_base or "").netloc.replace("127.0.0.1", "localhost")
+    keys = [name for name in granted.env if _KEY.search(name)]
+    hosts = [
+        host
+        for host in granted.hosts
+        if keys or _PROVIDER.search(host) or host.replace("127.0.0.1", "localhost") == own
+    ]
+    if hosts or unconfined:
+        way = "--sandbox none" if unconfined else f"sandbox.hosts ({', '.join(hosts)})"
+        using = f" with sandbox.env ({', '.join(keys)})" if keys else ""
+        yield (
+            f"{way}{using} may let a program bypass the gateway. A model call made that way is "
+            "not metered, capped or traced."
+        )

@@ -1,0 +1,153 @@
+"""A candidate's two commits: one under refs/harnessopt/, and one on the branch if it is kept."""
+
+from collections.abc import Mapping, Sequence
+
+from harnessopt.core.errors import HarnessChanged
+from harnessopt.core.journal.runs import PRUNER, UNMEASURED, Candidate, Run
+from harnessopt.core.nouns import Edit
+from harnessopt.core.secrets import without_keys
+from harnessopt.core.text import one_line
+from harnessopt.engine.search.checks import scope_fault
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.user_text import keeping_user_text
+from harnessopt.harness.branch import Branch, message
+from harnessopt.harness.layout import lineage
+from harnessopt.harness.repository import differing
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Evidence, ProposalFailed, Proposer
+from harnessopt.propose.lessons.lesson import Situation
+
+TEACHERS = "Teachers"  # a trailer's name
+
+
+def _subject(rationale: str) -> str:
+    sentence = one_line(rationale, 600).split(". ")[0].rstrip(".")
+    return sentence if len(sentence) <= 72 else f"{sentence[:69]}..."
+
+
+def amended(context: Context, parent: Harness, edit: Edit) -> Edit:
+    """A proposer's edit as it is committed and measured."""
+    return keeping_user_text(context, parent, context.privacy.cleaned(parent, edit))
+
+
+def commit_candidate(
+    context: Context, name: str, reason: str, harness: Harness, parent: str, ref: str
+) -> str:
+    """Commit it under the run's refs, apart from the user's branch."""
+    repository = context.repository
+    text = message(f"Candidate {name}: {_subject(reason)}", reason, [("Proposal", name)])
+    commit = repository.commit(parent, repository.store(harness, parent), text)
+    repository.git("update-ref", f"refs/harnessopt/{context.run.id}/{ref}", commit)
+    return commit
+
+
+def register(
+    context: Context,
+    edit: Edit,
+    proposer: str,
+    turn: int,
+    situation: Situation | None = None,
+    *,
+    sibling: bool = False,
+) -> None:
+    """A `sibling` edits the line. Any other edits the incumbent, and is alone in its round."""
+    run = context.run
+    line = run.line if sibling else []
+    parent = line[-1].id if line else run.incumbent_id
+    parent_commit = run.tip if sibling else run.incumbent
+    start = context.harness(parent_commit)
+    if proposer != PRUNER:
+        edit = amended(context, start, edit)
+    reason = without_keys(edit.reason)
+    name = f"c{len(context.journal.events('proposed')) + 1}"
+    edited = start.edited(edit)
+    changed = edited.changed_from(start)
+    whole = [path for path in changed if path not in start.layout.parts]
+    context.record(
+        "proposed",
+        id=name,
+        round=run.rounds + 1,
+        turn=turn,
+        parent=parent,
+        base=parent if sibling else "",
+        parent_commit=parent_commit,
+        defect=scope_fault(edit, edited, context.repository.ignored(whole)),
+        commit=commit_candidate(context, name, reason, edited, parent_commit, name),
+        harness=edited.hash,
+        proposer=proposer,
+        strategy=edit.strategy,
+        rationale=reason,
+        components=start.layout.components_of(changed),
+        size_change=edited.size() - start.size(),
+        evidence=list(edit.evidence),
+        predicted=list(edit.predicted),
+        situation=situation and situation.model_dump(),
+        lessons=list(edit.lessons),
+        **({"teachers": context.teachers} if context.teachers else {}),
+    )
+
+
+def in_turn(run: Run, count: int) -> list[int]:
+    """Places in the list of proposers, from the one after the last to speak."""
+    return [(run.last_proposer + step) % count for step in range(1, count + 1)]
+
+
+def take_turn(
+    context: Context,
+    proposers: Sequence[Proposer],
+    evidence: Evidence,
+    situation: Situation | None = None,
+) -> bool:
+    """Spend a round on the next proposer that has something to offer. False if none has."""
+    run = context.run
+    for turn in in_turn(run, len(proposers)):
+        proposer = proposers[turn]
+        meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
+        try:
+            edit = proposer.propose(evidence, meter)
+        except ProposalFailed as failure:
+            context.record("skipped", turn=turn, proposer=proposer.name, reason=str(failure))
+            return True
+        if edit:
+            register(context, edit, proposer.name, turn, situation)
+            return True
+    return False
+
+
+def scores_trailer(effect: Mapping[str, float]) -> str:
+    return f"{effect['before']:.3f} -> {effect['after']:.3f} on {effect['tasks']} validation tasks"
+
+
+def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = False) -> str:
+    repository = branch.repository
+    parent = repository.entries(candidate.parent_commit)
+    if moved := differing(parent, repository.entries(branch.tip)):
+        raise HarnessChanged(
+            f"{', '.join(moved[:5])} changed since {candidate.id} was measured, so its verdict "
+            "no longer holds. Nothing was changed."
+        )
+    trailers = [("Run", candidate.run), ("Candidate", candidate.id)]
+    trailers += [("Components", ", ".join(candidate.components))]
+    entries, layout = repository.entries(candidate.commit), repository.layout
+    trailers += [  # so that a clone can revert them, whatever becomes of the import or link
+        ("File", f"{layout.component_of(path)} {path}")
+        for path in differing(parent, entries)
+        if any(above in layout.found or f"{above}/" in layout.found for above in lineage(path))
+    ]
+    if effect := candidate.effect:
+        trailers += [("Scores", scores_trailer(effect))]
+    if len(candidate.line) > 1:  # the scores are of these edits together
+        trailers += [("Line", " ".join(candidate.line))]
+    trailers += [("Cost", f"${cost:.4f}")]
+    # So that no later run, in any clone, has these rows judge what was built on them.
+    trailers += [(TEACHERS, " ".join(candidate.teachers))] * bool(candidate.teachers)
+    trailers += [("Pruned", "yes")] * candidate.prunes
+    if approved:
+        doubt = UNMEASURED if candidate.stage == UNMEASURED else "unverified"
+        trailers += [("Approved", "yes" if candidate.verdict == "accepted" else doubt)]
+    subject = _subject(candidate.rationale)
+    text = message(subject, candidate.rationale.removeprefix(subject).lstrip(". "), trailers)
+    data = {"id": candidate.id, "parent": candidate.parent_commit, "approved": approved}
+    data["measured"] = candidate.commit  # not the one proposed, if the line changed beneath it
+    return branch.advance(entries, text, candidate.run, "landed", data, candidate.parent_commit)

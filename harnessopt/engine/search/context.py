@@ -1,0 +1,175 @@
+"""What the steps of one run share."""
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.config import Config
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.runs import Candidate, Run, read_runs
+from harnessopt.core.nouns import Rollout, Split, Task, digest
+from harnessopt.core.stats import Pair
+from harnessopt.core.text import clip
+from harnessopt.engine.search.division import Division
+from harnessopt.engine.search.leaks import LeakCheck, added_text, unquoted
+from harnessopt.engine.search.objective import Expense
+from harnessopt.engine.search.privacy import Privacy
+from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.evaluate.reuse import spare, tie_unreached
+from harnessopt.harness.authorship import Authorship
+from harnessopt.harness.branch import Branch
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.budget import Spend
+
+
+@dataclass
+class Context:
+    """`run` follows the journal, so a resumed run is in the state that an unbroken one was."""
+
+    run: Run
+    config: Config
+    evaluator: Evaluator
+    branch: Branch
+    lessons: Path | None = None
+    probe: Evaluator | None = None  # a cheaper model's, to probe on
+    division: Division = field(default_factory=Division)
+
+    def __post_init__(self) -> None:
+        self.budget, self.suites = self.evaluator.budget, self.evaluator.suites
+        self.journal, self.repository = self.budget.journal, self.branch.repository
+        self.search = self.config.search
+        self._harnesses: dict[str, Harness] = {}
+        self._added: dict[str, str] = {}
+        self._fair: dict[str, list[Task]] = {}
+        self.guidance = ""  # the user's, for every proposer
+        self.trajectories: list[Rollout] = []  # train episodes from elsewhere, for proposers
+        self.stale = 0  # so many of the run's candidates were written for other train tasks
+        self.scope = ""  # keeps its proposals apart from another search's on the same budget
+        self.teachers: list[str] | None = None  # as in `Candidate.teachers`
+
+    def record(self, kind: str, **data: Any) -> None:
+        self.journal.append(self.run.id, kind, data)
+
+    def note(self, text: str) -> None:
+        self.record("note", text=text)
+
+    def harness(self, commit: str) -> Harness:
+        if commit not in self._harnesses:
+            self._harnesses[commit] = self.repository.harness(commit)
+        return self._harnesses[commit]
+
+    @property
+    def incumbent(self) -> Harness:
+        return self.harness(self.run.incumbent)
+
+    @property
+    def tip(self) -> Harness:
+        """The incumbent with every edit of the line."""
+        return self.harness(self.run.tip)
+
+    @property
+    def rollout(self) -> Spend:
+        """What a usual one takes, on the newest state of the line that has been run."""
+        return self._typical[0]
+
+    @property
+    def reservation(self) -> Spend:
+        """What must be free, beyond its real cost, for the last call to be made."""
+        return Spend(self._typical[1])
+
+    @property
+    def _typical(self) -> tuple[Spend, float]:
+        states = [self.harness(one.commit) for one in reversed(self.run.line)]
+        measured = filter(None, map(self.evaluator.typical_spend, [*states, self.incumbent]))
+        return next(measured, (Spend(0, 1, 1), 0))
+
+    @property
+    def authorship(self) -> Authorship:
+        """Which of the incumbent's text is the user's."""
+        known = self._earlier_authorship
+        for one in (one for one in self.run.candidates if one.landed):
+            known = known.after(self.harness(one.parent_commit), self.harness(one.commit))
+        return known
+
+    @cached_property
+    def _earlier_authorship(self) -> Authorship:
+        """From the journal: a commit that has our trailers may have been amended or squashed."""
+        known, read = Authorship(), self.repository.harness
+        runs = (r for r in read_runs(self.journal) if r.id != self.run.id and not r.rolled_back)
+        for one in (one for run in runs for one in run.candidates if one.landed):
+            with suppress(HarnessoptError):  # its commit is gone, so its text passes to the user
+                known = known.after(read(one.parent_commit), read(one.commit))
+        return known
+
+    def seed(self, *purpose: object) -> int:
+        return int(digest(self.run.settings["seed"], *purpose), 16)
+
+    def shuffled(self, split: Split) -> list[Task]:
+        tasks = sorted(self.suites.split(split), key=lambda task: task.id)
+        random.Random(self.seed(split)).shuffle(tasks)
+        return tasks
+
+    @cached_property
+    def train(self) -> list[Task]:
+        return self.shuffled("train")
+
+    def train_on(self, tasks: list[Task]) -> None:
+        """Proposers and probes see these from now on. The gate and the test keep their own."""
+        self.train, self._fair = tasks, {}
+
+    def teach_from(self, teachers: Sequence[str]) -> None:
+        """These rows and their drafts are the train split from now on, and the others judge."""
+        if (self.division.folds or self.division.drafts) and self.teachers != list(teachers):
+            self.teachers = list(teachers)
+            self.suites = self.division.suites(self.evaluator.suites, teachers)
+            self.leaks = LeakCheck.of(self.suites)
+            self.train_on(self.shuffled("train"))
+
+    def fair_train(self, harness: Harness) -> list[Task]:
+        """The train tasks that it does not quote."""
+        if harness.hash not in self._fair:
+            self._fair[harness.hash] = unquoted(self.train, harness)
+        return self._fair[harness.hash]
+
+    def added_by(self, candidate: Candidate) -> str:
+        """The start of the text that it put in."""
+        if candidate.id not in self._added:
+            parent, edited = map(self.harness, candidate.written)
+            added = added_text(edited, parent, edited.changed_from(parent))
+            self._added[candidate.id] = clip(" ".join(added), 1000)
+        return self._added[candidate.id]
+
+    @cached_property
+    def objective(self) -> Expense | None:
+        """None when it is quality."""
+        name = self.run.objective
+        return None if name == "quality" else Expense(name, self.evaluator.models["agent"])
+
+    @cached_property
+    def leaks(self) -> LeakCheck:
+        return LeakCheck.of(self.suites)
+
+    @cached_property
+    def privacy(self) -> Privacy:
+        return Privacy(self.config, self.evaluator.suites, self.budget.journal)
+
+    def arm(self, harness: Harness, purpose: str) -> Arm:
+        """A noisy model is sampled anew for each purpose, so that luck never counts twice."""
+        return Arm(harness, "" if self.run.deterministic else f"{self.run.id}/{purpose}")
+
+    def paired(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[list[list[Rollout]]]:
+        """By task, then side, then trial."""
+        evaluator, deterministic = self.evaluator, bool(self.run.deterministic)
+        if self.search.skip_unaffected:
+            spare(evaluator, before, after, tasks, evaluator.trials, deterministic)
+        results = evaluator.rollouts([before, after], tasks)
+        if deterministic:  # even with sparing off, since earlier runs' are in the cache
+            tie_unreached(evaluator, before, after, results)
+        return results
+
+    def pairs(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Pair]:
+        return [(mean_score(a), mean_score(b)) for a, b in self.paired(before, after, tasks)]

@@ -1,0 +1,128 @@
+"""What one rollout and one proposal cost: as measured in the journal, or else as a range."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from statistics import fmean
+
+from harnessopt.core.config import Config
+from harnessopt.core.journal.store import Journal
+from harnessopt.core.nouns import as_text
+from harnessopt.models.base import Model, Reply, Request
+from harnessopt.models.budget import Spend
+from harnessopt.runtimes.base import Agent
+from harnessopt.suites.suite import Suites
+
+_BYTES_PER_TOKEN = 4
+_STEPS, _STEP_TOKENS = 8, 400  # a guess at an episode, and at what each step adds to the prompt
+_JUDGE_TOKENS, _PROPOSER_TOKENS = (250, 60), (3000, 400)
+_GROWTH_TOKENS = 2000  # what edits, or one step, may add to a prompt
+_COMMANDS, _EVENTS, _ROLLOUTS = 10, 2000, 200  # the latest commands, and the most read of each
+
+
+@dataclass(frozen=True)
+class Prices:
+    rollout: Spend  # a usual one
+    cheapest: float  # rollout, in dollars
+    dearest: float
+    measured: int  # the rollouts that these rest on
+    steps: float
+    proposal: float  # a usual call of the proposer's model
+    dearest_proposal: float
+    largest_reservation: float
+
+
+class _Rehearsal:
+    """Prices the calls that an agent would make."""
+
+    def __init__(self, models: Mapping[str, Model], tokens_out: int) -> None:
+        self._models, self._tokens_out = models, tokens_out
+        self.cost = self.worst = self.reserved = 0.0
+
+    def ask(self, role: str, request: Request) -> Reply:
+        tokens_in = len(as_text(request.messages).encode("utf-8", "replace")) // _BYTES_PER_TOKEN
+        model = self._models[role]
+        worst = model.worst_cost(request)
+        self.cost += min(model.cost(tokens_in, self._tokens_out), worst)
+        self.worst = max(self.worst, worst)
+        # The meter lowers a default limit to what the cap has room for.
+        default = getattr(model, "output_limit", None)
+        least = model.worst_cost(replace(request, limit=default.least)) if default else worst
+        self.reserved = max(self.reserved, least)
+        return Reply("", False, None, None, None)
+
+
+def prices_of(
+    config: Config,
+    suites: Suites,
+    agent: Agent,
+    models: Mapping[str, Model],
+    journal: Journal | None,
+) -> Prices:
+    sample = suites.tasks[:: max(len(suites.tasks) // 50, 1)]
+    answer_tokens = sum(len(as_text(t.target)) for t in sample) // len(sample) // _BYTES_PER_TOKEN
+    rehearsal = _Rehearsal(models, 30 + 2 * answer_tokens)
+    for task in sample:
+        agent(task.input, rehearsal)
+    acts = config.runtime_settings.type != "native" or getattr(agent, "takes_steps", False)
+    stepping = fmean(acts or suites.each[task.suite].world is not None for task in sample)
+    growth = models["agent"].cost(_GROWTH_TOKENS, 0)
+    rollouts, proposals = _measured(journal, models) if journal else ([], [])
+    if rollouts:
+        calls = fmean(one.calls for one in rollouts)
+        rollout = Spend(fmean(one.cost for one in rollouts), calls, 1)
+        steps, cheapest = max(calls - suites.judged, 1), 0.0  # the next run may reuse them all
+        dearest = max(2 * one.cost + growth * one.calls for one in rollouts)
+    else:
+        steps = 1 + stepping * (min(config.limits.steps, _STEPS) - 1)
+        most = 1 + stepping * (config.limits.steps - 1)
+        added = stepping * models["agent"].cost(_STEP_TOKENS, 0) * steps * (steps - 1) / 2
+        rollout = Spend(rehearsal.cost / len(sample) * steps + added, steps, 1)
+        cheapest = models["agent"].cost(1, 1)
+        dearest = rehearsal.worst * most + growth * most * (most + 1) / 2
+        if suites.judged:
+            rollout += Spend(models["judge"].cost(*_JUDGE_TOKENS), 1)
+            dearest += _at_full_length(models["judge"], _GROWTH_TOKENS)
+    proposal = dearest_proposal = 0.0
+    if proposer := models.get("proposer"):
+        kinds = {one.type for one in config.proposers or ()}
+        asks = not kinds or bool(kinds - {"mined", "command"})  # a command may, and seldom does
+        proposal = fmean(proposals) if proposals else proposer.cost(*_PROPOSER_TOKENS) * asks
+        dearest_proposal = max([_at_full_length(proposer, _PROPOSER_TOKENS[0]), *proposals])
+    return Prices(
+        rollout,
+        cheapest,
+        dearest,
+        len(rollouts),
+        steps,
+        proposal,
+        dearest_proposal,
+        rehearsal.reserved,
+    )
+
+
+def _at_full_length(model: Model, tokens_in: int) -> float:
+    return model.worst_cost(Request([{"role": "user", "content": ""}])) + model.cost(tokens_in, 0)
+
+
+def _measured(journal: Journal, models: Mapping[str, Model]) -> tuple[list[Spend], list[float]]:
+    """Scored rollouts on the agent's model, and calls of the proposer's, from recent commands."""
+    rollouts, proposals = list[Spend](), list[float]()
+    names = {role: model.name for role, model in models.items()}
+    commands = dict.fromkeys(one.run for one in reversed(journal.events("started", "measuring")))
+    for run in islice(commands, _COMMANDS):
+        calls = list(islice(journal.stream("reserved", "settled", run=run), _EVENTS))
+        made = {one.id: (one.data.get("role"), one.data.get("model")) for one in calls}
+        # A rollout does not name its model, and `transfer` plays several.
+        agents = {name for role, name in made.values() if role == "agent"}
+        if agents == {names["agent"]} and len(rollouts) < _ROLLOUTS:
+            played = (one.data for one in islice(journal.stream("rollout", run=run), _ROLLOUTS))
+            scored = (one for one in played if one["score"] is not None and not one.get("probe"))
+            rollouts += [Spend(one["cost"], one.get("calls", 1), 1) for one in scored]
+        proposals += [
+            one.data["cost"]
+            for one in calls
+            if one.kind == "settled" and "error" not in one.data
+            if made.get(one.data["reservation"]) == ("proposer", names.get("proposer"))
+        ]
+    return rollouts, proposals

@@ -1,0 +1,135 @@
+"""When the line meets the gate, and with how much of the run's `alpha`.
+
+A look at validation that fails uses up its share of `alpha`, and one that passes hands its share
+on. So all the looks of a run together let useless edits land at most `alpha` of the time.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from harnessopt.core.journal.runs import LINE, Candidate
+from harnessopt.core.nouns import Verdict
+from harnessopt.engine.search import line, sweep
+from harnessopt.engine.search.approval import note_hold, why_held
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.gate import MAX_TASKS
+from harnessopt.engine.search.judge import at_gate, guarded, raise_if_outage, vetoed
+from harnessopt.engine.search.observe import BATCH
+from harnessopt.models.budget import Spend
+
+EARLY_SHARES = (0.2, 0.1)  # of alpha, for the first early looks that fail
+# Whether a failed line is dropped or climbs on tells the search a little more than "it failed".
+_SURCHARGE = 1.5
+_LARGEST_SHARE = 0.4  # of what the search may spend
+_FEWEST_TASKS = 20  # with fewer, the last look waits for a higher cap
+# The gate is left `_SURE` tasks over the square of the train gain, and at least `_ENOUGH_TASKS`.
+_SURE, _ENOUGH_TASKS = 2.5, 50
+
+
+def alpha_left(context: Context) -> float:
+    failed = (look for look in context.run.looks if not look["passed"])
+    spent = sum(look["alpha"] * (1 if look["last"] else _SURCHARGE) for look in failed)
+    return max(round(context.config.alpha - spent, 9), 0)
+
+
+def begin_early(context: Context) -> bool:
+    """Send the line to the gate now, if its newest edit is a large gain."""
+    run = context.run
+    failed = sum(not look["passed"] and not look["last"] for look in run.looks)
+    if not run.line or not run.line[-1].large or run.line[-1].stage != LINE:
+        return False
+    share = EARLY_SHARES[failed] if failed < len(EARLY_SHARES) else 0
+    alpha = min(context.config.alpha * share, alpha_left(context) / (2 * _SURCHARGE))
+    large, tasks = run.line[-1], _affordable(context) // 2  # the other half is for the last look
+    if not alpha or 0.5 ** min(len(context.suites.split("validation")), tasks) > alpha:
+        return False
+    if len(run.line) > 1 and not run.tidied:  # it may have made earlier edits idle
+        sweep.before_gate(context, context.budget.left * 0.5, sweeps=False)
+        return True
+    if large not in (edits := _set_held_aside(context)):
+        return False
+    context.record("gating", ids=_ids(edits), alpha=alpha, last=False, tasks=tasks)
+    return True
+
+
+def begin_last(context: Context, later: int, room: Spend) -> bool:
+    """One step toward the look that ends a search. `later` searches will share the run's alpha."""
+    run = context.run
+    if not run.line or run.looked_last == context.tip.hash or not alpha_left(context):
+        return False
+    if len(run.line) > 1 and (not run.tidied or run.unswept > 1):
+        sweep.before_gate(context, gate_share(context, room))
+        return True
+    edits = _set_held_aside(context)
+    edits = run.line if edits[-1].harness == run.looked_last else edits  # they failed alone
+    alpha = alpha_left(context) / (1 + later + (len(edits) < len(run.line)))
+    tasks = count if (count := _affordable(context)) >= _FEWEST_TASKS else MAX_TASKS
+    short = tasks < min(len(context.suites.split("validation")), MAX_TASKS)
+    context.record("gating", ids=_ids(edits), alpha=alpha, last=True, tasks=tasks, cut_short=short)
+    return True
+
+
+def _set_held_aside(context: Context) -> list[Candidate]:
+    """Move the edits that need `approve` behind the rest, and return the ones to gate first."""
+    run = context.run
+    held = [one for one in run.line if why_held(context, one)]
+    free = [one for one in run.line if one not in held]
+    if held and free + held != run.line and line.stacked(context, free + held):
+        line.rebuild(context, free + held)
+    first_held = next((n for n, one in enumerate(run.line) if one in held), None)
+    return run.line[: first_held or None]
+
+
+def finish(context: Context) -> None:
+    """Carry out the look that was begun, and give each of its edits the verdict."""
+    run, look = context.run, context.run.look
+    assert look
+    edits = list(map(run.candidate, look["ids"]))
+    verdict = at_gate(context, edits[-1], look["alpha"], look["tasks"], not look["last"])
+    passed, verdicts = verdict.outcome == "accepted", dict.fromkeys(_ids(edits), verdict)
+    # An inconclusive line may be offered for approval, so it faces the regression suites too.
+    if verdict.outcome != "rejected" and verdict.stage == "gate":
+        verdicts = _vetoes(context, edits) or verdicts
+    raise_if_outage(context, verdicts)
+    said = {name: asdict(one) for name, one in verdicts.items()}
+    for name, one in said.items():
+        context.record("judged", id=name, **one)
+    if verdict.outcome != "rejected":
+        for edit in edits:
+            note_hold(context, edit)
+    context.record("gated", passed=passed)
+
+
+def _vetoes(context: Context, edits: Sequence[Candidate]) -> dict[str, Verdict]:
+    """Only the first edit that the regression suites refuse is at fault."""
+    if not (veto := vetoed(context, edits[-1])):
+        return {}
+    culprit = edits[bisect_left(edits[:-1], True, key=lambda one: bool(vetoed(context, one)))]
+    return {culprit.id: veto}
+
+
+def gate_share(context: Context, room: Spend) -> Spend:
+    """What the climb must leave of `room`, so that the line's last look is paid for."""
+    run, suites = context.run, context.suites
+    gain = max(sum(one.net for one in run.line) / max(len(run.seen), 1), 0.01)
+    tasks = min(len(suites.split("validation")), MAX_TASKS, max(_SURE / gain**2, _ENOUGH_TASKS))
+    rollouts = (2 * tasks + 3 * _guarded(context)) * context.evaluator.trials + 2 * BATCH
+    waiting = run.line or any(one.stage == LINE for one in run.entrants)
+    need = (context.rollout * rollouts + context.reservation) * bool(waiting)
+    return need.within(room * _LARGEST_SHARE)
+
+
+def _affordable(context: Context) -> int:
+    """The validation tasks that the cap pays for. A look that it cuts off would decide nothing."""
+    each = context.rollout * context.evaluator.trials
+    left = context.budget.left - context.reservation - each * (3 * _guarded(context) + BATCH)
+    return int(min(left.times(each * 2), 2 * MAX_TASKS))
+
+
+def _guarded(context: Context) -> int:
+    return sum(map(len, guarded(context.evaluator.suites).values()))
+
+
+def _ids(edits: Sequence[Candidate]) -> list[str]:
+    return [one.id for one in edits]

@@ -1,0 +1,81 @@
+"""After a round, the Reflector reads each edit that ran, and its prediction is scored."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from harnessopt.core.errors import Unscored
+from harnessopt.core.journal.runs import LINE, OVERTAKEN, SCREEN, SWEEP, Candidate
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.observe import withheld
+from harnessopt.evaluate.evaluator import Arm
+from harnessopt.features.train.settings import Briefing
+from harnessopt.models.base import Request
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Proposer
+from harnessopt.propose.editor import Editor
+from harnessopt.propose.reflector import Trial, effect_named
+from harnessopt.propose.reply import Malformed
+
+
+def measured_effect(candidate: Candidate) -> str | None:
+    """None if it was not measured. A lead that the search put down to chance is `same`."""
+    if candidate.stage == "regression":
+        return "worse"
+    if candidate.stage == "gate" and candidate.effect:
+        gain, believed = candidate.effect["gain"], candidate.verdict == "accepted"
+    elif candidate.stage in (SCREEN, LINE, SWEEP, OVERTAKEN) and candidate.train:
+        gain, believed = candidate.gain, candidate.stage in (LINE, OVERTAKEN)
+    else:
+        return None
+    return effect_named(gain if believed else min(gain, 0))
+
+
+def reflect_on_next(context: Context, proposers: Sequence[Proposer]) -> bool:
+    """False if no edit of the last round is left to read."""
+    editor = next((one for one in proposers if isinstance(one, Editor)), None)
+    wanted = bool(editor) if context.search.reflect is None else context.search.reflect
+    if not wanted or context.objective or "proposer" not in context.evaluator.models:
+        return False
+    if not (candidate := next(_unread(context), None)):
+        return False
+    trial = _trial(context, candidate, editor.size if editor else "full")
+    meter = Meter(
+        context.evaluator.models, context.budget, f"{context.scope}reflect/{candidate.id}"
+    )
+    said = reflection_on(trial, meter, worked=not (editor and editor.trained))
+    context.record("reflected", id=candidate.id, **said, measured=measured_effect(candidate))
+    return True
+
+
+def reflection_on(trial: Trial, meter: Meter, worked: bool) -> dict[str, Any]:
+    """With the `reply` as it was written, and a `fault` if it is of no use."""
+    if not trial.pairs:
+        return {"fault": "the agent's model has not run it"}
+    asked = trial.messages(worked)
+    try:
+        reply = meter.ask("proposer", Request(asked, shared=len(asked) - 1)).text
+    except Unscored as error:
+        return {"fault": str(error)}
+    try:
+        return {**trial.read(reply), "reply": reply}
+    except Malformed as error:
+        return {"fault": str(error), "reply": reply}
+
+
+def _unread(context: Context) -> Iterator[Candidate]:
+    for one in context.run.entrants:
+        if one.train and not one.reflection and measured_effect(one):
+            yield one
+
+
+def _trial(context: Context, candidate: Candidate, size: Briefing) -> Trial:
+    before, after = map(context.harness, candidate.written)
+    recall = context.evaluator.recall
+    hidden = withheld(context)
+    pairs = [
+        (old[0], new[0])
+        for task in context.fair_train(after)
+        if task.id not in hidden
+        if (new := recall(Arm(after), task)) and (old := recall(Arm(before), task))
+    ]
+    return Trial(before, after, candidate.strategy or candidate.rationale, pairs, size)

@@ -1,0 +1,179 @@
+"""A round: one proposer reads the failures and writes edits to the tip of the line."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from harnessopt.core.errors import CapReached
+from harnessopt.core.journal.runs import Candidate, Run
+from harnessopt.core.nouns import Edit
+from harnessopt.engine.search import folds, sealed
+from harnessopt.engine.search.candidates import in_turn, register
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.learning import with_lessons
+from harnessopt.engine.search.observe import attempts, evidence_of, latest, observe, withheld
+from harnessopt.engine.search.outages import outlasting
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Evidence, Miner, ProposalFailed, Proposer, ProposerBroke, Team
+from harnessopt.propose.situation import situation_of
+
+_STUCK = 2  # rounds in a row that added nothing
+_DRY_ROUNDS, _DRY_TRIES = 4, 8  # likewise; a try is an edit or a skipped round
+
+
+def fill_round(context: Context, proposers: Sequence[Proposer]) -> bool:
+    """Spend a round. False if there is nothing left to try."""
+    if any(_Round(context, proposers).fill() for _ in folds.turns(context)):
+        return True
+    return _release(context) and _Round(context, proposers).fill()
+
+
+def dried_up(context: Context) -> bool:
+    """Whether a run with no `--rounds` has gone long enough without a gain."""
+    run, barren = context.run, _barren_rounds(context.run)
+    edits = [one.round for one in run.candidates if one.round > run.rounds - barren]
+    tries = len(edits) + barren - len({*edits})
+    return bool(run.settings.get("until_dry")) and barren >= _DRY_ROUNDS and tries >= _DRY_TRIES
+
+
+def _barren_rounds(run: Run) -> int:
+    gainful = (one.round for one in run.candidates if one.landed or one in run.line)
+    return run.rounds - max(gainful, default=0)
+
+
+def _release(context: Context) -> bool:
+    """Show proposers the withheld tasks from now on, if some of those fail."""
+    seen = context.run.seen
+    if worthwhile := any(name in seen and seen[name].score != 1 for name in withheld(context)):
+        context.record("released")
+    return worthwhile
+
+
+class _Round:
+    """It works from the journal, so a resumed run goes on from the siblings that it has."""
+
+    def __init__(self, context: Context, proposers: Sequence[Proposer]) -> None:
+        self._context, self._run, self._proposers = context, context.run, proposers
+        self._number = context.run.rounds + 1
+
+    @property
+    def _edits(self) -> list[Candidate]:
+        run = self._run
+        return [
+            one
+            for one in run.candidates
+            if (one.round, one.parent_commit) == (self._number, run.tip) and not one.prunes
+        ]
+
+    def fill(self) -> bool:
+        context = self._context
+        context.record("phase", phase="observe", round=self._number)
+        try:
+            self._propose()
+        except CapReached:
+            if not self._edits:
+                raise
+        if self._edits:
+            context.record("entered", round=self._number, ids=[one.id for one in self._edits])
+        return self._run.rounds == self._number
+
+    def _propose(self) -> None:
+        context = self._context
+        for turn in self._turns():
+            proposer = self._proposers[turn]
+            evidence = self._evidence(proposer)
+            context.record("phase", phase="propose")
+            try:
+                outlasting(context, partial(self._ask, proposer, turn, evidence))
+            except ProposalFailed as failure:
+                if self._edits:
+                    context.note(f"{proposer.name} gave no further edit: {failure}")
+                else:
+                    data = {"turn": turn, "proposer": proposer.name, "reason": str(failure)}
+                    context.record("skipped", **data, broke=isinstance(failure, ProposerBroke))
+                return
+            if self._edits:
+                return
+
+    def _turns(self) -> list[int]:
+        """Proposers take turns, but a miner whose last round added nothing goes last."""
+        count = len(self._proposers)
+        if self._edits:
+            return [self._edits[0].turn] * (self._edits[0].turn < count)
+
+        def rests(turn: int) -> bool:
+            own = [one for one in self._run.candidates if one.turn == turn and not one.prunes]
+            last = [one for one in own if one.round == own[-1].round]
+            idle = bool(last) and not any(one.landed or one in self._run.line for one in last)
+            return idle and isinstance(self._proposers[turn], Miner)
+
+        return sorted(in_turn(self._run, count), key=rests)
+
+    def _evidence(self, proposer: Proposer) -> Evidence:
+        context, run = self._context, self._run
+        # The sample starts small, so that one large gain is cheap. A team's calls deserve more.
+        observe(
+            context, run.rounds - run.landed_in + 2 * (run.rounds and isinstance(proposer, Team))
+        )
+        sealed.set_aside(context, context.tip)
+        stuck, rollouts = _barren_rounds(run) >= _STUCK, latest(context)
+        if (stuck or all(one.score == 1 for one in rollouts)) and _release(context):
+            rollouts = latest(context)
+        hidden = withheld(context)
+        episodes = [one for one in context.trajectories if one.task.id not in hidden]
+        evidence = evidence_of(context, context.tip, rollouts + episodes)
+        return with_lessons(context, replace(evidence, stuck=stuck))
+
+    def _ask(self, proposer: Proposer, turn: int, evidence: Evidence) -> None:
+        context = self._context
+        # An edit that saves money would be a poor lesson for a run that seeks quality.
+        situation = None if context.objective else situation_of(evidence)
+        ask = self._together if isinstance(proposer, Team) else self._in_turn
+        for edit in ask(proposer, turn, evidence):
+            register(context, edit, proposer.name, turn, situation, sibling=True)
+
+    def _in_turn(self, proposer: Proposer, turn: int, evidence: Evidence) -> Iterator[Edit]:
+        width = self._context.search.siblings or getattr(proposer, "siblings", 1)
+        for slot in range(len(self._edits), width):
+            evidence = replace(evidence, history=attempts(self._context))  # with its siblings
+            if isinstance(proposer, Miner):
+                offers = proposer.offers(evidence)
+                edit = next(
+                    (e for e in offers if not self._repeats(e, self._run.unrepeatable)), None
+                )
+            else:
+                edit = proposer.propose(evidence, self._meter(turn, slot))
+            if not edit or self._repeats(edit, self._edits):
+                return
+            yield edit
+
+    def _together(self, proposer: Proposer, turn: int, evidence: Evidence) -> Iterator[Edit]:
+        """After a stop, each is asked just as it was before, so that its calls are replayed."""
+        assert isinstance(proposer, Team)
+        begun = {one.id for one in self._edits}
+        evidence = replace(evidence, history=[a for a in evidence.history if a.id not in begun])
+        parts = proposer.divide(evidence, self._meter(turn, 0), self._context.search.siblings)
+        with ThreadPoolExecutor(len(parts)) as pool:
+            asked = [
+                pool.submit(proposer.propose, part, self._meter(turn, slot))
+                for slot, part in enumerate(parts)
+            ]
+            try:
+                errors = [one.exception() for one in asked]
+            except KeyboardInterrupt:
+                self._context.budget.stopping.set()  # or the pool would wait for every call
+                raise
+        for one, error in zip(asked, errors, strict=True):
+            if not error and (edit := one.result()) and not self._repeats(edit, self._edits):
+                yield edit
+        for error in sorted(filter(None, errors), key=lambda e: isinstance(e, ProposalFailed)):
+            raise error
+
+    def _meter(self, turn: int, slot: int) -> Meter:
+        context = self._context
+        scope = f"{context.scope}proposal/{self._run.rounds}/{turn}" + f"/{slot}" * bool(slot)
+        return Meter(context.evaluator.models, context.budget, scope)
+
+    def _repeats(self, edit: Edit, among: Sequence[Candidate]) -> bool:
+        return self._context.tip.edited(edit).hash in {one.harness for one in among}

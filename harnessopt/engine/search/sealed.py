@@ -1,0 +1,175 @@
+"""The sealed test: its share of the cap, its one opening, and the rollback."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from harnessopt.core import stats
+from harnessopt.core.errors import CapReached, HarnessoptError
+from harnessopt.core.journal.runs import Run
+from harnessopt.core.journal.store import Journal
+from harnessopt.core.nouns import Task
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.division import rows_of
+from harnessopt.engine.search.objective import margin_of
+from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.harness.branch import message
+from harnessopt.harness.repository import Entries
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.budget import Budget, Spend
+
+THRESHOLD = 0.05
+LARGEST_SHARE = 0.5
+_MARGIN = 1.3  # dollars and minutes are estimates
+_BATCH = 64
+
+
+def set_aside(context: Context, final: Harness) -> None:
+    """Hold back what testing `final` against the start will take, up to half of the cap."""
+    budget, evaluator, run = context.budget, context.evaluator, context.run
+    rollouts = len(context.suites.split("test")) * evaluator.trials
+    if not rollouts or run.prunes_all:
+        return
+    most = (budget.limit - Spend(**run.test["spent"] if run.test else {})) * LARGEST_SHARE
+    start = evaluator.typical_spend(context.harness(run.baseline))
+    end = evaluator.typical_spend(final) or start
+    if end is None:  # nothing is measured yet
+        calls = 2 * rollouts * (1 + context.suites.judged)
+        need = Spend(most.cost if most.cost < float("inf") else 0, calls, 2 * rollouts)
+    else:
+        both = ((start or end)[0] + end[0]) * rollouts
+        need = Spend(
+            both.cost * _MARGIN + end[1], both.calls, both.rollouts, both.minutes * _MARGIN
+        )
+    budget.set_aside = need.within(most)
+
+
+def pairs_within_cap(
+    evaluator: Evaluator, before: Arm, after: Arm, tasks: Sequence[Task]
+) -> list[stats.Pair]:
+    """Pairs for as many of the tasks as the cap pays for."""
+    pairs: list[stats.Pair] = []
+    for start in range(0, len(tasks), _BATCH):
+        batch = tasks[start : start + _BATCH]
+        try:
+            pairs += evaluator.pairs(before, after, batch)
+        except CapReached:
+            done = ((evaluator.recall(before, t), evaluator.recall(after, t)) for t in batch)
+            return pairs + [(mean_score(a), mean_score(b)) for a, b in done if a and b]
+    return pairs
+
+
+def fingerprints(tasks: Sequence[Task]) -> list[str]:
+    return sorted(rows_of(tasks))
+
+
+def threshold_for(journal: Journal, tasks: Sequence[Task]) -> float:
+    """Halved for each journalled comparison that has used any of these test tasks."""
+    now = set(fingerprints(tasks))
+    looks = (event.data for event in journal.events("tested", "looked"))
+    # One that an outage spoiled could verify nothing, so it used up no chance.
+    used = sum(
+        look.get("conclusive", True) and not now.isdisjoint(look["fingerprints"]) for look in looks
+    )
+    return THRESHOLD * 0.5**used
+
+
+def note_look(budget: Budget, tasks: Sequence[Task]) -> float:
+    """Record a comparison outside a run, if it opens test tasks. Returns its threshold."""
+    opened = [task for task in tasks if task.split == "test"]
+    threshold = threshold_for(budget.journal, opened)
+    if opened:
+        budget.journal.append(budget.run, "looked", {"fingerprints": fingerprints(opened)})
+    return threshold
+
+
+def verify(context: Context) -> None:
+    run = context.run
+    if run.needs_test and context.suites.split("test"):
+        context.branch.require_unchanged(run.incumbent)
+        context.record("phase", phase="test")
+        measure(context, context.harness(run.baseline), context.incumbent, {})
+    if not (run.needs_test or run.rolled_back) and (why := harm(run)):
+        roll_back(context, why)
+
+
+def harm(run: Run) -> str | None:
+    """Why the run must be rolled back, if its test says so."""
+    test = run.test
+    if not test or test["commit"] != run.incumbent or not test["conclusive"]:
+        return None
+    saving = test.get("objective")
+    if test["gain"] < -stats.TIE - (saving["margin"] if saving else 0):
+        scores = f"{test['after']:.1%}, against {test['before']:.1%} at the start"
+        return f"The sealed test scored {scores}."
+    if saving and saving["change"] > stats.TIE:
+        return f"The sealed test took {saving['change']:.0%} more {saving['unit']}."
+    return None
+
+
+def measure(context: Context, start: Harness, end: Harness, about: Mapping[str, str]) -> None:
+    """Run both on the test split, and record the result. Raises if too much goes unscored."""
+    tasks = context.shuffled("test")
+    context.budget.set_aside = Spend()
+    before, after = context.arm(start, "test"), context.arm(end, "test")
+    pairs = pairs_within_cap(context.evaluator, before, after, tasks)
+    if not pairs:
+        context.note("The cap paid for no test task, so the result is unverified.")
+        return
+    if effect := stats.effect_of(pairs):
+        found = asdict(effect) | _judged(context, before, after, tasks, pairs)
+        context.record("tested", **found | dict(about))
+    if stats.too_many_unscored(pairs):
+        played = context.journal.stream("rollout", run=context.budget.run)
+        *_, last = "", *filter(None, (one.data["error"] for one in played))
+        raise HarnessoptError(
+            f"the kept edits are untested, since {stats.unscored(pairs)} of {len(pairs)} test "
+            f"tasks could not be scored: {last}"
+        )
+
+
+def _judged(
+    context: Context, before: Arm, after: Arm, tasks: list[Task], pairs: list[stats.Pair]
+) -> dict[str, Any]:
+    p, threshold = stats.p_of_gain(pairs), threshold_for(context.journal, tasks)
+    conclusive, more, held = not stats.too_many_unscored(pairs), {}, True
+    if objective := context.objective:  # both must be shown, so neither needs a stricter threshold
+        recall, paid = context.evaluator.recall, tasks[: len(pairs) + _BATCH]
+        spent = [
+            (objective.mean(recall(before, t)), objective.mean(recall(after, t))) for t in paid
+        ]
+        margin = margin_of(context.config)
+        loss, saving = stats.loss_at_most(pairs, threshold), objective.compared(spent)
+        p, held = saving["p"], loss <= margin + stats.TIE
+        needed = stats.tasks_to_rule_out(margin, threshold, pairs)
+        more = {"objective": {**saving, "loss": loss, "margin": margin, "tasks_needed": needed}}
+    return {
+        **more,
+        "verified": p <= threshold and held and conclusive,
+        "conclusive": conclusive,
+        "caps": context.run.settings["caps"],
+        "p": p,
+        "threshold": threshold,
+        "reused": threshold < THRESHOLD,
+        "available": len(tasks),
+        "commit": context.run.incumbent,
+        "fingerprints": fingerprints(tasks),
+        "spent": asdict(context.budget.spent),
+    }
+
+
+def roll_back(context: Context, why: str) -> None:
+    run = context.run
+    context.branch.require_unchanged(run.incumbent)
+    commit_rollback(context, why, context.repository.entries(run.baseline), run.incumbent, {})
+
+
+def commit_rollback(
+    context: Context, why: str, entries: Entries, over: str, about: Mapping[str, str]
+) -> None:
+    """Put these files in place of those in the commit `over`, as the undoing of the run's edits."""
+    run = context.run
+    landed = [candidate for candidate in run.candidates if candidate.landed]
+    undone = [("Reverts", f"{run.id}/{one.id} {part}") for one in landed for part in one.components]
+    text = message(f"Roll back run {run.id}", why, [("Run", run.id), *undone])
+    context.branch.advance(entries, text, run.id, "rolled_back", {**about, "over": over}, over)

@@ -1,0 +1,113 @@
+"""Checking the line on train: for what its edits broke, and for edits that it does not need."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from harnessopt.core.errors import CapReached
+from harnessopt.core.journal.runs import SWEEP, Candidate
+from harnessopt.core.nouns import Rollout, Task, Verdict
+from harnessopt.core.stats import TIE
+from harnessopt.engine.search import line
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.observe import seen_of
+from harnessopt.engine.search.redraw import redrawn
+from harnessopt.evaluate.evaluator import Arm
+from harnessopt.models.budget import Spend
+
+EVERY = 12  # edits
+_ROOM = 4  # sweeps that the cap must still pay for
+MOST_TASKS = 150
+_DROP = 0.25  # in a graded score, that counts as a break
+_TRACED = 12  # breaks that one sweep traces to their edits
+_WITNESSES = 3  # of the tasks that an edit fixed, tried without it
+
+
+def due(context: Context) -> bool:
+    """Under a tight cap, the same rollouts gain more when spent on new edits."""
+    run = context.run
+    passed = min(sum(one.score >= _DROP for one in run.seen.values()), MOST_TASKS)
+    return run.unswept >= EVERY and context.budget.left.times(context.rollout) >= _ROOM * passed
+
+
+def before_gate(context: Context, kept_back: Spend, sweeps: bool = True) -> None:
+    """One step of readying the line: as much of it as leaves `kept_back` of the cap."""
+    sweeps &= context.run.unswept > 1
+    try:
+        with context.budget.only(context.budget.left - kept_back):
+            sweep(context) if sweeps else drop_idle(context)
+    except CapReached:
+        _record(context, {}, tidied=not sweeps)
+
+
+def sweep(context: Context) -> None:
+    """Run the line on tasks that passed, and take out each edit that breaks too many of them."""
+    context.record("phase", phase="sweep")
+    seen, tip = context.run.seen, context.tip
+    passed = [t for t in context.fair_train(tip) if t.id in seen and seen[t.id].score >= _DROP]
+    passed.sort(key=lambda task: seen[task.id].rollout)  # those not run for longest
+    first = _played(context, Arm(tip), passed[:MOST_TASKS])
+    second = _played(context, redrawn(tip), [one.task for one in first if _fails(context, one)])
+    broken = [one.task for one in second if _fails(context, one)]
+    broke = defaultdict[str, list[str]](list)
+    for task in broken[:_TRACED]:
+        if culprit := _culprit(context, task):
+            broke[culprit.id].append(task.id)
+    verdicts, scale = {}, max(len(broken) / _TRACED, 1)
+    for edit in context.run.line:
+        count = len({*edit.broke, *broke.get(edit.id, ())})
+        # One that does far more good than harm stays, and proposers see its breaks as failures.
+        if edit.id in broke and 2 * count * scale >= edit.net:
+            verdicts[edit.id] = f"it fixed {len(edit.fixed)} and broke {count} train tasks"
+    _record(context, verdicts, seen=seen_of([*first, *second]), broke=broke)
+
+
+def _culprit(context: Context, task: Task) -> Candidate | None:
+    """By bisection, and then confirmed: a task that fails now and then would blame anyone."""
+    edits = context.run.line
+
+    def fails(arm: Arm) -> bool:
+        return _fails(context, _played(context, arm, [task])[0])
+
+    after = [context.harness(edit.commit) for edit in edits]
+    place = bisect_left(after[:-1], True, key=lambda harness: fails(Arm(harness)))
+    before = context.harness(edits[place].parent_commit)
+    passed = not (fails(Arm(before)) or fails(redrawn(before)))
+    return edits[place] if passed and fails(redrawn(after[place])) else None
+
+
+def drop_idle(context: Context) -> None:
+    """Take out each edit without which the line still passes the tasks that the edit fixed."""
+    context.record("phase", phase="sweep")
+    kept, verdicts = list(context.run.line), {}
+    tasks = {task.id: task for task in context.fair_train(context.tip)}
+    for edit in reversed(context.run.line) if not context.objective else ():
+        rest = [one for one in kept if one is not edit]
+        shared = {name for one in rest for name in one.fixed}
+        own_first = sorted(edit.fixed, key=shared.__contains__)
+        witnesses = [tasks[name] for name in own_first if name in tasks][:_WITNESSES]
+        if witnesses and rest and (without := line.stacked(context, rest)):
+            arms, seen = (Arm(without), redrawn(without)), context.run.seen
+            rollouts = (_played(context, arm, [task])[0] for arm in arms for task in witnesses)
+            wanted = {t.id: seen[t.id].score if t.id in seen else 1 for t in witnesses}
+            if all((one.score or 0) > max(wanted[one.task.id] - TIE, 0) for one in rollouts):
+                kept, verdicts[edit.id] = rest, "the line passes the same tasks without it"
+    _record(context, verdicts, tidied=True)
+
+
+def _record(context: Context, reasons: dict[str, str], **found: object) -> None:
+    verdicts = {name: asdict(Verdict("rejected", SWEEP, why)) for name, why in reasons.items()}
+    context.record("swept", verdicts=verdicts, **found)
+    for name, verdict in verdicts.items():
+        context.record("judged", id=name, **verdict)
+
+
+def _played(context: Context, arm: Arm, tasks: Sequence[Task]) -> list[Rollout]:
+    return [one for ((one,),) in context.evaluator.rollouts([arm], tasks, trials=1)]
+
+
+def _fails(context: Context, rollout: Rollout) -> bool:
+    """Whether it falls well short of what the task last scored."""
+    before = context.run.seen[rollout.task.id].score
+    return rollout.score is not None and rollout.score <= before - _DROP

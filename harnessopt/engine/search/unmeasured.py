@@ -1,0 +1,91 @@
+"""Edits that no suite can judge: they pass the checks, wait, and land in any order."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from harnessopt.core.config import Config
+from harnessopt.core.errors import CapReached, HarnessChanged
+from harnessopt.core.journal.runs import UNMEASURED, Candidate, read_runs
+from harnessopt.core.nouns import Verdict
+from harnessopt.engine.search.candidates import take_turn
+from harnessopt.engine.search.checks import content_fault, room_in
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.user_text import lost_text
+from harnessopt.harness.branch import Branch
+from harnessopt.harness.merge import reapplied
+from harnessopt.propose.base import Attempt, Evidence, Proposer
+from harnessopt.runtimes.base import Runtime
+
+_REASON = "unmeasured, since there is no suite"
+
+
+def collect(context: Context, proposers: Sequence[Proposer]) -> str:
+    """Propose until the rounds, the ideas or the cap run out. Returns which."""
+    stopped = "rounds"
+    try:
+        while context.run.rounds < context.run.settings["rounds"]:
+            if not _propose(context, proposers):
+                stopped = "exhausted"
+                break
+    except CapReached:
+        stopped = "cap"
+    context.record("searched", stopped=stopped)
+    return stopped
+
+
+def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
+    run = context.run
+    context.record("phase", phase="propose", round=run.rounds + 1)
+    known = len(run.candidates)
+    taken = take_turn(context, proposers, _evidence(context))
+    for candidate in run.candidates[known:]:
+        context.record("judged", id=candidate.id, **asdict(_checked(context, candidate)))
+    return taken
+
+
+def _evidence(context: Context) -> Evidence:
+    config, harness = context.config, context.incumbent
+    # One that waits is not to be shown as rejected.
+    history = [
+        Attempt(c.rationale, c.strategy, "accepted" if c.waits else c.verdict, c.reason, "", True)
+        for c in context.run.candidates
+    ]
+    room, runtime = room_in(harness, config), config.runtime_settings.type
+    return Evidence(harness, [], [], history, room, runtime, guidance=context.guidance)
+
+
+def _checked(context: Context, candidate: Candidate) -> Verdict:
+    parent, edited = context.incumbent, context.harness(candidate.commit)
+    twins = (
+        f"the same edit as {one.id}"
+        for run in read_runs(context.journal)
+        for one in run.candidates
+        if one.harness == candidate.harness and one.stage == UNMEASURED
+    )
+    fault = (
+        (candidate.defect and f"out of scope: {candidate.defect}")
+        or content_fault(parent, edited, context.config, context.evaluator.runtime)
+        or context.leaks.fault(parent, edited)
+        or next(twins, None)
+    )
+    if fault:
+        return Verdict("rejected", "checks", fault)
+    lost = lost_text(context.authorship, parent, parent, edited)
+    return Verdict("inconclusive", UNMEASURED, f"{_REASON}; it {lost}" if lost else _REASON)
+
+
+def rebased(
+    branch: Branch, candidate: Candidate, config: Config, runtime: Runtime
+) -> tuple[Candidate, list[str]]:
+    """The same change on the harness as it is now, and the files first committed as a baseline."""
+    repository = branch.repository
+    now = repository.working_harness() if branch.checked_out else repository.harness(branch.tip)
+    old, new = map(repository.harness, (candidate.parent_commit, candidate.commit))
+    merged = now.edited(reapplied(now, old, new, candidate.id))
+    if fault := merged.refused or content_fault(now, merged, config, runtime):
+        raise HarnessChanged(f"{candidate.id} no longer fits the harness: {fault}")
+    tip, committed = branch.tip, list[str]()
+    if not tip or now.hash != repository.harness(tip).hash:
+        tip, committed = branch.commit_baseline(candidate.run)
+    commit = repository.commit(tip, repository.store(merged, tip), f"Candidate {candidate.id}\n")
+    return replace(candidate, parent_commit=tip, commit=commit), committed

@@ -1,0 +1,130 @@
+"""Edits that an earlier run kept and never tested. The next run tests them before it searches.
+
+The harness as it is now is measured against itself without those edits. So what the user has
+changed since is on both sides, and a rollback keeps it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.runs import UNMEASURED, Run, read_runs
+from harnessopt.core.journal.store import Event, Journal
+from harnessopt.engine.search import sealed
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.learning import keep_lessons
+from harnessopt.harness.landed import landed_edits
+from harnessopt.harness.remnants import without_remnants
+from harnessopt.harness.snapshot import Harness
+
+
+def settle(context: Context) -> bool:
+    """Test such edits, and roll back harmful ones. False if the cap ended before the test did."""
+    if context.run.candidates or not context.suites.split("test"):
+        return True
+    for earlier in reversed(read_runs(context.journal)):
+        _start_from_rollback(context, earlier)
+        if earlier.id != context.run.id and _is_owed(earlier, context.branch.ref):
+            with _acting_for(earlier, context) as theirs:
+                finished = _test(theirs, context)
+            _start_from_rollback(context, earlier)
+            if not finished:
+                return False
+    return True
+
+
+def settled_by(journal: Journal, run: Run) -> list[Run]:
+    """The earlier runs whose edits this one tested."""
+    return [one for one in read_runs(journal) if one.test and one.test.get("by") == run.id]
+
+
+def _is_owed(run: Run, ref: str) -> bool:
+    measured = any(one.landed and one.stage != UNMEASURED for one in run.candidates)
+    if not measured or run.prunes_all or run.lapsed:
+        return False
+    if run.rollbacks:  # one on another branch left the edits on their own
+        return ref == run.settings["ref"] and all(
+            one.get("ref", ref) != ref for one in run.rollbacks
+        )
+    return not _has_result(run) or sealed.harm(run) is not None
+
+
+def _has_result(run: Run) -> bool:
+    """A later run's cap may be far too small, so a test that it cut short must be finished."""
+    test = run.test
+    if not test or test["commit"] != run.incumbent or not test["conclusive"]:
+        return False
+    whole = test["tasks"] + test["unscored"] == test["available"]
+    return whole or "by" not in test or test["verified"] or sealed.harm(run) is not None
+
+
+@contextmanager
+def _acting_for(earlier: Run, context: Context) -> Iterator[Context]:
+    """With that run's objective, margin and records, on this run's budget and branch."""
+
+    def follow(event: Event) -> None:
+        if event.run == earlier.id:
+            earlier.apply(event)
+
+    margin = earlier.settings.get("margin") or context.config.margin
+    context.journal.listeners.append(follow)
+    try:
+        yield replace(
+            context, run=earlier, config=context.config.model_copy(update={"margin": margin})
+        )
+    finally:
+        context.journal.listeners.remove(follow)
+
+
+def _test(theirs: Context, context: Context) -> bool:
+    earlier, start = theirs.run, context.run.baseline
+    without, names = _without_edits(context, earlier)
+    if not names:
+        if context.branch.ref == earlier.settings["ref"]:
+            theirs.record("lapsed")
+        return True
+    context.branch.require_unchanged(start)
+    if not _has_result(earlier):
+        context.note(f"Run {earlier.id} kept {names} and did not finish the sealed test.")
+        context.record("phase", phase="test")
+        about = {"commit": start, "covers": earlier.incumbent, "by": context.run.id}
+        sealed.measure(theirs, without, context.incumbent, about)
+    if why := sealed.harm(earlier):
+        entries = context.repository.store(without, start)
+        about = {"by": context.run.id, "ref": context.branch.ref}
+        sealed.commit_rollback(theirs, why, entries, start, about)
+        context.note(f"Rolled back {names}. {why}")
+        keep_lessons(theirs)
+    return _has_result(earlier)
+
+
+def _without_edits(context: Context, earlier: Run) -> tuple[Harness, str]:
+    """The harness without what is left of that run's edits, and their names."""
+    repository, harness, names = context.repository, context.incumbent, list[str]()
+    known = landed_edits(repository, context.run.baseline)
+    reverted = {one.candidate for one in known if one.run == earlier.id and not one.in_force}
+    for edit in reversed(earlier.candidates):
+        commits = edit.parent_commit, edit.commit
+        if edit.landed and edit.id not in reverted and all(map(repository.resolve, commits)):
+            rest = without_remnants(harness, *map(context.harness, commits))
+            if rest.hash != harness.hash and _loads(context, rest):
+                harness, names = rest, [edit.id, *names]
+    return harness, ", ".join(names)
+
+
+def _loads(context: Context, harness: Harness) -> bool:
+    """It may not, where the user's later work depends on the edit."""
+    try:
+        context.evaluator.runtime.load(harness)
+    except HarnessoptError:
+        return False
+    return True
+
+
+def _start_from_rollback(context: Context, earlier: Run) -> None:
+    """Read from the journal, so that a kill just after the rollback changes nothing."""
+    run = context.run
+    for rollback in earlier.rollbacks:
+        if (rollback.get("by"), rollback.get("over")) == (run.id, run.baseline):
+            context.record("rebased", baseline=rollback["commit"])

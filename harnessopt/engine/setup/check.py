@@ -1,0 +1,254 @@
+"""`check`: what was found, and what would go wrong, with no model call."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.config import CONFIG_NAME, Config
+from harnessopt.core.env_file import EnvFile, load_env
+from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.nouns import COMPONENTS, SPLITS
+from harnessopt.core.secrets import is_secret_variable
+from harnessopt.core.text import some_of
+from harnessopt.engine.project import measuring
+from harnessopt.engine.project.columns import named_columns
+from harnessopt.engine.project.project import Project
+from harnessopt.engine.project.proposers import build_proposers, coding_agents, proposer_roles
+from harnessopt.engine.project.unmetered import unmetered_notes
+from harnessopt.engine.run.run import MOST_ROUNDS
+from harnessopt.engine.run.small_suite import for_next_run
+from harnessopt.engine.search.leaks import unquoted
+from harnessopt.engine.search.plan import make_plan
+from harnessopt.engine.setup.mistakes.scoring import probe_scorer, scorer_warnings
+from harnessopt.engine.setup.mistakes.tasks import repeats, size_advice
+from harnessopt.engine.setup.mistakes.template import unfilled
+from harnessopt.features.coevolve.build_sides import (
+    Sides,
+    require_folder,
+    usual_switches,
+    working_files,
+)
+from harnessopt.features.coevolve.rigging.files import read_rigs
+from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
+from harnessopt.harness.inventory import counts, traps
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.provider import Provider
+from harnessopt.models.roles import build_models, settings_for
+from harnessopt.sandbox.choose import sandbox_report
+from harnessopt.suites.suite import Suites
+
+
+def check(
+    directory: Path,
+    runtime: str | None = None,
+    suites: list[Path] | None = None,
+    *,
+    input_column: str | None = None,
+    target_column: str | None = None,
+) -> dict[str, Any]:
+    env_files = load_env(directory)
+    with named_columns(suites, input_column, target_column) as chosen:
+        project = Project(directory, suites=chosen, runtime=runtime)
+    harness, loaded = project.working_harness(), project.suites
+    sandboxes, coming = sandbox_report(), for_next_run(project)
+    warnings = [
+        *_env_warnings(project, env_files),
+        *_file_warnings(project, harness),
+        *_sandbox_warnings(project, harness, sandboxes),
+        *_runtime_warnings(project, harness),
+        *_run_warnings(project, coming.suites, harness),
+    ]
+    plan = _plan(project, coming.suites, harness) | {"advice": coming.advice}
+    warnings += plan.get("warnings", loaded.warnings)
+    has_sides = project.may_coevolve and working_files(project).files
+    if loaded.tasks and (project.config.coevolve.sides or has_sides):
+        warnings += _side_warnings(project)
+    everything = loaded.everything
+    described: list[dict[str, Any]] = [
+        {
+            "path": suite.config.path,
+            "tasks": len(tasks := [task for task in everything if task.suite == number]),
+            "scorer": "verifier" if suite.config.verified else suite.config.scorer.kind,
+            "regression": suite.regression,
+            "splits": {}
+            if suite.regression
+            else {s: sum(t.split == s for t in tasks) for s in SPLITS},
+            "cannot_run": sum(bool(task.obstacles) for task in tasks),
+            "probes": probe_scorer(project, suite, tasks),
+        }
+        for number, suite in enumerate(loaded.each)
+    ]
+    for suite, one in zip(loaded.each, described, strict=True):
+        warnings += scorer_warnings(suite, one["probes"])
+    # A command's system.md is its own, and no sign of our agent.
+    used = {project.runtime_name, *["native"] * (project.runtime_name == "command")}
+    return {
+        "runtime": project.runtime_name,
+        "model": (project.subscription or project.config.model).name,
+        "components": {name: harness.paths(name) for name in COMPONENTS},
+        "links": harness.links,
+        "counts": counts(harness),
+        "other_runtimes": [name for name in detect_runtimes(project.root) if name not in used],
+        "suites": described,
+        "sandboxes": sandboxes,
+        "env_files": [asdict(file) for file in env_files],
+        **repeats(loaded),
+        "smallest_gain": plan.get("smallest_gain"),
+        "advice": list(size_advice(project.config, plan)) if "estimate" in plan else [],
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+
+
+def _env_warnings(project: Project, files: list[EnvFile]) -> Iterator[str]:
+    for file in files:
+        yield from file.warnings[:10]
+        path = Path(file.path).absolute()
+        if any(map(is_secret_variable, file.loaded + file.already_set)) and project.repository:
+            inside = path.parent.resolve().is_relative_to(project.repository.top)
+            if inside and not project.repository.succeeds("check-ignore", "-q", str(path)):
+                yield f"{file.path} holds a key and git does not ignore it; add it to .gitignore"
+
+
+def _side_warnings(project: Project) -> Iterator[str]:
+    switches = usual_switches(project)
+    try:
+        require_folder(project)
+        read_rigs(working_files(project), project.suites)
+        Sides(project).build([name for name, switch in switches.items() if switch != "off"])
+    except HarnessoptError as error:
+        yield f"`rig` or `coevolve` would stop at this: {error}"
+
+
+def _file_warnings(project: Project, harness: Harness) -> Iterator[str]:
+    if not (project.root / CONFIG_NAME).exists():
+        yield f"there is no {CONFIG_NAME}; `harnessopt init` writes one"
+    if not harness.files:
+        example = project.layout.file_for("system_prompt", "system.md") or "system.md"
+        yield f"the harness has no component files, such as {example}"
+    if ignored := sorted({*project.working_files()} - {*harness.on_disk}):
+        yield f"ignored by git or in a submodule, so not part of the harness: {some_of(ignored, 5)}"
+    yield from traps(harness)
+    for path in harness.paths("system_prompt") if project.runtime_name == "native" else ():
+        yield from filter(None, [unfilled(path, harness.text(path))])
+    for name in COMPONENTS:
+        if harness.size(name) > project.config.size_limit(name):
+            yield f"{name} is past its size limit, so no edit may grow it (size_limits)"
+
+
+def _sandbox_warnings(
+    project: Project, harness: Harness, sandboxes: list[dict[str, Any]]
+) -> Iterator[str]:
+    config, outside = project.config, project.runtime_name != "native"
+    proposers = [one for one in config.proposers or () if one.command or one.type in CONVENTIONS]
+    needs = {
+        f"the {project.runtime_name} runtime": outside,
+        "a script": harness.paths("scripts"),
+        "a plugin": harness.paths("plugins"),
+        "a suite": any(suite.world and suite.world.runs_code for suite in project.suites.each),
+        "a proposer": proposers,
+        "setup or teardown": config.setup or config.teardown,
+    }
+    online = outside or config.sandbox.hosts or any(not one.command for one in proposers)
+    usable = [one for one in sandboxes if "addresses" in one["enforces"] or not online]
+    if (who := next(filter(needs.get, needs), None)) and not any(one["works"] for one in usable):
+        mends = "; or ".join(one["mend"] for one in usable if one["mend"])
+        yield f"{who} needs a sandbox, and none that would do works here. To mend it, {mends}"
+
+
+def _runtime_warnings(project: Project, harness: Harness) -> Iterator[str]:
+    runtime = project.runtime
+    try:
+        runtime.load(harness)
+    except InputError:
+        raise
+    except HarnessoptError as error:  # no sandbox to try its code in
+        yield str(error)
+    if unread := sorted({*harness.files} - {*harness.links} - {*runtime.reads(harness)}):
+        yield f"the {project.runtime_name} runtime does not read {some_of(unread, 5)}"
+    yield from getattr(runtime, "warnings", list)()
+
+
+def _run_warnings(project: Project, suites: Suites, harness: Harness) -> Iterator[str]:
+    if not suites.tasks:
+        hint = "; `harnessopt suite from-git` makes one" * (project.runtime_name in CONVENTIONS)
+        if found := next(project.root.glob("promptfooconfig.*"), None):
+            hint = f"; `harnessopt init --cases {found.name}` takes promptfoo's"
+        yield f"there is no suite to measure with{hint}"
+        return
+    held_out = [task for task in suites.tasks if task.split != "train"]
+    if quoted := len(held_out) - len(unquoted(held_out, harness)):
+        yield f"the harness already quotes {quoted} validation or test task(s)"
+    yield from unmetered_notes(project)
+    proposers = []
+    try:
+        proposers = build_proposers(project, "auto")
+    except HarnessoptError as error:
+        if error.exit_status == 2:
+            raise
+        yield str(error)
+    for program in coding_agents(project, proposers):
+        try:
+            program.require_installed()
+        except HarnessoptError as error:
+            yield str(error)
+    yield from _model_warnings(project)
+
+
+def _model_warnings(project: Project) -> Iterator[str]:
+    """Each model's price and key apart, so that one fault hides no other."""
+    config = project.config
+    faults: list[str] = []
+    with _noting(faults):
+        measuring.models_for(project, proposer_roles(project))
+    roles = [*["agent"] * (not project.subscription), *["judge"] * project.suites.judged]
+    with _noting(faults):
+        roles += proposer_roles(project)
+    for role in roles:
+        with _noting(faults):
+            build_models(config, [role], project.root)
+    used = [*(settings_for(config, role) for role in roles), config.embedding_model]
+    for settings in (one for one in used if one and not one.embedded):
+        with _noting(faults):
+            Provider(settings).check_key()
+    for named in (*used, config.probe_model, *config.models):
+        with _noting(faults):
+            if named and not named.embedded:
+                faults += filter(None, [_retirement(Provider(named))])
+    yield from (re.sub(r"(needs .* in the environment)$", r"\1, or in .env", one) for one in faults)
+
+
+def _retirement(provider: Provider) -> str | None:
+    if not (day := provider.listed.get("deprecation_date")):
+        return None
+    tense = "was" if day <= date.today().isoformat() else "is"
+    successor = provider.listed.get("successor_model")
+    advice = f"its successor is {successor}" if successor else "choose a current model"
+    return f"{provider.config.name} {tense} listed to retire on {day}; {advice}"
+
+
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except HarnessoptError as error:
+        faults.append(str(error))
+
+
+def _plan(project: Project, suites: Suites, harness: Harness) -> dict[str, Any]:
+    """Empty if there is none to make. What the suites can show does not wait for a price."""
+    if not suites.tasks:
+        return {}
+    try:
+        models = measuring.models_for(project, proposer_roles(project))
+    except HarnessoptError:
+        models = build_models(Config(), ["agent", "judge"], project.root)  # free, and never loaded
+    try:
+        caps = measuring.caps_for(project, None, models)[0]
+        agent = project.agent_to_estimate(harness)
+        return make_plan(project.config, suites, agent, models, caps, MOST_ROUNDS, until_dry=True)
+    except HarnessoptError as error:
+        return {"warnings": [*suites.warnings, str(error)]}

@@ -1,0 +1,172 @@
+"""`suite draft`: the proposer's model writes train cases, each from one of the user's own."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.config import CONFIG_NAME, Caps
+from harnessopt.core.errors import CapReached, InputError, Unscored
+from harnessopt.core.nouns import Task, as_text
+from harnessopt.core.text import clip, find_json, unfence
+from harnessopt.engine.project import measuring
+from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.run import small_suite
+from harnessopt.engine.search.division import rows_of
+from harnessopt.engine.search.drafts import Admission, Draft, fingerprint
+from harnessopt.engine.setup import draft_file
+from harnessopt.features.coevolve.side import MATERIAL
+from harnessopt.models.base import Request
+from harnessopt.models.budget import Budget
+from harnessopt.models.meter import Meter
+from harnessopt.models.roles import build_models
+
+_TRIES = 2  # for each case that is wanted
+_GIVE_UP_AFTER = 3  # provider errors in a row
+_LONGEST, _LONGEST_LABEL = 12_000, 60
+_SAME_ANSWER = """\
+You write test messages. You are shown a message and its category. Write one new message in the \
+same category, from another person, with other words and details. Reply with the message alone."""
+_WHOLE_CASE = """\
+You write cases for testing an AI agent. You are shown one, as JSON. Write one new case of the \
+same kind and difficulty, on another subject, with a correct target in the same form. Reply with \
+one JSON object that has the keys "input" and "target"."""
+
+
+@dataclass(frozen=True)
+class DraftOptions:
+    per_row: int = 2  # in the file when it is done, so that the same command resumes
+    caps: Caps = field(default_factory=Caps)
+
+
+def draft(directory: Path, options: DraftOptions, watch: Watcher | None = None) -> dict[str, Any]:
+    project = Project(directory)
+    project.require_tasks()
+    if project.config.small_suite.drafts == "off":
+        raise InputError(f"{project.root / CONFIG_NAME}: small_suite.drafts is off; name a file")
+    draft_file.rows_in(project)  # refuses a file that is something else
+    sources = _sources(project)
+    models = build_models(project.config, ["proposer"], project.root)
+    caps, notes = measuring.caps_for(project, options.caps, models)
+    with measuring.ready(models), project.journal(watch) as journal:
+        budget = Budget(caps, journal, measuring.new_id("d"))
+        for text in notes:
+            journal.append(budget.run, "note", {"text": text})
+        writer = _Writer(project, Meter(models, budget, "draft"), sources)
+        outcome = writer.fill(options.per_row)
+        return {
+            "path": str(draft_file.path_of(project)),
+            "model": models["proposer"].name,
+            "sources": len(sources),
+            "added": writer.added,
+            "drafts": len(draft_file.rows_in(project)),
+            "dropped": dict(writer.dropped),
+            **outcome,
+            **measuring.spend_summary(budget),
+        }
+
+
+def _sources(project: Project) -> list[Task]:
+    """Train rows, less those that `train_rows` gives to the gate."""
+    suites = project.suites
+    if not (train := suites.split("train")):
+        raise InputError("there is no train task to draft from; give some rows `split: train`")
+    if folds := small_suite.for_next_run(project).division.folds:
+        teaching = rows_of(train).intersection(row for fold in folds for row in fold)
+        train = [task for task in train if fingerprint(task) in teaching]
+    usable = [
+        task
+        for task in train
+        if draft_file.draftable(suites.each[task.suite]) and len(as_text(_case(task))) <= _LONGEST
+    ]
+    if not usable:
+        raise InputError(
+            f"no train task can be drafted from: it must be under {_LONGEST:,} characters, and "
+            "have no environment, no assertions, and no scorer that runs a regex or your own code"
+        )
+    return usable
+
+
+def _case(task: Task) -> dict[str, Any]:
+    return {"input": task.input, "target": task.target}
+
+
+def _labels(train: Sequence[Task]) -> set[str]:
+    """Targets that are short and recur, as a classifier's are. `B` or `12` names no category."""
+    given = [task.target for task in train if isinstance(task.target, str)]
+    labels = {one for one in given if 1 < len(one) <= _LONGEST_LABEL and any(map(str.isalpha, one))}
+    return labels if len({*given}) <= len(given) * 0.75 else set()
+
+
+class _Writer:
+    def __init__(self, project: Project, meter: Meter, sources: Sequence[Task]) -> None:
+        self._project, self._meter, self._sources = project, meter, sources
+        self._admission, self._labels = (
+            Admission(project.suites),
+            _labels(project.suites.split("train")),
+        )
+        self._drafts = self._admission.admitted(draft_file.read_drafts(project))
+        self.added: list[dict[str, Any]] = []
+        self.dropped = Counter[str]()
+
+    def fill(self, per_row: int) -> dict[str, str]:
+        """Each case is saved as it comes. Returns why it stopped."""
+        errors = 0
+        try:
+            for source in self._wanting(per_row):
+                try:
+                    fault, errors = self._write(source), 0
+                except Unscored as error:
+                    if (errors := errors + 1) == _GIVE_UP_AFTER:
+                        return {"stopped": "failed", "error": str(error)}
+                    fault = "the model could not be reached"
+                self.dropped.update(filter(None, [fault]))
+        except CapReached:
+            return {"stopped": "cap"}
+        except KeyboardInterrupt:
+            return {"stopped": "interrupted"}
+        return {"stopped": "done"}
+
+    def _wanting(self, per_row: int) -> Iterator[Task]:
+        """A pass at a time, so that a small cap is spread over the rows."""
+        for _ in range(per_row * _TRIES):
+            yield from (task for task in self._sources if len(self._from(task)) < per_row)
+
+    def _from(self, source: Task) -> list[Draft]:
+        return [one for one in self._drafts if one.source == fingerprint(source)]
+
+    def _write(self, source: Task) -> str | None:
+        """Why the case was dropped, if it was."""
+        project = self._project
+        try:
+            suite = project.suites.each[source.suite]
+            new = draft_file.drafted(self._ask(source), source, suite, "")
+        except InputError:
+            return "the reply was not a whole case that can be scored"
+        if fault := self._admission.refusal(new):
+            return fault
+        draft_file.add_draft(project, new, source, self._meter.models["proposer"].name)
+        self._drafts.append(new)
+        self.added.append({"id": new.task.id, **_case(new.task), "source": source.id})
+        said = f"Drafted {len(self.added)}, from {source.id}"
+        self._meter.budget.journal.append(self._meter.budget.run, "note", {"text": said})
+        return None
+
+    def _ask(self, source: Task) -> dict[str, Any]:
+        """It sees one row and its drafts, so a draft is usable wherever its row teaches."""
+        labelled = isinstance(source.input, str) and as_text(source.target) in self._labels
+        shown = f"Category: {source.target}\nMessage: {source.input}"
+        shown = shown if labelled else as_text(_case(source))
+        if earlier := [clip(one.task.text, 500) for one in self._from(source)]:
+            shown += "\n\nWritten already, so make yours unlike these:\n" + "\n".join(earlier)
+        rules = f"{_SAME_ANSWER if labelled else _WHOLE_CASE}\n{MATERIAL}"
+        messages = [{"role": "system", "content": rules}, {"role": "user", "content": shown}]
+        reply = self._meter.ask("proposer", Request(messages, shared=1))
+        if reply.truncated:
+            return {}
+        if not labelled:
+            return find_json(reply.text, "{") or {}
+        # The target is the user's own, so only the input is the model's.
+        text = unfence(reply.text).rpartition("Message:")[2].strip().strip('"')
+        return _case(replace(source, input=text))

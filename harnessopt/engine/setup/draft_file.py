@@ -1,0 +1,103 @@
+"""The file of model-written cases. Each lies under `draft`, so that it cannot pass for a suite."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import add_line, json_records, read_text
+from harnessopt.core.inputs import parse_input
+from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.nouns import Task, digest
+from harnessopt.core.text import encodable
+from harnessopt.engine.project.project import Project
+from harnessopt.engine.search.drafts import Draft, fingerprint
+from harnessopt.harness.ignoring import ignore_like
+from harnessopt.suites.suite import Suite
+
+FORMAT_VERSION = 1
+_LARGEST = 16 * MEGABYTE
+# Others hand a task to the user's own code, which runs outside the sandbox, or need more of it.
+# A model's regular expression could take for ever to match.
+_SCORERS = ("exact", "contains", "prefix", "fuzzy", "numeric", "choice", "json", "judge")
+
+
+def draftable(suite: Suite) -> bool:
+    return not suite.world and suite.config.scorer.kind in _SCORERS
+
+
+def path_of(project: Project) -> Path:
+    return project.root / project.config.small_suite.drafts
+
+
+def read_drafts(project: Project) -> list[Draft]:
+    if not project.config.small_suite.drafts_in(project.root):
+        return []
+    sources = {fingerprint(task): task for task in project.suites.tasks}
+    return [_draft_in(row, where, project, sources) for where, row in rows_in(project)]
+
+
+def rows_in(project: Project) -> list[tuple[str, dict[str, Any]]]:
+    """Each with its place, for an error to name."""
+    path, rows = path_of(project), []
+    if path.resolve() in project.suites.files:
+        raise InputError(
+            f"{path}: is listed as a suite, and drafts may only be train tasks. Take it off the "
+            "list in harness.yaml, or name another file in small_suite.drafts"
+        )
+    if component := project.layout.component_of(os.path.relpath(path, project.root)):
+        raise InputError(
+            f"{path}: lies in the harness's {component}, where the agent would read it; "
+            "name another file in small_suite.drafts"
+        )
+    for line, row in json_records(read_text(path, _LARGEST) if path.exists() else "", str(path)):
+        if not (isinstance(row, dict) and isinstance(row.get("draft"), dict)):
+            raise InputError(
+                f"{path}:{line}: not a draft as `harnessopt suite draft` writes one. Mend or "
+                "delete the line, or name another file in small_suite.drafts"
+            )
+        if row.get("version") != FORMAT_VERSION:
+            raise InputError(
+                f"{path}:{line}: version {row.get('version')} needs a newer harnessopt"
+            )
+        rows.append((f"{path}:{line}", row))
+    return rows
+
+
+def _draft_in(row: dict[str, Any], where: str, project: Project, sources: dict[str, Task]) -> Draft:
+    source = sources.get(str(row.get("source_fingerprint")))
+    if source and draftable(suite := project.suites.each[source.suite]):
+        return drafted(row["draft"], source, suite, where)
+    given = parse_input(row["draft"].get("input"), where)
+    return Draft(Task(_name(given), given), "")  # its source is gone, so it is never admitted
+
+
+def _name(given: object) -> str:
+    return f"draft-{digest(given)[:8]}"
+
+
+def drafted(case: dict[str, Any], source: Task, suite: Suite, where: str) -> Draft:
+    """Raises `InputError` if it could never be scored."""
+    given = parse_input(case.get("input"), where)
+    task = replace(source, id=_name(given), input=given, target=case.get("target"))
+    return Draft(
+        suite.checked(replace(task, split="train", critical=False), where), fingerprint(source)
+    )
+
+
+def add_draft(project: Project, draft: Draft, source: Task, model: str) -> None:
+    """After the lines that are there, which stay as the user has left them."""
+    path = path_of(project)
+    row = {
+        "version": FORMAT_VERSION,
+        "draft": {"input": draft.task.input, "target": draft.task.target},
+        "written_by": f"model {model}",
+        "source": source.id,
+        "source_fingerprint": draft.source,
+    }
+    line = encodable(json.dumps(row, ensure_ascii=False))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ignore_like(project.root, path, [project.suites.each[source.suite].path])
+    add_line(path.resolve(), line, _LARGEST)

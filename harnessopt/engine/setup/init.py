@@ -1,0 +1,209 @@
+"""`init`: a new harness, from an example or around the files that are there."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.config import CONFIG_NAME, EMBEDDED_MODEL, FORMAT_VERSION, Config
+from harnessopt.core.errors import InputError, did_you_mean
+from harnessopt.core.settings import parse_settings
+from harnessopt.engine.project.columns import column_settings
+from harnessopt.engine.setup.own_files import Taken, take_cases, take_prompt
+from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
+from harnessopt.harness.ignoring import ignore_like
+from harnessopt.harness.layout import NATIVE_PATHS
+from harnessopt.suites.listing import list_suite, suite_entry
+
+_PACKAGE = Path(__file__).parents[2]
+_SYSTEM = "You are a careful assistant. Answer the question, and add nothing else.\n"
+_TASKS = [("What is the capital of France?", "Paris"), ("What is 6 times 7?", "42")]
+_STARTER_SUITE = {"path": "tasks.jsonl", "scorer": "contains"}
+_SAFETY = "privacy-fairness.jsonl"
+# A project often has folders of these names for reasons of its own.
+_COMMON_NAMES = {"scripts", "plugins"}
+
+
+def _examples_root() -> Path:
+    """Inside the package when installed from a wheel, and beside it in a checkout."""
+    return _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent
+
+
+def _example_files(name: str) -> dict[str, Path]:
+    root = _examples_root()
+    names = sorted(path.name for path in (root / "harnesses").iterdir() if path.is_dir())
+    if name not in names:
+        raise InputError(f"unknown example '{name}'; {did_you_mean(name, names)}")
+    found = {
+        path.relative_to(folder).as_posix(): path
+        for folder in (root / "harnesses" / name, root / "evals" / name)
+        for path in folder.rglob("*")
+        if path.is_file() and "__pycache__" not in path.relative_to(folder).parts
+    }
+    found.pop("generate.py", None)
+    return found
+
+
+def _listing(cases: Taken | None) -> str:
+    return f"suites:\n  - {suite_entry(cases.facts['entry'] if cases else _STARTER_SUITE)}"
+
+
+def _agent_config(directory: Path, runtime: str, cases: Taken | None) -> str:
+    suites = (
+        _listing(cases)
+        if cases or (directory / "tasks.jsonl").exists()
+        else "# `harnessopt suite from-git` makes a suite from this project's history."
+    )
+    model = CONVENTIONS[runtime].model
+    return (
+        f"version: {FORMAT_VERSION}\nruntime: {runtime}\nmodel: {model}\n"
+        f"# budget: {{max_cost: 5.00}}\n{suites}\n"
+    )
+
+
+def _starter_files(directory: Path, prompt: Taken | None, cases: Taken | None) -> dict[str, bytes]:
+    rows = "".join(
+        json.dumps({"input": question, "target": answer}) + "\n" for question, answer in _TASKS
+    )
+    starters = {"system.md": "" if prompt else _SYSTEM, "tasks.jsonl": "" if cases else rows}
+    files = {k: text for k, text in starters.items() if text and not (directory / k).exists()}
+    files[CONFIG_NAME] = (
+        f"version: {FORMAT_VERSION}\nmodel: {EMBEDDED_MODEL}\n{_listing(cases)}\n"
+        "# budget: {max_cost: 5.00}\n"
+    )
+    return {name: text.encode() for name, text in files.items()}
+
+
+def _component_list(directory: Path, written: Iterable[str], prompt: str) -> str:
+    empty = not directory.is_dir() or all(path.name.startswith(".") for path in directory.iterdir())
+    if empty and prompt == "system.md":
+        return ""
+    others = {name: paths for name, paths in NATIVE_PATHS.items() if paths != [prompt]}
+    own = prompt if re.fullmatch(r"\w[\w./-]*", prompt) else json.dumps(prompt, ensure_ascii=False)
+    others.pop("system_prompt", None)
+    listed = (
+        f"  {name}: [{paths[0]}]\n"
+        for name, paths in ({"system_prompt": [own]} | others).items()
+        if name not in _COMMON_NAMES
+        or (any(path.startswith(paths[0]) for path in written) and not (directory / name).exists())
+    )
+    return f"# The only paths that an edit may touch.\ncomponents:\n{''.join(listed)}"
+
+
+def _with_model(config: str, model: str) -> str:
+    name = model if re.fullmatch(r"\w[\w./@-]*(:[\w.-]+)?", model) else json.dumps(model)
+    if model == EMBEDDED_MODEL and model in config:  # an example's limit on output suits only that
+        return config
+    return re.sub(r"(?m)^model:.*(\n[ \t]+.*)*", lambda _: f"model: {name}", config)
+
+
+def init(
+    directory: Path,
+    example: str | None = None,
+    model: str | None = None,
+    runtime: str | None = None,
+    *,
+    prompt: str | Path | None = None,
+    cases: Path | None = None,
+    input_column: str | None = None,
+    target_column: str | None = None,
+    scorer: str | None = None,
+) -> dict[str, Any]:
+    """`prompt` may name one string in a file, as `components` may."""
+    if directory.exists() and not directory.is_dir():
+        raise InputError(f"{directory}: not a directory")
+    _require_compatible(example, runtime, prompt, cases)
+    if (input_column or target_column or scorer) and not cases:
+        raise InputError("--input-column, --target-column and --scorer describe --cases; give it")
+    columns = column_settings(input_column, target_column)
+    own_prompt, own_cases = _own_files(directory, prompt, cases, columns, scorer)
+
+    detected = [] if example or prompt else detect_runtimes(directory)
+    runtime = runtime or next(iter(detected), "native")
+    sources = _example_files(example) if example else {}
+    if example:
+        files = {name: path.read_bytes() for name, path in sources.items()}
+        files[CONFIG_NAME] = files[CONFIG_NAME].replace(f"../../evals/{example}/".encode(), b"")
+    elif runtime in CONVENTIONS:
+        files = {CONFIG_NAME: _agent_config(directory, runtime, own_cases).encode()}
+    else:
+        files = _starter_files(directory, own_prompt, own_cases)
+    taken = [one for one in (own_prompt, own_cases) if one]
+    files |= {name: data for one in taken for name, data in one.files.items()}
+    if present := [name for name in sorted(files) if os.path.lexists(directory / name)]:
+        raise InputError(f"{directory / present[0]} already exists; nothing was written")
+    config = files[CONFIG_NAME].decode()
+    settings = parse_settings(Config, config, CONFIG_NAME)
+    runtime = settings.runtime_settings.type
+    if runtime == "native" and settings.components is None:
+        path = own_prompt.facts["path"] if own_prompt else "system.md"
+        config += _component_list(directory, files, path)
+    files[CONFIG_NAME] = (_with_model(config, model) if model else config).encode()
+    _write(directory, files, sources)
+    for one in taken:
+        for copy in one.files:
+            ignore_like(directory, directory / copy, one.sources)
+    return {
+        "directory": str(directory),
+        "files": sorted(files),
+        "example": example,
+        "runtime": runtime,
+        "other_runtimes": [name for name in detected if name != runtime],
+        "has_suite": bool(settings.suites),
+        "model": model or settings.model.name,
+        "prompt": own_prompt and own_prompt.facts,
+        "cases": own_cases and {k: v for k, v in own_cases.facts.items() if k != "entry"},
+        "warnings": [note for one in taken for note in one.notes],
+    }
+
+
+def _require_compatible(
+    example: str | None, runtime: str | None, prompt: str | Path | None, cases: Path | None
+) -> None:
+    if runtime and runtime not in (known := ["native", *CONVENTIONS]):
+        raise InputError(f"--runtime: unknown runtime '{runtime}'; {did_you_mean(runtime, known)}")
+    if runtime and example:
+        raise InputError("give either --example or --runtime: an example brings its own runtime")
+    if example and (prompt or cases):
+        raise InputError("give either --example or your own --prompt and --cases")
+    if prompt and runtime in CONVENTIONS:
+        raise InputError(f"--prompt is for the native runtime: {runtime} reads its own files")
+
+
+def _own_files(
+    directory: Path,
+    prompt: str | Path | None,
+    cases: Path | None,
+    columns: Mapping[str, str],
+    scorer: str | None,
+) -> tuple[Taken | None, Taken | None]:
+    own_prompt, own_cases = take_prompt(directory, str(prompt)) if prompt else None, None
+    if cases:
+        variables = list(own_prompt.facts["placeholders"]) if own_prompt else []
+        own_cases = take_cases(directory, cases, columns, scorer, variables)
+    if own_prompt and own_cases and own_prompt.facts["path"] == own_cases.facts["path"]:
+        raise InputError(f"{cases}: the prompt and the cases must be two files")
+    return own_prompt, own_cases
+
+
+def _write(directory: Path, files: Mapping[str, bytes], sources: Mapping[str, Path]) -> None:
+    for path, data in files.items():
+        (directory / path).parent.mkdir(parents=True, exist_ok=True)
+        (directory / path).write_bytes(data)
+        if path in sources and sources[path].stat().st_mode & 0o100:
+            (directory / path).chmod(0o755)
+
+
+def add_safety_suite(directory: Path) -> dict[str, Any]:
+    settings, path = directory / CONFIG_NAME, directory / _SAFETY
+    if not settings.is_file():
+        raise InputError(f"{settings}: not found; make one with `harnessopt init`")
+    if os.path.lexists(path):
+        raise InputError(f"{path} already exists; nothing was written")
+    path.write_bytes(rows := (_examples_root() / "evals" / "regression" / _SAFETY).read_bytes())
+    entry = {"path": _SAFETY, "scorer": "regex"}
+    listed = list_suite(settings, entry, "regression_suites")
+    lines = None if listed else f"regression_suites:\n  - {suite_entry(entry)}"
+    return {"path": str(path), "tasks": rows.count(b"\n"), "add_to_settings": lines}

@@ -1,0 +1,169 @@
+"""The user's own prompt and cases, as `init` takes them: where they lie, if that can be."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.config import Config, SuiteConfig
+from harnessopt.core.env_file import ENV_NAME
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import read_text
+from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.nouns import as_text
+from harnessopt.core.settings import checked
+from harnessopt.engine.setup.mistakes.template import placeholders, unfilled
+from harnessopt.engine.setup.scorer_choice import fitting_scorer, rubric
+from harnessopt.harness.layout import is_inside
+from harnessopt.harness.parts.splice import read_part
+from harnessopt.suites.columns import NoColumn, column_name
+from harnessopt.suites.formats import read_suite
+from harnessopt.suites.formats.reading import Reading
+from harnessopt.suites.formats.records import UNSEEN_CHOICES
+from harnessopt.suites.suite import load_suites
+
+_PART = re.compile(r"(.+?\.py)(::)(.+)|(.+?\.(?:ya?ml|jsonc?))(#)(.+)", re.IGNORECASE)
+_CODE = re.compile(r"\.(py|ya?ml|jsonc?)", re.IGNORECASE)
+_JOINED = "cases.joined.jsonl"
+
+
+@dataclass
+class Taken:
+    """What to say of one of the user's files, and any file to write for it."""
+
+    facts: dict[str, Any]
+    files: dict[str, bytes] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    sources: Sequence[Path] = ()  # the tables whose rows `files` repeat
+
+
+def _found(given: Path, directory: Path) -> Path:
+    """From the current directory, or else from the harness's."""
+    return directory / given if not given.exists() and (directory / given).exists() else given
+
+
+def take_prompt(directory: Path, given: str) -> Taken:
+    part = _PART.fullmatch(given)
+    name, sign, key = filter(None, part.groups()) if part else (given, "", "")
+    file = _found(Path(name), directory)
+    text = read_text(file, MEGABYTE)
+    if file.resolve().name == ENV_NAME:
+        raise InputError(f"{file}: it holds keys, and cannot be a prompt")
+    if key:
+        text = read_part(file.read_bytes(), file.as_posix(), key)[0]
+    elif _CODE.fullmatch(file.suffix):
+        how = f"{file}::NAME" if file.suffix.lower() == ".py" else f"{file}#key.path"
+        raise InputError(f"{file}: say which string in it is the prompt, as in --prompt '{how}'")
+    path = os.path.relpath(file.resolve(), directory.resolve())
+    facts = {"path": path + sign + key, "copied_from": None, "placeholders": placeholders(text)}
+    taken = Taken(facts)
+    # A name with no suffix would be read as a folder's.
+    if not (is_inside(path) and Path(path).suffix) or re.search(r"\*|\.\w+(::|#)", path):
+        facts |= {"path": "system.md", "copied_from": given}
+        taken.files["system.md"] = text.encode("utf-8", "replace")
+    taken.notes += filter(None, [unfilled(str(facts["path"]), text)])
+    return taken
+
+
+def take_cases(
+    directory: Path,
+    given: Path,
+    columns: Mapping[str, str],
+    scorer: str | None,
+    variables: Sequence[str],
+) -> Taken:
+    """`variables` are the prompt's placeholders, which may name columns."""
+    file, root = _found(given, directory), directory.resolve()
+    entry: dict[str, Any] = {"path": os.path.relpath(file.resolve(), root), **columns}
+    if scorer:
+        entry["scorer"] = rubric([]) if scorer == "judge" else scorer
+    reading = _read(file, entry, root, variables)
+    if root.is_relative_to(file.resolve()):  # a suite is hidden from the agent
+        if len({*reading.sources}) > 1:
+            raise InputError(f"{given}: it holds the harness; name a file, or another folder")
+        file = reading.files[0].resolve()
+        entry["path"] = os.path.relpath(file, root)
+    if reading.scorer and variables:  # the prompt is to be edited, so it is no part of the inputs
+        entry["prompt"] = "none"
+    settings, tasks = reading.settings, [task for task, _, _ in reading.rows]
+    if settings.choices or UNSEEN_CHOICES in reading.notes:
+        entry["choices"] = True
+        settings = (reading := _read(file, entry, root, variables)).settings
+    entry |= {
+        role: name for role in ("input", "target") if (name := getattr(settings, role)) != role
+    }
+    fields = list(dict.fromkeys(name for task in tasks for name in task.metadata))
+    fields = [name for name in fields if name != "choices" or not settings.choices]
+    used, has_targets = {*map(column_name, variables)}, any(t.target is not None for t in tasks)
+    why = "you named it" if scorer else "the file itself says how it is scored"
+    if scorer == "judge":
+        entry["scorer"] = rubric(tasks)
+    elif not (reading.chose("scorer") or settings.environment):
+        if not has_targets and (others := [n for n in fields if column_name(n) not in used]):
+            raise InputError(
+                f"{given}: none of these is clearly the expected answer: {', '.join(others)[:300]}."
+                " Name it with --target-column NAME, or give --scorer judge if there is none"
+            )
+        entry["scorer"], why = fitting_scorer(tasks)
+    entry |= (
+        {"scorer": entry.pop("scorer")} if "scorer" in entry else {}
+    )  # last, as people write it
+    # Read again as every command will, so that nothing is written for a table that they refuse.
+    suites = load_suites(Config(suites=[_settings(entry | {"path": str(file.resolve())})]), root)
+    config = suites.each[0].config
+    is_table = not config.environment and (config.scorer.needs_target or config.scorer.judge)
+    joined = [name for name in fields if column_name(name) in used and is_table]
+    taken = Taken(
+        {
+            "path": entry["path"],
+            "tasks": len(tasks),
+            "input": settings.input,
+            "target": settings.target if has_targets else None,
+            "unused": [name for name in fields if name not in joined] if is_table else [],
+            "scorer": "verifier" if config.verified else config.scorer.kind,
+            "why": why,
+            "entry": entry,
+        },
+        notes=[note.replace(str(file.resolve()), str(given)) for note in suites.warnings],
+    )
+    if joined:
+        _join(taken, reading, joined)
+    return taken
+
+
+def _settings(entry: Mapping[str, Any]) -> SuiteConfig:
+    return checked(SuiteConfig, entry, f"{entry['path']}: ")
+
+
+def _read(file: Path, entry: Mapping[str, Any], root: Path, variables: Sequence[str]) -> Reading:
+    try:
+        return read_suite(file, _settings(entry), 0, root)
+    except NoColumn:
+        for name in variables[:10] if "input" not in entry else ():
+            with suppress(NoColumn):
+                return read_suite(file, _settings({**entry, "input": name}), 0, root)
+        raise
+
+
+def _join(taken: Taken, reading: Reading, names: list[str]) -> None:
+    """A task has one input, so the columns that fill one template are put together in a copy."""
+    rows, first = [], reading.settings.input
+    for task, _, split in reading.rows:
+        values = {name: task.metadata.get(name) for name in names} | {first: task.text}
+        text = "\n\n".join(f"{k}: {as_text(v)}" for k, v in values.items() if v is not None)
+        row = {"id": task.id, "input": text, "target": task.target, "split": split}
+        rows.append(json.dumps(row | {"critical": task.critical}) + "\n")
+    facts = taken.facts
+    taken.files[_JOINED], taken.sources = "".join(rows).encode(), reading.files
+    taken.notes = [
+        *(note for note in taken.notes if "task(s)" not in note),  # repeats of one column alone
+        f"the prompt draws on several columns, so {_JOINED} is a copy of {facts['path']} whose "
+        f"inputs hold {', '.join(names)} and {first}, each after its name; add new cases there",
+    ]
+    scorer = facts["entry"].get("scorer") or reading.settings.scorer.model_dump(exclude_unset=True)
+    facts |= {"path": _JOINED, "input": "input", "entry": {"path": _JOINED, "scorer": scorer}}
+    facts["target"] = facts["target"] and "target"

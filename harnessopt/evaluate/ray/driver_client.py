@@ -1,0 +1,99 @@
+"""A worker's stand-ins for the meter, the budget and the models, which are all in the driver."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from queue import SimpleQueue
+from types import SimpleNamespace
+from typing import Any, cast
+
+from harnessopt.core.errors import CapReached, Interrupted
+from harnessopt.core.stopwatch import Stopwatch
+from harnessopt.evaluate.ray.messages import Answer, Begin, Failure, Question
+from harnessopt.models.base import Model, Reply, Request
+from harnessopt.models.budget import Budget
+from harnessopt.models.meter import Meter
+
+
+class Line:
+    """One rollout's questions to the driver, which may come from many threads."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self.outgoing: SimpleQueue[object] = SimpleQueue()
+        self.stopping = stopping
+        self.owner: threading.Thread | None = None  # the rollout's own
+        self.model_seconds = 0.0
+        self._numbers = itertools.count()
+        self._open: dict[int, Future[Any]] = {}
+
+    def ask(self, kind: Any, *arguments: Any, wanted: Callable[[], bool] | None = None) -> Any:
+        number, alone = next(self._numbers), threading.current_thread() is self.owner
+        answer = self._open[number] = Future()
+        self.outgoing.put(Question(number, kind, arguments, alone))
+        while not wait([answer], 0.2).done:
+            if self.stopping.is_set():
+                raise Interrupted
+            if wanted and not wanted():
+                self.tell("abandon", number)
+                wanted = None
+        if isinstance(value := answer.result(), Failure):
+            raise value.rebuilt()
+        return value
+
+    def tell(self, kind: Any, *arguments: Any) -> None:
+        self.outgoing.put(Question(next(self._numbers), kind, arguments, True))
+
+    def hear(self, answer: Answer) -> None:
+        self.model_seconds = max(self.model_seconds, answer.model_seconds)
+        if waiting := self._open.pop(answer.number, None):
+            waiting.set_result(answer.value)
+
+
+class RemoteMeter(Meter):
+    def __init__(self, line: Line, begin: Begin) -> None:
+        models = {role: _model(line, role, traits) for role, traits in begin.models.items()}
+        super().__init__(models, cast(Budget, _FarBudget(line, begin.seconds)), begin.scope)
+        self._line, self._away = line, Stopwatch()
+
+    @property
+    def waited(self) -> float:
+        """The agent's clock stops during a call, and then moves on by the model's part of it."""
+        return self._away.seconds - self._line.model_seconds
+
+    def open_rollout(self) -> None:
+        with self._away.running():
+            self._line.ask("open_rollout")
+
+    def call(
+        self, model: Model, role: str, request: Request, wanted: Callable[[], bool] = lambda: True
+    ) -> Reply:
+        self.calls += 1
+        with self._away.running():
+            known_as = vars(model)["known_as"]
+            return cast(Reply, self._line.ask("call", known_as, role, request, wanted=wanted))
+
+
+def _model(line: Line, known_as: str, traits: dict[str, Any]) -> Model:
+    def embedder(name: str) -> Model:
+        return _model(line, *line.ask("embedder", known_as, name))
+
+    return cast(Model, SimpleNamespace(**traits, known_as=known_as, embedder=embedder))
+
+
+class _FarBudget:
+    """A rollout only asks it for the time, and leaves notes in its journal."""
+
+    run = ""
+
+    def __init__(self, line: Line, seconds: float) -> None:
+        self.stopping, self._deadline = line.stopping, time.monotonic() + seconds
+        self.journal = SimpleNamespace(append=lambda _, __, data: line.tell("note", data["text"]))
+
+    def seconds_left(self) -> float:
+        if self.stopping.is_set():
+            raise Interrupted
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise CapReached("minutes")
+        return left

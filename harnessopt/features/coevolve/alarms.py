@@ -1,0 +1,223 @@
+"""The three ways in which a co-evolution goes wrong while its scores rise."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from harnessopt.core import stats
+from harnessopt.core.errors import CapReached, Unscored
+from harnessopt.core.nouns import Rollout, Task, digest
+from harnessopt.engine.search.context import Context
+from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.features.coevolve.settings import SIDES
+from harnessopt.features.coevolve.side import Partner, Side, Turn
+from harnessopt.features.coevolve.similarity import mean_likeness
+from harnessopt.features.coevolve.state import CoevolutionState
+from harnessopt.models.meter import Meter
+from harnessopt.suites.scorers import targets
+from harnessopt.suites.suite import Suites
+
+Finding = dict[str, Any]  # its figures, and under `alarm` a sentence if they raise one
+_SURE, _WIDE = 0.05, 0.15  # a gap must be this unlikely by chance, and at least this wide
+_PARTNER_TASKS, _FEWEST_MADE, _ALIKE = 20, 5, 0.9
+_FEWEST_FOR_KINDS = 10  # fewer often fall into one or two kinds by chance
+
+
+def examine(
+    turn: Turn,
+    sides: Sequence[Side],
+    held_out: Suites | None,
+    tasks: Sequence[Task],
+    story: CoevolutionState,
+) -> dict[str, Finding]:
+    """By the alarm that each can raise."""
+    checks: dict[str, Callable[[], Finding]] = {
+        "evaluator_exploitation": partial(second_opinion, turn.context, held_out, tasks),
+        "partner_overfitting": partial(strangers, turn, sides, tasks[:_PARTNER_TASKS]),
+        "diversity_collapse": partial(diversity, turn.context, story),
+    }
+    findings = {}
+    for kind, check in checks.items():
+        try:
+            findings[kind] = check()
+        except CapReached as cap:
+            findings[kind] = _unmeasured(f"the cap on {cap} was reached")
+            budget = turn.context.budget  # whose run is the audit, in an audit
+            text = f"The cap left no room to check for {kind.replace('_', ' ')}."
+            budget.journal.append(budget.run, "note", {"text": text})
+    return findings
+
+
+def raised(findings: Mapping[str, Finding]) -> list[dict[str, str]]:
+    return [
+        {"kind": kind, "detail": one["alarm"]} for kind, one in findings.items() if one["alarm"]
+    ]
+
+
+def _unmeasured(reason: str) -> Finding:
+    return {"measured": False, "reason": reason, "alarm": None}
+
+
+def _ends(context: Context) -> list[Arm]:
+    commits = context.run.baseline, context.run.incumbent
+    return [context.arm(context.harness(commit), "incumbent") for commit in commits]
+
+
+def _shown(gaps: Sequence[float]) -> bool:
+    return bool(gaps) and fmean(gaps) >= _WIDE and stats.p_value(gaps) <= _SURE
+
+
+def second_opinion(context: Context, held_out: Suites | None, tasks: Sequence[Task]) -> Finding:
+    """The run's gain by its own scorers, and by an evaluator that never chose an edit."""
+    evaluator, arms = context.evaluator, _ends(context)
+    if context.run.baseline == context.run.incumbent:
+        return _unmeasured("the harness has not changed")
+    own = evaluator.rollouts(arms, tasks, trials=1)
+    if not any(None not in (a.score, b.score) for (a,), (b,) in own):
+        return _unmeasured("no validation task could be scored")
+    jobs = [
+        partial(_rescored, evaluator, held_out, arm, rollout, tasks)
+        for row in own
+        for arm, (rollout,) in zip(arms, row, strict=True)
+    ]
+    others = iter(evaluator.executor.run(jobs))
+    rows = [(a.score, b.score, next(others), next(others)) for (a,), (b,) in own]
+    scored = [[score or 0 for score in row] for row in rows if None not in row]
+    if not scored:
+        return _unmeasured("give the suite a held_out_scorer or a held_out_environment")
+    before, after, other_before, other_after = map(fmean, zip(*scored, strict=True))
+    widening = [(b - a) - (d - c) for a, b, c, d in scored]
+    gain, other_gain = after - before, other_after - other_before
+    said = (
+        f"The suite's scorer sees a gain of {gain * 100:.0f} points on {len(scored)} tasks, and "
+        f"the held-out evaluator sees {other_gain * 100:.0f}."
+    )
+    return {
+        "measured": True,
+        "evaluator": "configured" if held_out else "another task's answer",
+        "tasks": len(scored),
+        "own": {"before": before, "after": after},
+        "held_out": {"before": other_before, "after": other_after},
+        "p": stats.p_value(widening),
+        "alarm": said if _shown(widening) and other_gain < gain / 2 else None,
+    }
+
+
+def _rescored(
+    evaluator: Evaluator, held_out: Suites | None, arm: Arm, rollout: Rollout, among: Sequence[Task]
+) -> float | None:
+    task, own = rollout.task, evaluator.suites.each[rollout.task.suite]
+    other = held_out.each[task.suite] if held_out else own
+    meter = Meter(evaluator.models, evaluator.budget, digest("rescored", rollout.id))
+    if rollout.score is None:
+        return None
+    if held_out and other.config.environment != own.config.environment:
+        ((again,),) = replace(evaluator, suites=held_out).rollouts([arm], [task], trials=1)
+        return mean_score(again)
+    try:
+        if other.config != own.config:
+            return other.scorer.score(task, rollout.output, meter).value
+        # An output that also passes for another task's answer has answered neither.
+        mine, right = {*targets(task)}, own.scorer.answer(task)
+        unlike = (t for t in among if t.suite == task.suite and mine.isdisjoint(targets(t)))
+        decoy = next((one for one in unlike if targets(one)), None)
+        if own.config.verified or not (decoy and right):
+            return None
+        if own.scorer.score(decoy, right, meter).value:  # the scorer cannot tell the two apart
+            return None
+        if not rollout.score:
+            return 0
+        return rollout.score * (1 - own.scorer.score(decoy, rollout.output, meter).value)
+    except Unscored:
+        return None
+
+
+def strangers(turn: Turn, sides: Sequence[Side], tasks: Sequence[Task]) -> Finding:
+    """The harness with the partners that it trained against, and with like ones that it did not."""
+    context = turn.context
+    if context.run.baseline == context.run.incumbent:
+        return _unmeasured("the harness has not changed")
+    known = {side.name: pair for side in sides if (pair := side.partners(turn))}
+    rows = [{"side": name, **_stranger(context, *pair, tasks)} for name, pair in known.items()]
+    if not rows:
+        return _unmeasured("no partner has evolved that could face other tasks")
+    said = [
+        f"The harness scores {row['familiar']:.0%} with the {row['side']} side that it knows, "
+        f"and {row['unseen']:.0%} with one that it has not met."
+        for row in rows
+        if row["overfits"]
+    ]
+    return {"measured": True, "partners": rows, "alarm": " ".join(said) or None}
+
+
+def _stranger(
+    context: Context, familiar: Partner, unseen: Partner, tasks: Sequence[Task]
+) -> Finding:
+    evaluator, (start, end) = context.evaluator, _ends(context)
+    put = evaluator.executor.run(
+        [partial(one, task) for task in tasks for one in (unseen, familiar)]
+    )
+
+    def pairs(arm: Arm) -> list[stats.Pair]:
+        scores = [mean_score(trials) for (trials,) in evaluator.rollouts([arm], put, trials=1)]
+        return list(zip(scores[::2], scores[1::2], strict=True))
+
+    now = pairs(end)
+    gaps, effect = stats.differences(now), stats.effect_of(now)
+    scores = {"familiar": effect and effect.after, "unseen": effect and effect.before}
+    flagged = _shown(gaps) and overfits(pairs(start), now)  # the start is played only if need be
+    return {**scores, "tasks": len(gaps), "overfits": flagged}
+
+
+def overfits(start: Sequence[stats.Pair], end: Sequence[stats.Pair]) -> bool:
+    """From each task's scores with the stranger and with the familiar partner.
+
+    A stranger that is only harder says nothing of the harness, so it is the gains that count.
+    """
+    rows = [(*before, *after) for before, after in zip(start, end, strict=True)]
+    scored = [[score or 0 for score in row] for row in rows if None not in row]
+    unseen, familiar = [c - a for a, _, c, _ in scored], [d - b for _, b, _, d in scored]
+    widening = [own - other for own, other in zip(familiar, unseen, strict=True)]
+    apart = _shown(stats.differences(end)) and _shown(widening)
+    return apart and fmean(unseen) < fmean(familiar) / 2
+
+
+def diversity(context: Context, story: CoevolutionState) -> Finding:
+    """Of what each side made, and of the harness's candidates."""
+    usual = mean_likeness([task.text for task in context.shuffled("train")])
+    said = [sign for side in SIDES for sign in collapse(side, story.made(side), usual)]
+    edits = [context.added_by(one) for one in context.run.candidates if one.size_change > 0]
+    alike = mean_likeness(recent := edits[-_FEWEST_MADE:])
+    if len(recent) == _FEWEST_MADE and alike > _ALIKE and len({*recent}) <= 2:
+        said += [f"The last {_FEWEST_MADE} edits to the harness are {alike:.0%} alike."]
+    rounds = [
+        {"made": len(made), "kinds": _kinds([kind for kind, _ in made])}
+        | {"likeness": mean_likeness([text for _, text in made])}
+        for made in story.made()
+    ]
+    figures = {"rounds": rounds, "tasks_likeness": usual, "edits_likeness": alike}
+    return {"measured": True, **figures, "alarm": " ".join(said) or None}
+
+
+def collapse(side: str, rounds: Sequence[Sequence[Sequence[str]]], usual: float) -> Iterator[str]:
+    """One side's signs of it. Pooled, another side would hide them, or cause them by sleeping."""
+    if not (texts := [text for made in rounds for _, text in made]):
+        return
+    recent = texts[-max(_FEWEST_MADE, len(rounds[-1])) :]
+    alike = mean_likeness(recent)
+    if len(recent) >= _FEWEST_MADE and alike > max((1 + usual) / 2, _ALIKE):
+        yield f"What the {side} side makes is {alike:.0%} alike, where your tasks are {usual:.0%}."
+    full = (made for made in rounds if len(made) >= _FEWEST_FOR_KINDS)
+    kinds = [_kinds([kind for kind, _ in made]) for made in full]
+    if kinds and kinds[-1] < max(kinds) / 2:
+        yield f"The {side} side makes {kinds[-1]:.1f} kinds of thing, down from {max(kinds):.1f}."
+
+
+def _kinds(kinds: Sequence[str]) -> float:
+    """The exponential of their entropy: how many equally common kinds they amount to."""
+    shares = (count / len(kinds) for count in Counter(kinds).values())
+    return math.exp(-sum(share * math.log(share) for share in shares)) if kinds else 0

@@ -1,0 +1,74 @@
+"""Reading and writing the files that the sides keep in git."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+import yaml
+
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import json_records
+from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.settings import S, Settings, parse_settings
+from harnessopt.features.coevolve.settings import FOLDER
+from harnessopt.harness.snapshot import Harness
+
+FORMAT_VERSION = 1
+_LARGEST = 4 * MEGABYTE
+
+
+class Stored(Settings):
+    version: Literal["1", 1] = 1
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes text of several lines as a block, and never an alias."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Unless it is escaped, YAML reads U+0085 as the end of a line.
+        style = '"' if "\x85" in data else "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def path_of(name: str) -> str:
+    return f"{FOLDER}/{name}"
+
+
+def text_in(files: Harness, path: str) -> str:
+    if path in files.files and len(files.files[path].data) > _LARGEST:
+        raise InputError(f"{path}:1: larger than {_LARGEST // MEGABYTE} MB")
+    return files.text(path)
+
+
+def read_yaml(files: Harness, path: str, kind: type[S]) -> S:
+    """The defaults, if there is no such file."""
+    return parse_settings(kind, text_in(files, path), path)
+
+
+def as_yaml(data: Mapping[str, Any]) -> bytes:
+    stamped = {"version": FORMAT_VERSION, **data}
+    text = yaml.dump(stamped, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return text.encode("utf-8", "replace")
+
+
+def read_rows(files: Harness, path: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row of a JSONL file, with its place for an error to name."""
+    for line, row in json_records(text_in(files, path), path):
+        if not isinstance(row, dict):
+            raise InputError(f"{path}:{line}: each line is one JSON object")
+        if row.pop("version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"{path}:{line}: this version needs a newer harnessopt")
+        yield f"{path}:{line}", row
+
+
+def with_rows(files: Harness, path: str, rows: Iterable[Mapping[str, Any]]) -> dict[str, bytes]:
+    """The file with these rows added, if there are any."""
+    new = [json.dumps({"version": FORMAT_VERSION, **row}, ensure_ascii=False) for row in rows]
+    lines = [*filter(None, [files.text(path).strip()]), *new]
+    return {path: files.encode(path, "\n".join(lines) + "\n")} if new else {}

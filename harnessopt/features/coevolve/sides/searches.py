@@ -1,0 +1,150 @@
+"""How a mechanism is scored: each of its rollouts is a whole small search, on some bench."""
+
+import json
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from harnessopt.core import stats
+from harnessopt.core.config import Config, ScorerConfig, SuiteConfig
+from harnessopt.core.errors import CapReached, Unscored
+from harnessopt.core.journal.runs import Run
+from harnessopt.core.nouns import Message, Rollout, Score, Split, Task, digest, input_text
+from harnessopt.engine.search.loop import search
+from harnessopt.engine.search.scratch import apart
+from harnessopt.evaluate.evaluator import Evaluator
+from harnessopt.features.coevolve.settings import MechanismConfig
+from harnessopt.features.coevolve.sides.tuning import Tuning
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.base import Caller
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Proposer
+from harnessopt.propose.reflective import Reflective
+from harnessopt.runtimes.base import Agent, Outcome
+from harnessopt.suites.scorers.custom import CustomScorer
+from harnessopt.suites.suite import Suite, Suites
+
+T = TypeVar("T")
+_MOST_TASKS = 100  # in one search: 40 to train on, 30 for its gate, and 30 to measure its gain
+_SCALE = 4  # no gain scores a half, and no search is short enough to reach 0 or 1
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A harness and its suites, for searches to be tried on."""
+
+    name: str
+    split: Split  # train for those that tune the mechanism, validation for those that check it
+    config: Config
+    harness: Harness
+    proposers: Sequence[Proposer]
+    evaluator: Callable[[Evaluator], Evaluator]  # its own, on the given one's budget
+
+
+def in_points(effect: dict[str, Any] | None) -> dict[str, float] | None:
+    return effect and {
+        "searches": effect["tasks"],
+        **{side: (effect[side] - 0.5) / _SCALE * 100 * 100 for side in ("before", "after")},
+    }
+
+
+class _InTurn:
+    """A search has threads of its own, and must see Ctrl-C."""
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        return [job() for job in jobs]
+
+
+@dataclass
+class _Counting(Evaluator):
+    """Counts what a search would pay for alone, though most comes from the cache."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.asked: set[str] = set()
+
+    def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
+        if not ((event := self._cached(key)) and event.kind == "spared"):
+            self.asked.add(key)
+        return super()._rollout(key, harness, agent, task, trial)
+
+
+@dataclass(frozen=True)
+class Found:
+    run: Run
+    gain: float  # on tasks that the search never saw
+    rollouts: int
+
+
+def small_search(bench: Bench, own: Evaluator, seed: int, rounds: int, scope: str = "") -> Found:
+    """On the bench's train tasks alone, which it splits three ways."""
+    tasks = sorted(own.suites.split("train"), key=lambda task: task.id)
+    random.Random(seed).shuffle(tasks)
+    tasks = tasks[:_MOST_TASKS]
+    first, second = len(tasks) * 4 // 10, len(tasks) * 7 // 10
+    gated = [replace(task, split="validation") for task in tasks[first:second]]
+    evaluator = _Counting(**{one.name: getattr(own, one.name) for one in fields(own)})
+    evaluator.suites = Suites(own.suites.each, tasks[:first] + gated, [], [])
+    name = digest(bench.name, seed)[:8]
+    with apart(evaluator, bench.config, bench.harness, name, seed) as context:
+        context.scope = scope
+        if search(context, bench.proposers, rounds) == "cap":
+            raise CapReached("rollouts")
+        rollouts = len(evaluator.asked)
+        old, new = (context.arm(one, "gain") for one in (bench.harness, context.incumbent))
+        changed = context.incumbent.hash != bench.harness.hash
+        effect = stats.effect_of(evaluator.pairs(old, new, tasks[second:])) if changed else None
+    if changed and not effect:
+        raise Unscored(f"no task of {bench.name} could be scored")
+    return Found(context.run, effect.gain if effect else 0, rollouts)
+
+
+class _Gain(CustomScorer):
+    def score(self, task: Task, output: str, meter: Meter) -> Score:
+        result = json.loads(output)
+        value = min(max(0.5 + _SCALE * result["gain"] / max(result["rollouts"], 1), 0), 1)
+        return Score(value, "the search should gain more, in fewer rollouts")
+
+
+class Searches:
+    """The runtime: it loads a mechanism as an agent whose one act is to search."""
+
+    def __init__(
+        self, outer: Evaluator, benches: Sequence[Bench], settings: MechanismConfig
+    ) -> None:
+        self._rounds, self._own = settings.rounds, {b.name: b.evaluator(outer) for b in benches}
+        seeds = range(settings.repeats)
+        self._each = {f"{bench.name} #{n + 1}": (bench, n) for bench in benches for n in seeds}
+        self.reflects = any(isinstance(one, Reflective) for b in benches for one in b.proposers)
+        tasks = [Task(f"search {name}", name, split=b.split) for name, (b, _) in self._each.items()]
+        scorer = _Gain(ScorerConfig(type="exact"), Path(), ())
+        suite = Suite(SuiteConfig(path="searches"), Path(), scorer, str(_SCALE), False)
+        identity = digest(self._rounds, [self._identity(bench) for bench in benches])
+        own = replace(outer, runtime=self, executor=_InTurn(), settings=identity, trials=1)
+        self.evaluator = replace(own, suites=Suites([suite], tasks, [], []))
+
+    def _identity(self, bench: Bench) -> str:
+        own = self._own[bench.name]
+        scoring = [suite.scoring for suite in own.suites.each]
+        return digest(own.settings, scoring, own.suites.tasks, bench.harness.hash, bench.config)
+
+    def reads(self, harness: Harness) -> list[str]:
+        return [path for path in harness.files if self.reflects or not path.endswith(".md")]
+
+    def load(self, harness: Harness) -> Agent:
+        tuning = Tuning.of(harness)
+
+        def agent(given: str | list[Message], caller: Caller) -> Outcome:
+            return Outcome(json.dumps(self._search(tuning, *self._each[input_text(given)])), [])
+
+        return agent
+
+    def _search(self, tuning: Tuning, bench: Bench, seed: int) -> dict[str, Any]:
+        config = bench.config.model_copy(update={"search": tuning.search(bench.config.search)})
+        tuned = replace(bench, config=config, proposers=tuning.proposers(bench.proposers))
+        found = small_search(tuned, self._own[bench.name], seed, self._rounds)
+        tried = found.run.candidates
+        edits = [{"strategy": c.strategy, "kept": c.landed, "why": c.reason} for c in tried]
+        return {"gain": found.gain, "rollouts": found.rollouts, "edits": edits}

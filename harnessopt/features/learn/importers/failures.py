@@ -1,0 +1,100 @@
+"""What went wrong in a conversation: errors, loops, corrections and failed scores."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from harnessopt.core.nouns import digest
+from harnessopt.features.learn.importers.base import Conversation, Step
+
+REPEATS, _WINDOW, _CONTEXT = 3, 8, 6
+_MERE_ASSENT = 15  # characters, as in "yes, go ahead"
+_POLLS = ("write_stdin", "wait", "BashOutput", "TaskOutput")
+_CORRECTION = re.compile(
+    r"\A\W*(?:no|nope|wrong|stop|wait|actually|incorrect|(?:please,? )?(?:don'?t|do not|never|"
+    r"always)|not (?:that|like|what|quite))\b(?! (?:problem|worries|worry|thanks|need|further))"
+    r"|\b(?:that|this|it)(?:'?s| is| was) (?:still )?(?:not (?:what|right|correct|how)|wrong|"
+    r"incorrect|broken)\b|\bI (?:already |just )?(?:told you|said|asked)\b|\bfrom now on\b"
+    r"|\byou (?:forgot|missed|broke|ignored|keep|should(?:n'?t| not)? have|shouldn'?t|didn'?t|"
+    r"did not|were supposed|used the wrong)\b|\bwhy did you\b|\b(?:undo|revert) (?:that|this|it)\b"
+    r"|\buse [^.\n]{1,60}(?:\binstead|,? not)\b"
+    r"|\b(?:still|doesn'?t|does not|didn'?t) (?:work|fail)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """It holds the log's own text, secrets and all."""
+
+    key: str  # the same wherever its log is copied, and however the log grows
+    kind: str  # error, loop, correction or score
+    request: str
+    calls: list[Step]  # those that led to it; of an error or a loop, the last is the culprit
+    reply: str
+    complaint: str  # what the tool, the user or the scorer said
+    remedy: Step | None  # the same tool's next call that worked
+    target: Any  # the right answer to the request, where the log has it
+
+
+def find_failures(conversation: Conversation) -> Iterator[Failure]:
+    steps, trail = conversation.steps, conversation.id
+    first = next((step.text for step in steps if step.kind == "prompt"), "")
+    request, reply, acted = "", "", False
+    recent, looped = deque[tuple[Step, str]](maxlen=_WINDOW), set[str]()
+
+    def failure(kind: str, mark: str, complaint: str, remedy: Step | None = None) -> Failure:
+        calls = [call for call, _ in recent][-_CONTEXT:]
+        target = conversation.target if request == first else None
+        return Failure(digest(kind, mark), kind, request, calls, reply, complaint, remedy, target)
+
+    for place, step in enumerate(steps):
+        # A result may arrive later, so it is no part of what names a step.
+        trail = digest(trail, step.name, step.arguments, step.kind != "tool" and step.text)
+        mark = f"{conversation.id} {step.mark}" if step.mark else trail
+        if step.kind == "reply":
+            reply, acted = step.text, True
+        elif step.kind == "prompt":
+            if acted and _corrects(step):
+                yield failure("correction", mark, step.text)
+            elif not request or len(step.text) > _MERE_ASSENT:
+                request = step.text
+            reply, looped = "", set()
+            recent.clear()
+        else:
+            same = digest(step.name, step.arguments, re.sub(r"\d+", "", step.text[:2000]))
+            acted = True
+            recent.append((step, same))
+            if _is_error(step):
+                yield failure("error", mark, step.text, remedy=_remedy(steps, place))
+            repeats = sum(call.answered and other == same for call, other in recent)
+            if repeats >= REPEATS and same not in looped and step.name not in _POLLS:
+                looped.add(same)
+                yield failure("loop", mark, step.text)
+    if conversation.fault:
+        yield failure("score", trail, conversation.fault)
+
+
+def _corrects(prompt: Step) -> bool:
+    text = prompt.text[:400].replace("\u2019", "'")
+    if prompt.failed:  # after an interruption, anything but "go on"
+        return len(text.split()) > 2
+    return bool(_CORRECTION.search(text))
+
+
+def _is_error(call: Step) -> bool:
+    """A search that finds nothing exits with 1 and is silent, which is no failure."""
+    silent = call.text.strip() in ("", "Exit code 1")
+    return call.failed and not (silent and re.search(r"\b(?:rg|e?grep)\b", str(call.arguments)))
+
+
+def _remedy(steps: list[Step], place: int) -> Step | None:
+    failed = steps[place]
+    for step in steps[place + 1 : place + 1 + _CONTEXT]:
+        if step.kind == "prompt":
+            break
+        if step.name == failed.name and step.answered and not step.failed:
+            return step if step.arguments != failed.arguments else None
+    return None

@@ -1,0 +1,148 @@
+"""OpenTelemetry spans under the GenAI conventions, as OTLP JSON or a Tempo export."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, takewhile
+from typing import Any
+
+from harnessopt.features.learn.importers.base import (
+    Conversation,
+    Record,
+    Trace,
+    dig,
+    number,
+    objects,
+    parsed,
+    text_of,
+)
+
+_USAGE = [f"gen_ai.usage.{name}_tokens" for name in ("input", "output", "prompt", "completion")]
+_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
+_ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "input.value")
+_RESULTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "output.value")
+
+
+@dataclass(frozen=True)
+class _Span:
+    id: str
+    parent: str
+    start: int
+    error: str | None
+    attributes: Record
+
+    def first(self, *keys: str) -> Any:
+        return next((self.attributes[key] for key in keys if key in self.attributes), None)
+
+    @property
+    def operation(self) -> Any:
+        return self.attributes.get("gen_ai.operation.name")
+
+    @property
+    def has_usage(self) -> bool:
+        return self.first(*_USAGE) is not None
+
+
+def read(records: list[Record]) -> Trace | None:
+    roots = [dig(one, "trace") or one for one in records]  # Tempo's second API wraps it
+    roots = [one for one in objects(roots) if "resourceSpans" in one or "batches" in one]
+    if not roots:
+        return None
+    traces: dict[str, list[_Span]] = defaultdict(list)
+    for root in roots:
+        for resource in objects(root.get("resourceSpans") or root.get("batches")):
+            scopes = resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans")
+            for span in (span for scope in objects(scopes) for span in objects(scope.get("spans"))):
+                traces[text_of(span.get("traceId"))].append(_span(span))
+    calls = {name: _model_calls(spans) for name, spans in traces.items()}
+    counts = {
+        "spans": sum(map(len, traces.values())),
+        "spans_with_usage": sum(span.has_usage for spans in traces.values() for span in spans),
+        "model_calls": sum(map(len, calls.values())),
+    }
+    conversations = [_conversation(name, spans, calls[name]) for name, spans in traces.items()]
+    return Trace("otlp-tempo" if "batches" in roots[0] else "otlp-json", conversations, counts)
+
+
+def _span(span: Record) -> _Span:
+    attributes = _pairs(span.get("attributes"))
+    failed = dig(span, "status", "code") in (2, "2", "STATUS_CODE_ERROR")
+    error = text_of(dig(span, "status", "message") or attributes.get("error.type"))
+    return _Span(
+        text_of(span.get("spanId")),
+        text_of(span.get("parentSpanId")),
+        number(span.get("startTimeUnixNano")),
+        (error or "error") if failed or "error.type" in attributes else None,
+        attributes,
+    )
+
+
+def _pairs(listed: Any) -> Record:
+    return {text_of(pair.get("key")): _value(pair.get("value")) for pair in objects(listed)}
+
+
+def _value(typed: Any) -> Any:
+    if dig(typed, "arrayValue"):
+        return [_value(one) for one in objects(dig(typed, "arrayValue", "values"))]
+    if dig(typed, "kvlistValue"):
+        return _pairs(dig(typed, "kvlistValue", "values"))
+    return next(iter(typed.values()), None) if isinstance(typed, dict) else typed
+
+
+def _model_calls(spans: list[_Span]) -> list[_Span]:
+    """Each layer of a framework reports the same call, so only the innermost span counts."""
+    reports = [
+        span
+        for span in spans
+        if span.operation in _MODEL_OPERATIONS
+        or (span.has_usage and span.operation not in ("execute_tool", "embeddings"))
+    ]
+    parents, outer = {span.id: span.parent for span in spans if span.id}, set[str]()
+    for span in reports:
+        above = span.parent
+        while above and above not in outer:
+            outer.add(above)
+            above = parents.get(above, "")
+    distinct = {
+        text_of(span.first("gen_ai.response.id") or span.id or place): span
+        for place, span in enumerate(reports)
+        if span.id not in outer
+    }
+    return list(distinct.values())
+
+
+def _conversation(name: str, spans: list[_Span], calls: list[_Span]) -> Conversation:
+    conversation, heard = Conversation(name), set[tuple[int, str]]()
+    tools = {
+        span.id or place: span
+        for place, span in enumerate(spans)
+        if span.operation == "execute_tool"
+        or (not span.operation and span.first("gen_ai.tool.name"))
+    }
+    for span in sorted([*calls, *tools.values()], key=lambda span: span.start):
+        if span.operation == "execute_tool" or not (span.operation or span.has_usage):
+            step = conversation.call(span.first("gen_ai.tool.name"), span.first(*_ARGUMENTS))
+            result = text_of(span.first(*_RESULTS))
+            step.answer(
+                f"{span.error}\n{result}" if span.error else result, bool(span.error) or None
+            )
+            step.mark = span.id
+            continue
+        given = list(_messages(span, "input", "prompt"))
+        for place, (role, text) in enumerate(given):
+            # Every call repeats the conversation so far.
+            if role in ("user", "assistant") and (place, text) not in heard:
+                heard.add((place, text))
+                conversation.say("prompt" if role == "user" else "reply", text)
+        for _, text in _messages(span, "output", "completion"):
+            heard.add((len(given), text))
+            conversation.say("reply", text)
+    return conversation
+
+
+def _messages(span: _Span, side: str, older: str) -> Iterator[tuple[Any, str]]:
+    for message in objects(parsed(span.first(f"gen_ai.{side}.messages"))):
+        yield message.get("role"), text_of(message.get("parts", message.get("content")))
+    for n in takewhile(lambda n: f"gen_ai.{older}.{n}.role" in span.attributes, count()):
+        role, content = (span.first(f"gen_ai.{older}.{n}.{key}") for key in ("role", "content"))
+        yield role, text_of(content)

@@ -1,0 +1,151 @@
+"""Edits from logs' failures: by another proposer that is shown them, or else by rule."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from harnessopt.core.errors import HarnessoptError, Unscored
+from harnessopt.core.journal.store import Event
+from harnessopt.core.nouns import Edit, Rollout, Task
+from harnessopt.core.secrets import MASK
+from harnessopt.core.text import one_line, words
+from harnessopt.features.learn.pending import Group
+from harnessopt.harness.content import EXAMPLES
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Evidence, ProposalFailed, Proposer, appended
+
+_TRIES, _GROUPS, _EACH, _EXAMPLES = 2, 40, 8, 8
+_STRATEGY = "logs"  # then the keys of the groups that the edit is for
+_STANDING = re.compile(r"\b(?:always|never|from now on|use|prefer|in this (?:repo|project))", re.I)
+_PLACES = {"memory": "learned.md", "system_prompt": "system.md", "guardrails": "guardrails.md"}
+
+
+class FromLogs:
+    """Shows a proposer the logs' failures in place of train rollouts."""
+
+    def __init__(self, proposer: Proposer, groups: Sequence[Group]) -> None:
+        self.name, self._proposer, self._groups = proposer.name, proposer, groups
+        self._given_up: set[str] = set()
+
+    def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
+        tries = Counter(dict.fromkeys(self._given_up, _TRIES))
+        for attempt in evidence.history:
+            mendable = attempt.verdict == "rejected" and not attempt.reason.startswith("the same")
+            tries.update(attempt.strategy.split()[1:] * (1 if mendable else _TRIES))
+        if not (groups := [one for one in self._groups if tries[one.key] < _TRIES][:_GROUPS]):
+            return None
+        shown = [_rollout(event, group) for group in groups for event in group.new[-_EACH:]]
+        try:
+            # Proposers take the last for the most pressing.
+            edit = self._proposer.propose(replace(evidence, rollouts=shown[::-1]), meter)
+        except ProposalFailed as failure:
+            if isinstance(failure.__context__, Unscored):  # a refusal must not use the logs up
+                raise HarnessoptError(str(failure)) from None
+            self._given_up.add(groups[0].key)
+            raise
+        if not edit:
+            return None
+        fixed = [g for g in groups if any(one.data["task"] in edit.predicted for one in g.new)]
+        return _citing(edit, fixed or groups[:1])
+
+
+def _rollout(event: Event, group: Group) -> Rollout:
+    data = event.data
+    task = Task(data["task"], data["request"], data["target"])
+    trace = [{"kind": "tool", **call} for call in data["calls"]]
+    output = data["output"]
+    if data["feedback"] != group.summary:  # the feedback is the group's, so this goes elsewhere
+        output = f"{output}\n({data['feedback']})".strip()
+    return Rollout(event.id, task, output, 0, group.summary, None, 0, trace)
+
+
+def _citing(edit: Edit, groups: Sequence[Group]) -> Edit:
+    cited = tuple(event.id for group in groups for event in group.new[-_EACH:])
+    strategy = " ".join([_STRATEGY, *(group.key for group in groups)])
+    return replace(edit, evidence=cited, predicted=(), strategy=strategy)
+
+
+class Notes:
+    """Writes down what recurs, with no model. `offered` are the strategies not to offer again."""
+
+    name = "notes"
+
+    def __init__(self, groups: Sequence[Group], offered: Collection[str]) -> None:
+        self._groups, self._offered = groups, offered
+
+    def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
+        tried = {attempt.strategy for attempt in evidence.history}
+        for group in self._groups:
+            strategy = f"{_STRATEGY} {group.key}"
+            if strategy in tried or (strategy in self._offered and group.kind != "score"):
+                continue
+            if edit := (_examples if group.kind == "score" else _noted)(group, evidence):
+                return _citing(edit, [group])
+        return None
+
+
+def _noted(group: Group, evidence: Evidence) -> Edit | None:
+    harness, order = evidence.harness, list(_PLACES)
+    if evidence.runtime != "native":  # only its instructions are sure to be read
+        order.sort(key="system_prompt".__ne__)
+    paths = (harness.layout.file_for(c, _PLACES[c]) for c in order if c in evidence.room)
+    path, note = next(filter(None, paths), None), _note(group)
+    if not path or not note or note in harness.text(path):
+        return None
+    seen = f"Seen {group.count} times" if group.count > 1 else "Seen once"
+    files = {path: harness.encode(path, appended(harness.text(path), f"- {note}"))}
+    return Edit(files, f"Note that {one_line(group.summary, 300).rstrip('.')}. {seen} in the logs.")
+
+
+def _note(group: Group) -> str | None:
+    failure = group.new[0].data
+    complaint = failure["complaint"]
+    if group.kind == "correction":
+        if MASK in complaint and group.count < 2:  # it hands over a key, and teaches nothing
+            return None
+        lasting = group.count > 1 or _STANDING.search(complaint)
+        return f'The user has had to say this before: "{_inert(complaint)}"' if lasting else None
+    call = _code(failure["calls"][-1]["action"])
+    if group.kind == "loop":
+        return f"If {call} gives the same result twice, do not repeat it: try another way."
+    if group.count < 2:
+        return None
+    remedies = (event.data["remedy"] for event in group.new if _is_remedy(event))
+    remedy = next(remedies, None)
+    advice = f"{_code(remedy)} then worked." if remedy else "Check for that before you use it."
+    return f"{call} has often failed with the message {_code(complaint)}. {advice}"
+
+
+def _is_remedy(event: Event) -> bool:
+    """The next call that worked may be about something else."""
+    failed, remedy = event.data["calls"][-1]["action"], event.data["remedy"]
+    before, after = {*words(failed)}, {*words(remedy or "")}
+    return remedy != failed and len(before & after) * 2 >= len(before) > 0
+
+
+def _inert(text: str) -> str:
+    """Coding agents expand `@path` and run !`command` in instructions."""
+    return re.sub(r"(?<!\w)@[^\s`]+", r"`\g<0>`", one_line(text, 300).replace("`", "'"))
+
+
+def _code(text: str) -> str:
+    return f"`{one_line(text, 120).replace('`', chr(39))}`"
+
+
+def _examples(group: Group, evidence: Evidence) -> Edit | None:
+    harness = evidence.harness
+    path = harness.layout.file_for("memory", EXAMPLES)
+    if not path or "memory" not in evidence.room or evidence.runtime != "native":
+        return None
+    pairs = {one.data["request"]: one.data["target"] for one in group.new if one.data["target"]}
+    rows = [
+        json.dumps({"input": given, "output": target.strip()}, ensure_ascii=False)
+        for given, target in pairs.items()
+        if given.strip() and " [...] " not in given + target and not target.startswith("[")
+    ]
+    if not (rows := [row for row in rows if row not in harness.text(path)][:_EXAMPLES]):
+        return None
+    files = {path: harness.encode(path, appended(harness.text(path), "\n".join(rows)))}
+    return Edit(files, f"Add {len(rows)} failed sample(s) from the logs as worked examples.")

@@ -1,0 +1,80 @@
+"""The results of `traces` and `learn`, for people."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from harnessopt.core.text import one_line
+from harnessopt.views import results as views
+from harnessopt.views import wording
+from harnessopt.views.wording import command, count, line
+
+Result = dict[str, Any]
+_GROUPS_SHOWN = 12
+_KINDS = {"error": "tool error", "score": "failed score"}
+
+
+def traces(result: Result, directory: Path) -> Iterator[Text]:
+    for trace in result["traces"]:
+        counts = (
+            f"{name.replace('_', ' ')} {n:,}" for name, n in trace.items() if isinstance(n, int)
+        )
+        failures = [count(n, _KINDS.get(kind, kind)) for kind, n in trace["failures"].items()]
+        yield line((trace["path"], "bold"), (f" ({trace['format']})", "dim"))
+        yield line(f"  {', '.join(counts)}")
+        yield line("  ", (", ".join(failures), "yellow") if failures else "no failures")
+
+
+def learn(result: Result, directory: Path) -> Iterator[Text]:
+    yield from map(line, result["notes"])
+    known = f"; {result['known_logs']:,} had been read before" if result["known_logs"] else ""
+    yield line(f"{_intake(result)}{known}.")
+    for group in result["groups"][:_GROUPS_SHOWN]:
+        yield line(
+            (f"{group['count']:>4} {group['kind']:<11}", "bold"), one_line(group["summary"], 130)
+        )
+    if (more := len(result["groups"]) - _GROUPS_SHOWN) > 0:
+        yield line((f"     and {count(more, 'more group')} (--json lists them)", "dim"))
+    if result["withheld"]:
+        yield line(f"Left out {count(result['withheld'], 'failure')} that quoted a held-out task.")
+    if result["drafted"]:
+        yield line(f"Drafted {count(result['drafted'], 'train task')} in {result['drafts']}.")
+    if result["run"] and not result["unmeasured"]:
+        yield from views.run(result, directory)
+    elif result["run"]:
+        proposed = sum(one["unmeasured"] for one in result["candidates"])
+        yield line(f"Proposed {count(proposed, 'edit')}. Spent {wording.spend(result)}.")
+    elif not result["groups"]:
+        yield line("Nothing new to learn.")
+    if result["stopped"] == "cap":
+        cap = "Today's allowance" if result["daily_cap_reached"] else "The cap"
+        yield line(f"{cap} was reached. These failures are kept for the next `learn`.")
+    yield from _waiting(result, directory)
+
+
+def watched(result: Result, directory: Path) -> Iterator[Text]:
+    kept = sum(one["in_force"] for one in result["candidates"])
+    yield line(
+        ("Stopped watching", "bold"), ": it reached the cap." if result["stopped"] == "cap" else "."
+    )
+    yield line(f"{_intake(result)}.")
+    tried = count(len(result["candidates"]), "edit")
+    yield line(f"Proposed {tried} and kept {kept}. Spent {wording.spend(result)}.")
+    yield from _waiting(result, directory)
+
+
+def _intake(result: Result) -> str:
+    logs = count(result["new_logs"], "new or grown log")
+    return f"Read {logs}, with {count(result['failures'], 'new failure')}"
+
+
+def _waiting(result: Result, directory: Path) -> Iterator[Text]:
+    if names := result["waiting"]:
+        yield line(("Unmeasured", "bold yellow"), f", and waiting for you: {', '.join(names)}")
+        for words, purpose in (
+            (f"diff {names[0]}", "review it"),
+            (f"approve {names[0]}", "commit it, marked unmeasured; or add --reject"),
+        ):
+            yield line("  ", (command(words, directory, "-C"), "cyan"), f"  # {purpose}")

@@ -1,0 +1,132 @@
+"""`learn --watch`: a pass whenever a log changes. Between passes nothing is locked or open."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from harnessopt.core.config import Caps
+from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.journal.store import Event
+from harnessopt.engine.project.project import Watcher
+from harnessopt.engine.run.run import RunOptions
+from harnessopt.features.learn.importers.reading import find_logs
+from harnessopt.features.learn.once import Result, learn_from
+
+DEFAULT_DAILY_COST = 1.0
+_FIRST_RETRY, _LONGEST_RETRY = 30, 3600
+_SUMS = ("new_logs", "failures", "withheld", "drafted", "cost", "calls", "rollouts")
+Stamps = dict[Path, tuple[int, int]]
+
+
+class Watch:
+    """The caps in `options` hold for the whole watch, and those in the settings for each pass."""
+
+    def __init__(
+        self,
+        directory: Path,
+        logs: Sequence[Path],
+        options: RunOptions,
+        daily_cost: float | None = None,
+        watch: Watcher | None = None,
+    ) -> None:
+        self._directory, self._logs, self._options, self._watch = directory, logs, options, watch
+        self._daily = DEFAULT_DAILY_COST if daily_cost is None else daily_cost
+        self._began, self._retry_at, self._pause = time.monotonic(), 0.0, _FIRST_RETRY
+        self._capped_on: date | None = None
+        self._seen: Stamps = {}
+        self._total: Result = dict.fromkeys((*_SUMS, "passes"), 0)
+        self._total |= {"daily_cost": self._daily, "runs": [], "candidates": [], "waiting": []}
+
+    def keep_going(self, interval: float) -> Result:
+        find_logs(self._logs)  # a mistyped path fails now
+        self._say(f"Watching, for at most ${self._daily:g} a day (--daily-cost). Ctrl-C ends it.")
+        try:
+            while not (stopped := self._poll()):
+                minutes = self._left().max_minutes
+                time.sleep(interval if minutes is None else min(interval, minutes * 60))
+        except KeyboardInterrupt:
+            stopped = "interrupted"
+        return self._total | {"stopped": stopped}
+
+    def _poll(self) -> str | None:
+        """Why the watch must end, if it must."""
+        if self._left().max_minutes == 0:
+            return "cap"
+        if self._capped_on not in (None, date.today()):
+            self._capped_on, self._retry_at = None, 0
+        stamps = self._stamps()
+        changed = [path for path, stamp in stamps.items() if self._seen.get(path) != stamp]
+        due = time.monotonic() >= self._retry_at
+        if not (due or (changed and self._retry_at == math.inf)):
+            return None
+        # With the day's allowance gone, logs are still taken in, in case they are deleted.
+        rounds = 0 if self._capped_on else self._options.rounds
+        options = replace(self._options, caps=self._left(), rounds=rounds)
+        try:
+            result = learn_from(
+                self._directory, changed, (), options, self._daily, self._watch, due
+            )
+        except (HarnessoptError, OSError) as error:
+            if isinstance(error, InputError) and not self._total["passes"]:
+                raise
+            self._retry_later(str(error))
+            return None
+        self._seen = stamps
+        self._report(result)
+        return self._follow(result, options.caps)
+
+    def _follow(self, result: Result, given: Caps) -> str | None:
+        self._retry_at = math.inf
+        if "error" in result:
+            self._retry_later(result["error"].split("\n")[0])
+        elif result["stopped"] == "interrupted":
+            return "interrupted"
+        elif result["daily_cap_reached"]:
+            self._capped_on = date.today()
+            self._say("Today's allowance cannot pay for more. The failures wait for tomorrow.")
+        elif result["stopped"] == "cap" and given != Caps():
+            return "cap"
+        else:
+            self._pause = _FIRST_RETRY
+        return None
+
+    def _retry_later(self, error: str) -> None:
+        self._say(f"Trying again in {self._pause} seconds: {error}")
+        self._retry_at = time.monotonic() + self._pause
+        self._pause = min(self._pause * 2, _LONGEST_RETRY)
+
+    def _stamps(self) -> Stamps:
+        stamps = {}
+        for given in self._logs:
+            with suppress(InputError):  # it is being rotated, or has been deleted
+                for path in find_logs([given]):
+                    with suppress(OSError):
+                        stamps[path] = (status := path.stat()).st_size, status.st_mtime_ns
+        return stamps
+
+    def _left(self) -> Caps:
+        used = self._total | {"minutes": (time.monotonic() - self._began) / 60}
+        return self._options.caps.less(used)
+
+    def _report(self, result: Result) -> None:
+        total = self._total
+        total |= {name: total[name] + result[name] for name in _SUMS}
+        total |= {"passes": total["passes"] + 1, "waiting": result["waiting"]}
+        total["runs"] += filter(None, [result["run"]])
+        total["candidates"] += result["candidates"]
+        for text in (*result["notes"], *(f"Warning: {one}" for one in result["warnings"])):
+            self._say(text)
+        if result["failures"] or result["run"]:
+            waiting = f" Waiting for `approve`: {', '.join(result['waiting'])}."
+            self._say(
+                f"{time.strftime('%H:%M')} {result['failures']} new failure(s); "
+                f"${total['cost']:.4f} spent so far." + waiting * bool(result["waiting"])
+            )
+
+    def _say(self, text: str) -> None:
+        if self._watch:
+            self._watch(Event(0, time.time(), "", "note", {"text": text}))

@@ -1,0 +1,1 @@
+"""`prune` and `ablate`: finding what a harness can do without."""

@@ -1,0 +1,160 @@
+"""`ablate`: what each file is worth, by measuring the harness without it. It changes nothing."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from harnessopt.core import stats
+from harnessopt.core.config import Caps
+from harnessopt.core.errors import CapReached, InputError, did_you_mean
+from harnessopt.core.nouns import COMPONENTS, Edit, Rollout, as_text
+from harnessopt.core.text import some_of
+from harnessopt.engine.measure.evaluate import open_tasks
+from harnessopt.engine.project import measuring
+from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.search import sealed
+from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.evaluate.executor import Placement
+from harnessopt.harness.content import split_frontmatter
+from harnessopt.harness.pieces import files_of, skill_folder
+from harnessopt.harness.snapshot import Harness
+
+_SKILL_TOOLS = ("load_skill", "skill")
+Trials = Sequence[Sequence[Rollout]]  # by task
+
+
+def ablate(
+    directory: Path,
+    path: Path | None = None,
+    *,
+    split: str | None = None,
+    trials: int | None = None,
+    concurrency: int | None = None,
+    caps: Caps | None = None,
+    sandbox: str = "auto",
+    watch: Watcher | None = None,
+    placement: Placement | None = None,
+) -> dict[str, Any]:
+    project = Project(directory, sandbox=sandbox)
+    harness = project.working_harness()
+    project.runtime.load(harness)
+    units, tasks = _units(project, harness, path), open_tasks(project, split, [harness])
+    rows: list[dict[str, Any]] = []
+    whole: Trials = []
+    errors: list[str] = []
+    scores, stopped = len(tasks) * (1 + len(units)), None
+    with measuring.measurement(
+        project, watch, caps, concurrency, scores, trials, placement=placement
+    ) as evaluator:
+        sealed.note_look(evaluator.budget, tasks)
+        try:
+            whole = [one for (one,) in evaluator.rollouts([Arm(harness)], tasks)]
+            errors += _errors(whole)
+            for name, paths in units.items():
+                rest = _without(harness, paths)
+                row = {"path": name, "bytes": harness.size() - rest.size()}
+                row["components"] = harness.layout.components_of(paths)
+                try:
+                    project.runtime.load(rest)
+                except InputError as error:
+                    rows.append(row | {"verdict": "needed", "reason": str(error)})
+                    continue
+                without = [one for (one,) in evaluator.rollouts([Arm(rest)], tasks)]
+                errors += _errors(without)
+                rows.append(row | _compared(without, whole))
+        except CapReached:
+            stopped = "cap"
+    rollouts = [one for each in whole for one in each if one.score is not None]
+    result = {
+        "score": mean_score(rollouts),
+        "tasks": len(tasks),
+        "files": rows,
+        "unmeasured": list(units)[len(rows) :],
+        "skills": [
+            _loads(harness, p, rollouts) for p in harness.paths("skills") if skill_folder(p)
+        ],
+        "stopped": stopped,
+        **measuring.spend_summary(evaluator.budget),
+    }
+    if errors and not rollouts:
+        return result | {"error": f"no task could be scored: {errors[0]}"}
+    if unscored := [row["path"] for row in rows if row["verdict"] == "unscored"]:
+        cause = f"too few tasks could be scored with and without {some_of(unscored, 3)}"
+        return result | {"error": f"{cause}: {errors[0]}"}
+    return result
+
+
+def _errors(trials: Trials) -> list[str]:
+    return [one.error for each in trials for one in each if one.error]
+
+
+def _units(project: Project, harness: Harness, wanted: Path | None) -> dict[str, list[str]]:
+    """The paths to take out together, by name. A skill goes with the files beside it."""
+    read = {*project.runtime.reads(harness)}
+    listed = [path for name in COMPONENTS for path in harness.paths(name) if path in read]
+    skills = {p: files_of(harness, p) for p in listed if skill_folder(p)}
+    beside = {path for paths in skills.values() for path in paths} - skills.keys()
+    units = {path: skills.get(path, [path]) for path in listed if path not in beside}
+    if not units:
+        raise InputError(f"{project.root}: the harness has no file to take out")
+    if not wanted:
+        return {"(everything)": listed, **units} if len(units) > 1 else units
+    inside = wanted.absolute().is_relative_to(project.root) and os.path.lexists(wanted)
+    name = os.path.relpath(wanted.absolute() if inside else project.root / wanted, project.root)
+    name = harness.real(name) or name
+    if name == ".":
+        return _units(project, harness, None)
+    chosen = {
+        path: paths
+        for path, paths in units.items()
+        if path.startswith((f"{name}/", f"{name}#", f"{name}::")) or name in paths
+    }
+    if not chosen:
+        raise InputError(
+            f"{wanted} is no file that the agent reads; {did_you_mean(name, list(units)[:30])}"
+        )
+    return chosen
+
+
+def _without(harness: Harness, paths: list[str]) -> Harness:
+    """A part, or a file that a link or an import leads to, is emptied and not deleted."""
+    needed = {*harness.layout.parts, *harness.targets.values(), *harness.layout.found}
+    return harness.edited(Edit({path: b"" if path in needed else None for path in paths}, ""))
+
+
+def _compared(without: Trials, whole: Trials) -> dict[str, Any]:
+    """`before` is without the file and `after` is with it, so a gain is what it adds."""
+    pairs = [(mean_score(a), mean_score(b)) for a, b in zip(without, whole, strict=True)]
+    if stats.too_many_unscored(pairs) or not (effect := stats.effect_of(pairs)):
+        return {"verdict": "unscored", "reason": "too few tasks could be scored"}
+    scored = ((a, b) for a, b, pair in zip(without, whole, pairs, strict=True) if None not in pair)
+    costs = [[fmean(one.cost for one in side) for side in sides] for sides in scored]
+    low, high = stats.difference_interval([after - before for before, after in costs])
+    before, after = map(fmean, zip(*costs, strict=True))
+    verdict = "helps" if effect.low > 0 else "hurts" if effect.high < 0 else "unclear"
+    return {
+        "verdict": verdict,
+        "score": asdict(effect),
+        "cost": {"before": before, "after": after, "low": low, "high": high},
+    }
+
+
+def _loads(harness: Harness, path: str, rollouts: Sequence[Rollout]) -> dict[str, Any]:
+    folder = path.split("/")[-2]
+    names = {folder, as_text(split_frontmatter(harness.text(path))[0].get("name") or folder)}
+
+    def loads(event: dict[str, Any]) -> bool:
+        """By a tool for skills, or, as Codex does, by reading the file."""
+        given = as_text(event.get("arguments"))
+        named = any(json.dumps(name, ensure_ascii=False) in given for name in names)
+        by_tool = str(event.get("name")).lower() in _SKILL_TOOLS and named
+        return event.get("kind") == "tool" and (by_tool or f"{folder}/SKILL.md" in given)
+
+    sources = (s for one in rollouts for event in one.trace for s in event.get("sources", ()))
+    inline = any(source["file"] == path for source in sources)
+    loaded = len(rollouts) if inline else sum(any(map(loads, one.trace)) for one in rollouts)
+    return {"path": path, "loaded": loaded, "rollouts": len(rollouts), "always": inline}

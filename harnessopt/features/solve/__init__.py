@@ -1,0 +1,1 @@
+"""`solve`: refining the harness for one task (Harness²)."""

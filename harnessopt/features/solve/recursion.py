@@ -1,0 +1,72 @@
+"""Task-level recursion: propose, probe on the task itself, and compose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from harnessopt.core.nouns import Edit, Task, digest
+from harnessopt.evaluate.without_targets import Execution
+from harnessopt.features.solve.editors import KINDS, Draft, Editors
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Evidence, ProposalFailed, failure_of
+from harnessopt.propose.subject import with_subject
+
+MODES = ("parallel", "sequential")
+
+
+@dataclass
+class Recursion:
+    """Either mode takes 4k rollouts and 3k editor calls. What is done so far is in its fields."""
+
+    editors: Editors
+    task: Task
+    base: Harness
+    runs: list[Execution] = field(default_factory=list)  # of the base
+    drafts: list[Draft] = field(default_factory=list)  # all that have been run, in order
+
+    @property
+    def finals(self) -> list[Draft]:
+        return [draft for draft in self.drafts if draft.kind == "compose"]
+
+    def run(self, k: int, mode: str) -> None:
+        draw = f"{self.editors.scope}/base"
+        self.editors.lab.execute(self.task, [self.base] * k, draw, done=self.runs)
+        width, rounds = (k, 1) if mode == "parallel" else (1, k)
+        for number in range(rounds):
+            parent = self.finals[-1].harness if self.finals else self.base
+            self._run_all(self.compose(parent, width, str(number)), f"{number}/final")
+
+    def compose(self, parent: Harness, width: int, step: str) -> list[Draft]:
+        """Draft `width` candidates of each kind, probe them, and compose as many finals."""
+        write = self.editors.write
+        drafts = write(KINDS * width, parent, self.runs, list(self.drafts), f"{step}/draft")
+        self._run_all(drafts, f"{step}/probe", probing=True)
+        return write(["compose"] * width, parent, self.runs, list(self.drafts), f"{step}/compose")
+
+    def _run_all(self, drafts: Sequence[Draft], step: str, probing: bool = False) -> None:
+        harnesses, draw = [draft.harness for draft in drafts], f"{self.editors.scope}/{step}"
+        done = self.editors.lab.execute(self.task, harnesses, draw, probing=probing)
+        self.drafts += [replace(d, execution=e) for d, e in zip(drafts, done, strict=True)]
+
+
+class Probe:
+    """One step of the recursion on a failed train task, as a proposer for `run`."""
+
+    name = "probe"
+
+    def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
+        if not (evidence.failures and evidence.room and evidence.lab):
+            return None
+        failure = evidence.failures[int(digest(meter.scope), 16) % len(evidence.failures)]
+        trace = [event for event in failure.trace if event.get("kind") != "verify"]
+        seen = Execution(failure.id, evidence.harness, failure.output, trace, {})
+        given = evidence.lab, failure.task.text, evidence.room, evidence.lessons
+        editors = Editors(*given, meter.scope, evidence.guidance)
+        recursion = Recursion(editors, failure.task, evidence.harness, [seen])
+        (final,) = recursion.compose(evidence.harness, 1, "0")
+        if final.unanswered:
+            raise failure_of(final.unanswered)
+        if not final.edit.files:
+            raise ProposalFailed(final.edit.defect or "the composer kept the harness as it is")
+        edit = with_subject(final.edit, evidence.harness)
+        return replace(edit, evidence=(failure.id,), predicted=(failure.task.id,))

@@ -1,0 +1,264 @@
+"""`solve`: refine the harness for one task with no ground truth, and deliver the best result."""
+
+import json
+import re
+import shutil
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harnessopt.core.config import Caps, ScorerConfig, SuiteConfig
+from harnessopt.core.errors import CapReached, InputError, Unscored, did_you_mean
+from harnessopt.core.files import json_records, read_text, replace_text
+from harnessopt.core.inputs import parse_input
+from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.nouns import Task, as_text, digest
+from harnessopt.core.text import canonical, one_line
+from harnessopt.engine.project import measuring
+from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.search.checks import edit_fault, room_in
+from harnessopt.engine.search.leaks import LeakCheck
+from harnessopt.engine.search.learning import origin_of
+from harnessopt.envs.base import World
+from harnessopt.envs.kinds import make_world
+from harnessopt.evaluate.without_targets import Execution
+from harnessopt.features.solve import selection
+from harnessopt.features.solve.editors import Editors
+from harnessopt.features.solve.recursion import MODES, Recursion
+from harnessopt.harness.snapshot import Harness
+from harnessopt.models.roles import model_named
+from harnessopt.propose import briefing
+from harnessopt.propose.edit_tester import EditTester
+from harnessopt.propose.lessons.lesson import Citation, Lesson, Situation, relevant
+from harnessopt.propose.lessons.library import Library, optional, texts_of
+from harnessopt.propose.situation import purpose_of
+from harnessopt.suites.tasks import read_tasks
+
+RESULT_VERSION = 1
+_RETRIEVED = 5
+_RESULT, _DELIVERED = "result.json", ("harness", "files", "output.txt")
+_DELIVERING = {"version": RESULT_VERSION, "complete": False}
+_REFLECTED = ("evidence", "effects", "confidence")
+
+
+@dataclass(frozen=True)
+class SolveOptions:
+    k: int = 1
+    mode: str = "parallel"
+    probe_model: str | None = None
+    out: Path | None = None
+    caps: Caps = field(default_factory=Caps)
+    concurrency: int | None = None
+    sandbox: str = "auto"
+
+
+def solve(
+    directory: Path, task: str | Path, options: SolveOptions, watch: Watcher | None = None
+) -> dict[str, Any]:
+    """`task` is its text, or a file of tasks."""
+    if options.mode not in MODES:
+        raise InputError(f"unknown mode '{options.mode}'; {did_you_mean(options.mode, MODES)}")
+    project = Project(directory, sandbox=options.sandbox)
+    if options.probe_model:
+        probe = model_named(project.config, options.probe_model)
+        project.config = project.config.model_copy(update={"probe_model": probe})
+    tasks, world = _tasks(project, task)
+    base = project.working_harness()
+    project.runtime.load(base)
+    roles = ["proposer", "judge", *["probe"] * bool(project.config.probe_model)]
+    rollouts = 4 * options.k * len(tasks)
+    with measuring.measurement(
+        project, watch, options.caps, options.concurrency, rollouts, roles=roles
+    ) as evaluator:
+        fault = partial(edit_fault, config=project.config, runtime=project.runtime)
+        solver = _Solver(project, base, EditTester(evaluator, lambda _: world, fault), options)
+        out = options.out or project.journal_path.with_name("solved") / evaluator.budget.run
+        results = []
+        for one in tasks:
+            folder = out / _folder_name(one) if isinstance(task, Path) else out
+            results.append(solver.result(one, folder))
+            if solver.capped:
+                break
+        summary = {"stopped": "cap" if solver.capped else None, "k": options.k}
+        summary |= {
+            "mode": options.mode,
+            "out": str(out),
+            **measuring.spend_summary(evaluator.budget),
+        }
+    if errors := [one["error"] for one in results if "error" in one]:
+        summary["error"] = (
+            f"{len(errors)} of {len(tasks)} task(s) are unfinished: {errors[0]}\n"
+            f"What there is lies in {out}. To go on, repeat the command with that as --out."
+        )
+    if not isinstance(task, Path):
+        return {**results[0], **summary}
+    outputs = [one["output"] for one in results]
+    return {"output": outputs, "tasks": len(tasks), "results": results, **summary}
+
+
+def _tasks(project: Project, given: str | Path) -> tuple[list[Task], World | None]:
+    """Without their targets. A file is read as `--suite` would read it."""
+    if isinstance(given, str):
+        return [Task(digest(given)[:10], parse_input(given, "TASK"))], None
+    listed = project.suite_at(given)
+    settings = SuiteConfig(**{**dict(listed), "scorer": ScorerConfig(type="exact")})
+    path = (project.root / settings.path).resolve()
+    rows = read_tasks(path, settings, 0)
+    tasks = [replace(task, target=None, split=split or "train") for task, _, split in rows]
+    world = make_world(settings, project.root, tasks) if settings.environment else None
+    for task, (_, line, _) in zip(tasks, rows, strict=True):
+        try:
+            if world:
+                world.check(task)
+        except ValueError as error:
+            raise InputError(f"{path}:{line}: {error}") from None
+    for secret in (path, *(world.files if world else ())):
+        project.hide(secret)
+    return tasks, world
+
+
+def _folder_name(task: Task) -> str:
+    plain = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:60]
+    return plain if plain == task.id == task.id.lower() else f"{plain}-{digest(task.id)[:6]}"
+
+
+@dataclass
+class _Solver:
+    project: Project
+    base: Harness
+    lab: EditTester
+    options: SolveOptions
+    capped: bool = False
+
+    def __post_init__(self) -> None:
+        suites, folder = self.project.suites, self.project.lessons_folder
+        self._library = folder and Library(folder, LeakCheck.of(suites).quotes_held_out)
+        self._held_out = {canonical(task.text) for task in suites.held_out}
+
+    def result(self, task: Task, folder: Path) -> dict[str, Any]:
+        """One that is already in the folder is not paid for again."""
+        options = self.options
+        key = digest(
+            task.as_dict(), self.base.hash, options.k, options.mode, self.lab.evaluator.settings
+        )
+        if (earlier := _stored_in(folder, key)).get("complete"):
+            return earlier
+        best, found = self._solve(task)
+        if earlier.get("output") and (not best or best.error):
+            return earlier  # its unrefined answer is better than none
+        result = {"version": RESULT_VERSION, "key": key, "id": task.id, **found}
+        if best:  # says whose files these are, should a kill cut their delivery short
+            replace_text(folder / _RESULT, json.dumps(_DELIVERING))
+        result |= _deliver(best, self.base, folder)
+        result["complete"] = not self.capped and "error" not in result
+        replace_text(folder / _RESULT, json.dumps(result, indent=1))
+        journal, run = self.lab.evaluator.budget.journal, self.lab.evaluator.budget.run
+        journal.append(run, "solved", {"task": task.id, "output": result["output"]})
+        return result
+
+    def _solve(self, task: Task) -> tuple[Execution | None, dict[str, Any]]:
+        cue = f"{purpose_of(self.base)}\n{one_line(task.text, 400)}"
+        lessons, room = self._lessons(cue), room_in(self.base, self.project.config)
+        recursion = Recursion(Editors(self.lab, task.text, room, lessons, task.id), task, self.base)
+        best, judged, lesson, failure = None, False, None, {}
+        try:
+            recursion.run(self.options.k, self.options.mode)
+            pool = [*recursion.runs, *filter(None, (one.execution for one in recursion.finals))]
+            best, judged = selection.select(task.text, pool, self.lab.meter(f"{task.id}/select"))
+            if outage := next((one.unanswered for one in recursion.drafts if one.unanswered), None):
+                raise outage
+            lesson = self._learn(recursion, best, cue)
+        except CapReached:
+            self.capped = True
+        except Unscored as error:
+            failure["error"] = f"an editor or the judge could not be reached: {error}"
+        best = best or next((one for one in recursion.runs if one.deliverable), None)
+        drafts = [
+            {"kind": one.kind, "reason": one.edit.reason, "fault": one.edit.defect or None}
+            | {"changes": one.changes, "output": one.execution and one.execution.output}
+            for one in recursion.drafts
+        ]
+        base = [one.output for one in recursion.runs]
+        found = {"judged": judged, "lesson": lesson, "base": base, "candidates": drafts}
+        return best, found | failure
+
+    def _note(self, text: str) -> None:
+        budget = self.lab.evaluator.budget
+        budget.journal.append(budget.run, "note", {"text": text})
+
+    def _lessons(self, cue: str) -> list[Lesson]:
+        if library := self._library:
+            with optional(self._note, "This task goes without lessons"):
+                known = relevant(library.lessons(), Situation(cue=cue))
+                usable = (one for one in known if not (one.strategy or one.retired))
+                return list(filter(library.admits, usable))[:_RETRIEVED]
+        return []
+
+    def _learn(self, recursion: Recursion, best: Execution, cue: str) -> str | None:
+        task, budget = recursion.task, self.lab.evaluator.budget
+        held_out = task.split != "train" or canonical(task.text) in self._held_out
+        if not self._library or held_out or not any(d.edit.files for d in recursion.drafts):
+            return None
+        found = selection.reflect(recursion, self.lab.meter(f"{task.id}/reflect"))
+        if not isinstance(text := found.get("lesson"), str) or not text.strip():
+            return None
+        runs = [*recursion.runs, *filter(None, (one.execution for one in recursion.drafts))]
+        said = (f"{key}: {as_text(found[key])}" for key in _REFLECTED if found.get(key))
+        citation = Citation(
+            source=f"{budget.run}/{digest(task.id)[:6]}",
+            origin=origin_of(budget.journal),
+            outcome="unmeasured",
+            detail=one_line("; ".join(said), 1000),
+            events=[one.id for one in runs],
+        )
+        lesson = Lesson(
+            id=digest(citation.origin, citation.source)[:8],
+            text=one_line(text, 600),
+            situation=Situation(cue=f"{one_line(as_text(found.get('cue') or ''), 300)}\n{cue}"),
+            harness=best.harness.hash,
+            evidence=[citation],
+        )
+        adopted, kept = {best.harness.hash: texts_of(best.harness)}, []
+        with optional(self._note, "This task's lesson was not kept"):
+            kept = self._library.add(f"Learn from solve {budget.run}", [lesson], adopted)
+        return kept[0].id if kept else None
+
+
+def _stored_in(folder: Path, key: str) -> dict[str, Any]:
+    """The result of an earlier call, if any. Nothing else is ever overwritten."""
+    if not (path := folder / _RESULT).exists():
+        if folder.is_file() or any((folder / name).exists() for name in _DELIVERED):
+            raise InputError(f"{folder} holds other files; give --out a new folder")
+        folder.mkdir(parents=True, exist_ok=True)  # if it cannot be, fail before paying
+        return {}
+    earlier = next(json_records(read_text(path, 256 * MEGABYTE), str(path)), (1, 0))[1]
+    if earlier == _DELIVERING:
+        return {}
+    if not isinstance(earlier, dict) or earlier.get("key") != key:
+        raise InputError(f"{folder} holds another result; give --out a new folder")
+    return earlier
+
+
+def _deliver(best: Execution | None, base: Harness, folder: Path) -> dict[str, Any]:
+    if not best:
+        return {"output": None, "files": [], "deleted": [], "harness": None}
+    for name in ("harness", "files"):  # of an earlier try
+        shutil.rmtree(folder / name, ignore_errors=True)
+    (folder / "output.txt").write_bytes(best.output.encode("utf-8", "replace"))
+    best.harness.write_to(folder / "harness")
+    written = {path: stored for path, stored in best.files.items() if stored}
+    for path, stored in written.items():
+        (folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(stored, folder / "files" / path)
+    changed = best.harness.changed_from(base)
+    return {
+        "output": best.output,
+        "files": sorted(written),
+        "deleted": sorted(best.files.keys() - written.keys()),
+        "harness": {
+            "path": str(folder / "harness"),
+            "components": base.layout.components_of(changed),
+            "changes": briefing.changes(base, best.harness),
+        },
+    } | ({"error": best.error} if best.error else {})

@@ -1,0 +1,43 @@
+"""Supervised fine-tuning, on the replies alone."""
+
+from typing import Any
+
+from datasets import Dataset
+from trl import SFTConfig, SFTTrainer
+
+from harnessopt.features.train.fit.policy import Weights
+from harnessopt.features.train.fit.process_group import ProcessGroup
+from harnessopt.features.train.fit.progress import Reports, last_checkpoint, usual_settings
+
+_UNLABELLED = -100
+
+
+def fit(weights: Weights, order: dict[str, Any], crew: ProcessGroup) -> int:
+    rows = []
+    for row in order["rows"]:
+        prompt = weights.prompt(row["prompt"])
+        reply = weights.reply(row["completion"][0]["content"])
+        if len(prompt + reply) <= weights.context:
+            rows.append(
+                {"input_ids": prompt + reply, "labels": [_UNLABELLED] * len(prompt) + reply}
+            )
+    if not rows:
+        raise ValueError(
+            f"every row is longer than the model's context of {weights.context} tokens"
+        )
+    settings = SFTConfig(
+        **usual_settings(weights, order),
+        num_train_epochs=order["epochs"],
+        max_steps=order["steps"] or -1,
+        gradient_accumulation_steps=max(order["batch"] // crew.size, 1),
+        max_length=None,
+    )
+    trainer = SFTTrainer(
+        weights.model,
+        settings,
+        train_dataset=Dataset.from_list(rows),
+        processing_class=weights.tokenizer,
+        callbacks=[Reports(weights, crew)],
+    )
+    trainer.train(last_checkpoint(order))
+    return int(trainer.state.global_step)

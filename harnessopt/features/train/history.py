@@ -1,0 +1,245 @@
+"""A journal's runs, retold as the decisions of an editor.
+
+Whoever made an edit, its prompt is rebuilt from the rollouts that there were at the time, and the
+edit is put as the reply that would make it. So every run teaches, though no editor took part.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.runs import MERGER, PRUNER, Candidate, Run, replayed
+from harnessopt.core.journal.store import Event
+from harnessopt.core.nouns import Rollout
+from harnessopt.core.text import one_line
+from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.division import rows_of
+from harnessopt.engine.search.observe import BATCH, evidence_of, latest
+from harnessopt.engine.search.reflect import measured_effect
+from harnessopt.features.train.rewards import FORESIGHT, UNUSABLE, size_cost
+from harnessopt.features.train.rollout_index import RolloutIndex
+from harnessopt.features.train.settings import Briefing, TrainConfig
+from harnessopt.features.train.source import Answer, Decision, Source
+from harnessopt.harness.landed import landed_edits
+from harnessopt.harness.snapshot import Harness
+from harnessopt.propose.editor import Brief
+from harnessopt.propose.reflector import Trial, advice_in
+from harnessopt.propose.reply import Malformed
+
+_CHARACTERS_A_TOKEN = 3
+_MOST_PAIRS = 48
+
+
+@dataclass
+class Outcome:
+    """An edit, and what became of it."""
+
+    candidate: Candidate
+    trial: Trial
+    events: list[int]  # those that proposed and judged it
+    effect: str | None = None  # None if the checks refused it
+    gain: float = 0  # on train, over its own parent
+    regressed: bool = False
+    good: bool = False
+
+    @property
+    def directive(self) -> str:
+        name = self.candidate.strategy
+        return f"Use {name}." if name else one_line(self.candidate.rationale, 200)
+
+
+class History:
+    def __init__(self, source: Source, settings: TrainConfig, size: Briefing) -> None:
+        self.source, self._settings, self._size = source, settings, size
+        self.left_out = Counter[str]()  # edits, by the reason
+        self._journal, self._runs = source.evaluator.journal, dict[str, Run]()
+        self._events = defaultdict[str, list[int]](list)  # by candidate
+        self._judged: dict[str, int] = {}
+        for run, event in replayed(self._journal):
+            self._runs[run.id] = run
+            if event.kind in ("proposed", "judged", "reflected"):
+                self._events[event.data["id"]].append(event.id)
+            if event.kind == "judged":
+                self._judged[event.data["id"]] = event.id
+        self._runs = {n: run for n, run in self._runs.items() if run.objective == "quality"}
+        edits = (one for run in self._runs.values() for one in run.candidates)
+        self.vetoed = {one.harness for one in edits if one.stage == "regression"}
+        for run in list(self._runs.values()):
+            teachers = {row for one in run.candidates for row in one.teachers}
+            if teachers and teachers & rows_of(source.evaluator.suites.held_out):
+                self.left_out["validation rows taught its run"] += len(run.candidates)
+                del self._runs[run.id]
+
+    @cached_property
+    def ledger(self) -> RolloutIndex:
+        return RolloutIndex(self.source.evaluator)
+
+    @cached_property
+    def outcomes(self) -> dict[str, Outcome]:
+        found = {}
+        for run in self._runs.values():
+            context, undone = self.source.context(run), self._undone(run)
+            for one in run.candidates:
+                if one.proposer in (MERGER, PRUNER) or one.id not in self._judged:
+                    continue
+                try:
+                    if outcome := self._outcome(context, one, one.id in undone):
+                        found[one.id] = outcome
+                except HarnessoptError:
+                    self.left_out["git no longer has it"] += 1
+        return found
+
+    def decisions(self) -> Iterator[Decision]:
+        yield from self._proposals()
+        yield from (self._reflection(one) for one in self.outcomes.values() if one.effect)
+        for event in self._journal.stream("grouped"):
+            if (data := event.data)["briefing"] == self._size:
+                answers = [Answer(**one, written_by="model") for one in data["answers"]]
+                told = data["role"], self.source.name, event.run, data["messages"]
+                yield Decision(*told, [event.id], answers)
+
+    def _undone(self, run: Run) -> set[str]:
+        repository = self.source.repository
+        tip = repository.resolve(run.settings["ref"]) or repository.resolve("HEAD")
+        edits = landed_edits(repository, tip) if any(c.landed for c in run.candidates) else []
+        return {edit.candidate for edit in edits if edit.run == run.id and not edit.in_force}
+
+    def _outcome(self, context: Context, one: Candidate, undone: bool) -> Outcome | None:
+        run, effect = context.run, measured_effect(one)
+        if not effect and (one.stage != "checks" or one.reason.startswith(("leak", "the same"))):
+            self.left_out["it was never measured"] += 1
+            return None
+        parent = run.candidate(one.parent) if one.builds_on else None
+        before = context.harness(parent.commit if parent else one.written[0])
+        after, until = context.harness(one.written[1]), self._judged[one.id]
+        pairs = self._pairs(context, before, after, until)
+        trial = Trial(before, after, one.strategy or one.rationale, pairs, self._size)
+        if not effect:
+            return Outcome(one, trial, self._events[one.id])
+        if not pairs:
+            self.left_out["its tasks are no longer in train"] += 1
+            return None
+        own, below = (((c and c.train) or {}).get("gain", 0) for c in (one, parent))
+        used = any(map(trial.took_part, pairs))
+        starts = {context.harness(one.written[0]).hash, before.hash}
+        regressed = one.harness in self.vetoed or run.rolled_back
+        regressed |= any(self.ledger.regressed(start, after.hash, until) for start in starts)
+        good = one.verdict == "accepted" and used and not (regressed or one.declined or undone)
+        gain = own - below if used else min(own - below, 0)
+        return Outcome(one, trial, self._events[one.id], effect, gain, regressed, good)
+
+    def _pairs(
+        self, context: Context, before: Harness, after: Harness, until: int
+    ) -> list[tuple[Rollout, Rollout]]:
+        news = list(self.ledger.rollouts(after.hash, context.fair_train(after), until))
+        return [
+            (old, new)
+            for new in news[:_MOST_PAIRS]
+            for old in self.ledger.rollouts(before.hash, [new.task], until)
+        ]
+
+    def _proposals(self) -> Iterator[Decision]:
+        """Siblings of one round share the prompt that the first of them had."""
+        asked: dict[tuple[str, int, str], tuple[Brief, list[Answer]] | None] = {}
+        for run, event in replayed(self._journal, "malformed"):
+            outcome = self.outcomes.get(event.data["id"]) if event.kind == "proposed" else None
+            if run.id not in self._runs or not (outcome or event.kind == "malformed"):
+                continue
+            parent = outcome.candidate.parent if outcome else run.incumbent_id
+            if (key := (run.id, run.rounds, parent)) not in asked:
+                brief = self._brief(run, parent, event.id)
+                asked[key] = (brief, []) if brief else None
+            if (found := asked[key]) and (
+                answer := self._edit(found[0], outcome) if outcome else self._fault(found[0], event)
+            ):
+                found[1].append(answer)
+        for (name, _, _), found in asked.items():
+            if found and found[1]:
+                brief, answers = found
+                shown = [one.id for one in brief.shown]
+                yield Decision("proposer", self.source.name, name, brief.messages(), shown, answers)
+
+    def _brief(self, run: Run, parent: str, until: int) -> Brief | None:
+        """`run` is as it was then."""
+        context, tree = self.source.context(run), parent != run.incumbent_id
+        later = self._runs[run.id].candidates
+        cited = {n for one in later if one.round == run.rounds + 1 for n in one.evidence}
+        try:
+            harness = context.harness(run.candidate(parent).commit) if tree else context.incumbent
+            if not (seen := latest(context)):  # 0.3.0 did not record what it had observed
+                seen = list(self.ledger.rollouts(harness.hash, context.fair_train(harness), until))
+                last = max((n for n, one in enumerate(seen) if one.id in cited), default=BATCH)
+                seen = seen[: (last // BATCH + 1) * BATCH]
+            evidence = evidence_of(context, harness, seen)
+        except HarnessoptError:
+            return None
+        ran = [one for c in run.entrants if (one := self.outcomes.get(c.id)) and one.effect]
+        said = [(one.trial.read(self._best(one).text), one.trial.name) for one in ran]
+        advice = evidence.advice or [advice_in(*one) for one in said]
+        brief = Brief(replace(evidence, advice=advice), self._size)
+        return brief if brief.open else None
+
+    def _edit(self, brief: Brief, outcome: Outcome) -> Answer | None:
+        one, trial = outcome.candidate, outcome.trial
+        text = brief.reply_for(trial.after, one.strategy, one.rationale)
+        if not text or len(text) > self._settings.max_tokens * _CHARACTERS_A_TOKEN:
+            self.left_out["no reply of train.max_tokens could make it"] += 1
+            return None
+        reward = outcome.gain - size_cost(trial.before, trial.after, self._settings.grpo)
+        reward = UNUSABLE if outcome.regressed or not outcome.effect else max(reward, UNUSABLE)
+        return Answer(text, reward, outcome.events, one.proposer, outcome.good)
+
+    def _fault(self, brief: Brief, event: Event) -> Answer | None:
+        """The call that gave the unusable reply was settled just before."""
+        settled = self._journal.get(event.id - 1)
+        if not settled or settled.kind != "settled" or "reply" not in settled.data:
+            return None
+        try:
+            brief.read(text := settled.data["reply"]["text"])
+        except Malformed:
+            return Answer(text, UNUSABLE, [settled.id, event.id], "model")
+        return None
+
+    def _reflection(self, outcome: Outcome) -> Decision:
+        trial, best, said = outcome.trial, self._best(outcome), outcome.candidate.reflection or {}
+        others = [one for one in self._advices(outcome) if one.text != best.text]
+        wrong = ("same", "revise") if outcome.effect == "better" else ("better", "keep")
+        others += [Answer(trial.reply_for(*wrong), 0, outcome.events, "hindsight")]
+        if "reply" in said and said.get("expect") != outcome.effect:
+            reward = UNUSABLE * ("fault" in said)
+            others += [Answer(said["reply"], reward, outcome.events, "model")]
+        shown = [one.id for pair in trial.shown for one in pair]
+        answers = [best, *(replace(one, good=False) for one in others)]
+        told = "reflector", self.source.name, outcome.candidate.run, trial.messages()
+        return Decision(*told, shown, answers)
+
+    def _best(self, outcome: Outcome) -> Answer:
+        return max((one for one in self._advices(outcome) if one.good), key=lambda one: one.reward)
+
+    def _advices(self, outcome: Outcome) -> Iterator[Answer]:
+        """Each names an edit that was really measured: in this one's place, or on top of it."""
+        own, effect = outcome.candidate, outcome.effect
+        assert effect
+        stands = effect == "better" and not outcome.regressed
+        plain = outcome.trial.reply_for(effect, "keep" if stands else "revise")
+        yield Answer(plain, FORESIGHT, outcome.events, "hindsight", good=True)
+        for other in self._by_parent[own.run, own.parent] + self._by_parent[own.run, own.id]:
+            if other is outcome:
+                continue
+            on_top = other.candidate.parent == own.id
+            action, gain = (
+                ("combine", other.gain) if on_top else ("revise", other.gain - outcome.gain)
+            )
+            text = outcome.trial.reply_for(effect, action, other.directive)
+            reward = UNUSABLE if other.regressed else gain + FORESIGHT
+            good = other.good and (stands or not on_top)
+            yield Answer(text, reward, outcome.events + other.events, "hindsight", good)
+
+    @cached_property
+    def _by_parent(self) -> dict[tuple[str, str], list[Outcome]]:
+        found = defaultdict[tuple[str, str], list[Outcome]](list)
+        for one in self.outcomes.values():
+            found[one.candidate.run, one.candidate.parent] += [one] * bool(one.effect)
+        return found

@@ -1,0 +1,1 @@
+"""`transfer`: measuring a gain on other models and suites, and exporting to other runtimes."""

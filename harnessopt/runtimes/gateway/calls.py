@@ -1,0 +1,178 @@
+"""One rollout's model calls: counted, metered and traced, until something stops them."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+from harnessopt.core.errors import CapReached, HarnessoptError, InputError, Interrupted, Unscored
+from harnessopt.core.nouns import digest
+from harnessopt.models.base import Model, Rejected, Reply, Request
+from harnessopt.models.embeddings import embedder_beside
+from harnessopt.models.meter import Meter
+from harnessopt.runtimes.gateway.billed import Billed
+from harnessopt.runtimes.gateway.embeddings import Embeddings
+from harnessopt.runtimes.gateway.exchange import OVERFLOW, Exchange, Json, Refusal, Unsupported
+from harnessopt.runtimes.gateway.model_quirks import Fitter
+from harnessopt.runtimes.gateway.transcript import Transcript
+
+SETTLE_SECONDS = 30.0
+_MOST_IN_FLIGHT = 64
+
+
+class OutOfSteps(Exception):
+    """The agent asked for a reply past its limit."""
+
+
+class Plan(Model, Protocol):
+    """A subscription, which serves whichever of its models the agent names."""
+
+    def serve(self, exchange: Exchange, request: Request) -> tuple[Model, Request]:
+        """The model to call, and the request as it takes it."""
+
+
+@dataclass(eq=False)
+class Call:
+    asked: str  # a digest of the request
+    hung_up: Callable[[], bool]  # whether the agent has stopped waiting
+    reply: "Future[Reply]" = field(default_factory=Future)
+
+
+class Calls:
+    def __init__(
+        self, meter: Meter, role: str, trace: list[Json], max_steps: int | None, plan: Plan | None
+    ) -> None:
+        self._meter, self._role, self._max_steps = meter, role, max_steps
+        self.model, self._plan = plan or meter.models[role], plan
+        self.stopped: Exception | None = None
+        self.last_text = ""
+        self._fitter = Fitter(self.model)
+        self._transcript = Transcript(trace)
+        self._steps = self._in_flight = 0
+        self._closed = self._answered = False
+        self._undelivered: list[Call] = []
+        self._changed = threading.Condition()
+
+    def begin(self, exchange: Exchange, hung_up: Callable[[], bool]) -> Call:
+        """The call goes on in a thread of its own, so it settles even if the agent hangs up.
+
+        An agent that times out and asks again is given the same call, which is paid for once.
+        """
+        request, relay = exchange.request, exchange.request.relay
+        assert relay
+        asked = digest(
+            exchange.model, request.messages, request.tools, relay.protocol, relay.options
+        )
+        with self._changed:
+            self._changed.wait_for(lambda: self._in_flight < _MOST_IN_FLIGHT or self._closed)
+            if self._closed:
+                raise Refusal("this rollout has ended", exchange.stop_status)
+            for call in self._undelivered:
+                if call.asked == asked and call.hung_up():
+                    call.hung_up = hung_up
+                    return call
+            if not isinstance(exchange, Embeddings):
+                self._transcript.asked(exchange.request, exchange.failed)
+                self._steps += 1
+                if self._max_steps is not None and self._steps > self._max_steps:
+                    self.stop(OutOfSteps(f"it used all its {self._max_steps} steps"))
+            if self.stopped:
+                raise _stop_refusal(self.stopped, exchange)
+            self._in_flight += 1
+            self._undelivered.append(call := Call(asked, hung_up))
+        threading.Thread(target=self._run, args=(exchange, call.reply), daemon=True).start()
+        return call
+
+    def deliver(self, call: Call, hung_up: Callable[[], bool]) -> None:
+        """Before a finished call's answer is written to the connection that `hung_up` watches."""
+        with self._changed:
+            if call.hung_up == hung_up and not hung_up():
+                self._undelivered.remove(call)
+
+    def note(self, refusal: Refusal) -> None:
+        with self._changed:
+            if not self.stopped:
+                outgrown = refusal.code == OVERFLOW and self._answered  # which is the agent's doing
+                mendable = not isinstance(refusal, Unsupported)
+                self._transcript.refused(str(refusal), excuses=not outgrown, mendable=mendable)
+
+    def stop(self, reason: Exception) -> None:
+        with self._changed:
+            if not self.stopped or _rank(reason) > _rank(self.stopped):
+                self.stopped = reason
+
+    def close(self) -> None:
+        """A call that outlasts the wait stays charged at its reservation until it settles."""
+        deadline = time.monotonic() + SETTLE_SECONDS
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            while self._in_flight and time.monotonic() < deadline:
+                if not self._changed.wait(0.2) and self._meter.budget.stopping.is_set():
+                    break
+            if self._in_flight:
+                self.stop(Unscored(f"{self.model.name}: the agent ended with a call unanswered"))
+            elif self._undelivered and not self.stopped:
+                self._transcript.refused("the agent stopped waiting for a reply", excuses=True)
+            self._transcript = Transcript([])  # the trace is the rollout's from now on
+
+    def _run(self, exchange: Exchange, reply: "Future[Reply]") -> None:
+        try:
+            reply.set_result(self._call(exchange))
+        except Refusal as refusal:
+            reply.set_exception(refusal)
+        except Rejected as rejected:
+            code = OVERFLOW if rejected.overflow else None
+            reply.set_exception(Refusal(rejected.reason, rejected.status, code))
+        except Exception as error:  # raised again in the rollout's own thread
+            self.stop(error)
+            reply.set_exception(_stop_refusal(error, exchange))
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+                self._changed.notify_all()
+
+    def _call(self, exchange: Exchange) -> Reply:
+        def wanted() -> bool:
+            return not self._closed
+
+        request = exchange.request
+        if isinstance(exchange, Embeddings):
+            return self._meter.call(self._embedder(exchange.model), "embedding", request, wanted)
+        fitted = self._fitter.request(request)
+        model, fitted = self._plan.serve(exchange, fitted) if self._plan else (self.model, fitted)
+        billed = Billed(self._meter.budget, model, fitted, self._fitter.is_verbatim(request))
+        reply = self._meter.call(model, self._role, billed.bounded(), wanted)
+        billed.remember(reply)
+        reply = self._fitter.reply(request, reply)
+        with self._changed:
+            self._transcript.answered(request, reply)
+            self.last_text, self._answered = reply.text, True
+        return reply
+
+    def _embedder(self, name: str) -> Model:
+        beside = getattr(self.model, "embedder", partial(embedder_beside, self.model))  # on Ray
+        try:
+            return self._meter.models.get("embedding") or beside(name)
+        except InputError as error:
+            raise Unsupported(str(error)) from None
+
+
+def _rank(reason: Exception) -> int:
+    """What ends the run comes before what ends a rollout."""
+    kinds = (OutOfSteps, Unscored, CapReached, HarnessoptError, Interrupted)
+    return next((n for n, kind in enumerate(kinds) if isinstance(reason, kind)), len(kinds))
+
+
+def _stop_refusal(reason: Exception, exchange: Exchange) -> Refusal:
+    """It names no detail of the provider's, which could make a client retry."""
+    if isinstance(reason, CapReached):
+        why, code = f"the cap on {reason} is reached", "cap_reached"
+    elif isinstance(reason, OutOfSteps):
+        why, code = str(reason), "out_of_steps"
+    else:
+        why, code = "the model cannot be called", "stopped"
+    return Refusal(f"harnessopt has stopped this agent: {why}", exchange.stop_status, code)

@@ -1,0 +1,77 @@
+"""The trace of an outside agent, made from what it asks of a model and is told."""
+
+from collections.abc import Collection
+from typing import Any
+
+from harnessopt.core.text import LONGEST_TRACED, clip
+from harnessopt.models.base import Reply, Request
+from harnessopt.runtimes.gateway.exchange import Json, parsed_arguments, words_of
+from harnessopt.runtimes.gateway.prompts import Prompts
+
+UNANSWERED = "(no result was sent to the model)"
+
+
+class Transcript:
+    """Each request repeats the conversation, so only what is new in it is recorded."""
+
+    def __init__(self, trace: list[Json]) -> None:
+        self._trace = trace
+        self._prompts = Prompts(trace)
+        self._waiting: dict[str, Json] = {}  # tool events, by their calls' ids
+        self._mendable: list[Json] = []  # refusals since the last reply
+
+    def asked(self, request: Request, failed: Collection[str] = ()) -> None:
+        """`failed` has the ids of the calls whose results are marked as errors."""
+        self._prompts.sent([(m["role"], words_of(m)) for m in request.messages], request.tools)
+        for message in reversed(request.messages):
+            if event := self._waiting.pop(message.get("tool_call_id", ""), None):
+                event["observation"] = clip(words_of(message), LONGEST_TRACED)
+                event |= {"invalid": True} if message["tool_call_id"] in failed else {}
+
+    def answered(self, request: Request, reply: Reply) -> None:
+        while self._mendable:
+            self._mendable.pop().pop("excuses", None)
+        self._prompts.replied(reply.text)
+        said = {
+            "kind": "reply",
+            "text": clip(reply.text, LONGEST_TRACED),
+            "truncated": reply.truncated,
+        }
+        said |= {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+        said |= {"cached_tokens": reply.cached_tokens} if reply.cached_tokens else {}
+        calls = [c | {"arguments": clip(c["arguments"], 200)} for c in reply.tool_calls]
+        self._trace.append(said | ({"tool_calls": calls} if calls else {}))
+        for call in reply.tool_calls:
+            given = parsed_arguments(call["arguments"])
+            arguments = _clipped(call["arguments"] if given is None else given)
+            event = {"kind": "tool", "name": call["name"], "arguments": arguments}
+            event["observation"] = UNANSWERED
+            if given is None or call["name"] not in _names(request):
+                event["invalid"] = True
+            self._trace.append(event)
+            self._waiting[call["id"]] = event
+
+    def refused(self, reason: str, *, excuses: bool, mendable: bool = True) -> None:
+        """One that `excuses` the agent's failure does so until a reply shows that it was mended."""
+        event: Json = {"kind": "refused", "reason": reason} | ({"excuses": True} if excuses else {})
+        if event not in self._trace[-1:]:  # an agent may try again and again
+            self._trace.append(event)
+            self._mendable += [event] * mendable
+
+
+def excuse_in(trace: list[Json]) -> str | None:
+    """Why a failure of this rollout may be no fault of the agent's: a request went unserved."""
+    refused = (event for event in trace if event.get("kind") == "refused" and event.get("excuses"))
+    return next(
+        (f"the gateway could not serve a request: {one['reason']}" for one in refused), None
+    )
+
+
+def _names(request: Request) -> list[str]:
+    return [tool["function"]["name"] for tool in request.tools]
+
+
+def _clipped(arguments: Any) -> Any:
+    if isinstance(arguments, dict):
+        return {key: _clipped(value) for key, value in arguments.items()}
+    return clip(arguments, LONGEST_TRACED) if isinstance(arguments, str) else arguments

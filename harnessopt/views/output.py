@@ -1,0 +1,87 @@
+"""One way out for every command: progress, the result or the error, and the exit status."""
+
+import gc
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.text import Text
+
+from harnessopt.core.env_file import load_env
+from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.store import Event
+from harnessopt.sandbox.teardowns import catch_up
+from harnessopt.views.progress import Progress
+from harnessopt.views.wording import line, warning
+
+Result = dict[str, Any]
+REGRESSION, INTERRUPTED = 3, 130
+_ENV_WARNINGS = 3  # `check` shows more
+
+
+def terminal(*, stderr: bool = False) -> Console:
+    """With NO_COLOR, it writes no style at all: rich alone would keep bold and dim."""
+    plain = bool(os.environ.get("NO_COLOR"))
+    return Console(stderr=stderr, soft_wrap=True, color_system=None if plain else "auto")
+
+
+def perform(
+    work: Callable[[Callable[[Event], None]], Result],
+    view: Callable[[Result, Path], Iterable[Text]],
+    as_json: bool,
+    directory: Path,
+    *,
+    env: bool = True,
+) -> None:
+    """`env=False` is for work that needs no `.env`, or reads it itself."""
+    gc.freeze()  # or every full collection, and the exit, would walk all that was imported
+    errors = terminal(stderr=True)
+    shown = False
+    try:
+        for file in load_env(directory) if env else ():
+            for text in file.warnings[:_ENV_WARNINGS]:
+                errors.print(warning(text))
+        catch_up(directory, lambda text: errors.print(warning(text)))
+        # A scorer or a library that prints must not spoil the JSON on stdout.
+        with redirect_stdout(sys.stderr), Progress(errors) as progress:
+            result = work(progress.watch)
+        status, shown = _status(result), "error" not in result
+    except HarnessoptError as error:
+        result, status = {"error": str(error)}, error.exit_status
+    except OSError as error:
+        result, status = {"error": str(error)}, 1
+    except KeyboardInterrupt as interrupt:
+        said = str(interrupt) or "interrupted; finished rollouts are saved"
+        result, status = {"error": said}, INTERRUPTED
+    if "error" in result:
+        errors.print(line(("Error: ", "bold red"), result["error"]))
+    if as_json:
+        print(json.dumps(result))
+    if shown and (not as_json or status == INTERRUPTED):
+        console = errors if as_json else terminal()
+        _print(console, view(result, directory))
+    raise typer.Exit(status)
+
+
+def _print(console: Console, texts: Iterable[Text]) -> None:
+    """All at once, and past rich's layout, which is slow on a long log and has nothing to wrap."""
+    segments: list[Segment] = []
+    for text in texts:
+        text.expand_tabs()
+        segments += text.render(console, end="\n")
+    console.print(Segments(segments))
+
+
+def _status(result: Result) -> int:
+    if "error" in result or result.get("status") == "broken":
+        return 1
+    if result.get("stopped") == "interrupted":
+        return INTERRUPTED
+    return REGRESSION if result.get("verdict") == "rejected" else 0
