@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from scripted import PRICE, Response, Server
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.scripted import PRICE, Response, Server
 
 CALLS = 4000
 WORLD = """

@@ -17,10 +17,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-import ordeals
-from scripted import Server
-from striking import PROGRAM
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support import ordeals
+from tests.support.scripted import Server
+from tests.support.striking import PROGRAM
 
 SANDBOXES = ("none", "bubblewrap", "landlock")
 OTHERS = "own_agent one_edit capped side_branch rollback review revert prune coevolve rig learn"

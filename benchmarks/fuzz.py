@@ -17,8 +17,8 @@ from pathlib import Path
 
 import atheris
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from fuzzing import TARGETS, split
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.fuzzing import TARGETS, split
 
 ODD = [None, True, 0, -1, 1.5, 10**400, float("nan"), float("inf"), "", " ", "x", "\ud83d", "\0"]
 ODD += ["../a", "{{", "9" * 5000, [], [None], [[]], ["x"], [{}], {}, {"x": 1}, {"": None}]

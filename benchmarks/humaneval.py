@@ -15,8 +15,8 @@ import textwrap
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from scripted import PRICE, Server, question_of
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.scripted import PRICE, Server, question_of
 
 OPTIONS = {
     "answer_file": "solution.py",

@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from oversized import LARGE, SMALL, prepared
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.oversized import LARGE, SMALL, prepared
 
 # It caps and measures itself, since a child's peak memory would start from its parent's.
 CAPPED = """

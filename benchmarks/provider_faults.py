@@ -9,12 +9,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from conftest import Workspace
-from faulty import FAILURES, AtRandom, FaultyServer
-from faulty_run import ROUTES, outcome, set_up
-
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from harnessopt.models import meter
+from tests.conftest import Workspace
+from tests.support.faulty import FAILURES, AtRandom, FaultyServer
+from tests.support.faulty_run import ROUTES, outcome, set_up
 
 SHARE, SIZES, ROUNDS = 0.3, (24, 40, 20), 5
 TIMEOUT = 1  # so that a hang is over soon

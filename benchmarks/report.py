@@ -23,8 +23,8 @@ from scale import make_harness, measure, prose
 
 from harnessopt.engine.project.project import Project
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from scripted import Server, question_of, system_of
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.scripted import Server, question_of, system_of
 
 TURNS = 3
 PAINTED = """new Promise((done) => requestAnimationFrame(() => setTimeout(() =>

@@ -21,8 +21,8 @@ from pathlib import Path
 
 import psutil
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from scripted import PRICE, PrefixCache, RateLimit, Server, after_steps
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.scripted import PRICE, PrefixCache, RateLimit, Server, after_steps
 
 DELAY, IN_FLIGHT = 0.2, 64
 SYSTEM = "Name the topic of the question in one word. " * 20

@@ -10,19 +10,20 @@ from pathlib import Path
 import psutil
 import pytest
 from hypothesis import settings
-from scripted import PRICE, TOPICS, Server
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.project.project import Project
 from harnessopt.models import meter
+from tests.support.scripted import PRICE, TOPICS, Server
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
 
 
 def make_tasks(train=16, validation=20, test=12):
@@ -150,7 +151,7 @@ def server():
 
 @pytest.fixture
 def rig(server, tmp_path, monkeypatch):
-    from gateways import KEY, Rig  # the vendors' clients are slow to import
+    from tests.support.gateways import KEY, Rig  # the vendors' clients are slow to import
 
     monkeypatch.setenv("MADE_UP", KEY)
     with Rig(server, tmp_path) as rig:

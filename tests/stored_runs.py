@@ -16,8 +16,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from conftest import Workspace, editor, make_tasks
-from scripted import Response, Server, by_rules, question_of, system_of
+from tests.conftest import Workspace, editor, make_tasks
+from tests.support.scripted import Response, Server, by_rules, question_of, system_of
 
 STORED = Path(__file__).parent / "stored"
 IDENTITY = {

@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from stored_runs import STORED, unpack
+
+from tests.stored_runs import STORED, unpack
 
 NAMES = sorted(path.name.removesuffix(".tar.xz") for path in STORED.glob("*.tar.xz"))
 

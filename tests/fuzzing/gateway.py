@@ -6,16 +6,15 @@ import json
 from functools import cache
 from types import SimpleNamespace
 
-from gateways import BODIES, UPSTREAMS
-from scripted import PRICE, in_protocol, tool_call
-from test_gateway_guards import RICH
-
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import Unscored
 from harnessopt.models.base import CallFailed, Rejected
 from harnessopt.models.hosted import HostedModel
 from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.gateway.wire import Connection
+from tests.runtimes.gateway.test_gateway_guards import RICH
+from tests.support.gateways import BODIES, UPSTREAMS
+from tests.support.scripted import PRICE, in_protocol, tool_call
 
 MESSAGE = {"content": "hi", "reasoning_content": "hm", "tool_calls": [tool_call("c", "a", {})]}
 USAGE = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 11}

@@ -5,11 +5,10 @@ import json
 import zipfile
 from contextlib import suppress
 
-from logs import FORMATS, sample
-
 from harnessopt.core.errors import InputError
 from harnessopt.features.learn.importers.failures import find_failures
 from harnessopt.features.learn.importers.reading import read_trace
+from tests.support.logs import FORMATS, sample
 
 
 def seeds():
