@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import typer
 from rich.console import Console
@@ -17,11 +17,12 @@ from rich.text import Text
 from harnessopt.core.env_file import load_env
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.store import Event
+from harnessopt.core.result import Result
 from harnessopt.sandbox.teardowns import catch_up
 from harnessopt.views.progress import Progress
 from harnessopt.views.wording import line, warning
 
-Result = dict[str, Any]
+R = TypeVar("R", bound=Result | dict[str, Any])
 REGRESSION, INTERRUPTED = 3, 130
 _ENV_WARNINGS = 3  # `check` shows more
 
@@ -33,8 +34,8 @@ def terminal(*, stderr: bool = False) -> Console:
 
 
 def perform(
-    work: Callable[[Callable[[Event], None]], Result],
-    view: Callable[[Result, Path], Iterable[Text]],
+    work: Callable[[Callable[[Event], None]], R],
+    view: Callable[[R, Path], Iterable[Text]],
     as_json: bool,
     directory: Path,
     *,
@@ -51,7 +52,8 @@ def perform(
         catch_up(directory, lambda text: errors.print(warning(text)))
         # A scorer or a library that prints must not spoil the JSON on stdout.
         with redirect_stdout(sys.stderr), Progress(errors) as progress:
-            result = work(progress.watch)
+            found = work(progress.watch)
+        result: dict[str, Any] = found if isinstance(found, dict) else found.as_json()
         status, shown = _status(result), "error" not in result
     except HarnessoptError as error:
         result, status = {"error": str(error)}, error.exit_status
@@ -66,7 +68,7 @@ def perform(
         print(json.dumps(result))
     if shown and (not as_json or status == INTERRUPTED):
         console = errors if as_json else terminal()
-        _print(console, view(result, directory))
+        _print(console, view(found, directory))
     raise typer.Exit(status)
 
 
@@ -79,7 +81,7 @@ def _print(console: Console, texts: Iterable[Text]) -> None:
     console.print(Segments(segments))
 
 
-def _status(result: Result) -> int:
+def _status(result: dict[str, Any]) -> int:
     if "error" in result or result.get("status") == "broken":
         return 1
     if result.get("stopped") == "interrupted":
