@@ -10,8 +10,8 @@ from statistics import fmean
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import read_runs
-from harnessopt.core.journal.store import Event
 from harnessopt.core.nouns import Rollout
 from harnessopt.engine.project.project import Project
 from harnessopt.engine.run.run import MOST_ROUNDS
@@ -31,7 +31,7 @@ class Journal:
 
     def append(self, run, kind, data):
         self._count += 1
-        self._events[kind].append(event := Event(self._count, 0, run, kind, data))
+        self._events[kind].append(event := Stored(self._count, 0, run, kind, data))
         for listener in self.listeners:
             listener(event)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harnessopt.api.errors import in_python_terms
-from harnessopt.core.journal.store import Event
+from harnessopt.core.journal.event import Stored
 
 Kind = Literal["note", "phase", "rollout", "proposed", "judged", "landed"]
 
@@ -32,7 +32,7 @@ class Follower:
         self.notes.append(in_python_terms(text))
         self._say("note", self.notes[-1])
 
-    def watch(self, event: Event) -> None:
+    def watch(self, event: Stored) -> None:
         data = event.data
         for text in data.get("notes", ()):
             self.note(text)

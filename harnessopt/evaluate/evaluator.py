@@ -10,7 +10,8 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.envs.box import Confinement
@@ -139,7 +140,7 @@ class Evaluator:
         cost, worst, calls = zip(*costs, strict=True)
         return Spend(fmean(cost), fmean(calls), 1, minutes), max(worst)
 
-    def _cached(self, key: str) -> Event | None:
+    def _cached(self, key: str) -> Stored | None:
         event = self.journal.find(key)
         return event if event and (self.reuse or event.run == self.budget.run) else None
 
@@ -177,7 +178,7 @@ class Evaluator:
             return self.workers.play(harness, task, meter)
         return play(agent, task, self.suites.each[task.suite], meter, self.confinement), meter
 
-    def _count(self, harness: Harness, event: Event) -> None:
+    def _count(self, harness: Harness, event: Stored) -> None:
         with self._lock:
             if event.data["score"] is not None:
                 data = event.data
@@ -193,7 +194,7 @@ class Evaluator:
                 )
 
 
-def rollout_of(event: Event, task: Task, reused: bool = False) -> Rollout:
+def rollout_of(event: Stored, task: Task, reused: bool = False) -> Rollout:
     data = event.data
     trace = [{"id": f"{event.id}.{n}", **step} for n, step in enumerate(data["trace"], 1)]
     fields = {name: data[name] for name in ("output", "score", "feedback", "error", "cost")}

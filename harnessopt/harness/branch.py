@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.secrets import without_keys
 from harnessopt.core.text import one_line
 from harnessopt.harness.git import LOCK_SECONDS, await_lock
@@ -213,7 +214,7 @@ def _moving(journal: Journal) -> Iterator[BinaryIO]:
 
 
 @_uninterrupted()
-def finish_landing(repository: Repository, journal: Journal) -> Event | None:
+def finish_landing(repository: Repository, journal: Journal) -> Stored | None:
     """Complete the last move of a branch, or drop it if the branch never moved.
 
     Returns the event that completes it.

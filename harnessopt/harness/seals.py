@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.harness.repository import Repository
 
@@ -54,7 +55,7 @@ class Seal:
     readable: bool = False
 
 
-def entry_of(event: Event) -> Entry:
+def entry_of(event: Stored) -> Entry:
     facts = {name: event.data[name] for name in FACTS.get(event.kind, ()) if name in event.data}
     stamp = digest(event.id, event.time, event.run, event.kind, event.data)
     head = {"event": event.id, "kind": event.kind, "run": event.run, "time": event.time}

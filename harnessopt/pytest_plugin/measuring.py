@@ -16,7 +16,7 @@ from harnessopt.core.config import Caps
 from harnessopt.core.env_file import load_env
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.files import replace_text
-from harnessopt.core.journal.store import Event
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import Task
 from harnessopt.core.secrets import redacted
@@ -79,7 +79,7 @@ def _left(option: Namespace, spent: Spend) -> Caps:
 def _measure(project: Project, tasks: Sequence[Task], caps: Caps, option: Namespace) -> Json:
     result: Json = {"run": None, "notes": [], "reused": 0, "spent": {}}
 
-    def watch(event: Event) -> None:
+    def watch(event: Stored) -> None:
         if event.kind == "measuring":
             result["run"], result["notes"] = event.run, list(event.data["notes"])
         elif event.kind == "note":

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from harnessopt.core.env_file import load_env
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.store import Event
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.result import Result
 from harnessopt.sandbox.teardowns import catch_up
 from harnessopt.views.progress import Progress
@@ -34,7 +34,7 @@ def terminal(*, stderr: bool = False) -> Console:
 
 
 def perform(
-    work: Callable[[Callable[[Event], None]], R],
+    work: Callable[[Callable[[Stored], None]], R],
     view: Callable[[R, Path], Iterable[Text]],
     as_json: bool,
     directory: Path,

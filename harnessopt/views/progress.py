@@ -10,8 +10,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import LINE, PRUNER
-from harnessopt.core.journal.store import Event
 from harnessopt.features.coevolve import view as coevolve_views
 from harnessopt.features.train import view as train_views
 from harnessopt.views import wording
@@ -53,7 +53,7 @@ class Progress:
         if self._live:
             self._live.stop()
 
-    def watch(self, event: Event) -> None:
+    def watch(self, event: Stored) -> None:
         kind, data = event.kind, event.data
         self._count(kind, data)
         texts = [*self._follow_run(kind, data), *self._follow_edit(kind, data)]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Message, as_messages, digest, input_text
 from harnessopt.core.secrets import redacted
 
@@ -64,13 +65,13 @@ class Record:
         return {k: v for k, v in vars(self).items() if k not in apart and v not in (None, "")}
 
 
-def holds_trace(event: Event) -> bool:
+def holds_trace(event: Stored) -> bool:
     """A failure that `learn` found in a log can be cited like a rollout, so it counts as one."""
     return event.kind in (*PLAYED, "spared") or {"request", "calls"} <= event.data.keys()
 
 
 def record_of(
-    event: Event, candidate: str, model: str, reused: bool, outline: bool = False
+    event: Stored, candidate: str, model: str, reused: bool, outline: bool = False
 ) -> Record:
     """In an `outline`, only the input event has text: masking the rest is most of the work."""
     data = event.data

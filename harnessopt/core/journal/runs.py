@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 
 PRUNER = "prune"  # stands as the proposer of a removal
 MERGER = "merge"  # and, in runs stored by 0.3.0, of two edits joined
@@ -249,7 +250,7 @@ class Run:
     def candidate(self, name: str) -> Candidate:
         return next(one for one in reversed(self.candidates) if one.id == name)
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: Stored) -> None:
         data = dict(event.data)
         match event.kind:
             case "resumed":
@@ -384,7 +385,7 @@ class Run:
             self.candidate(name).take(verdict)
 
 
-def replayed(journal: Journal, *more: str) -> Iterator[tuple[Run, Event]]:
+def replayed(journal: Journal, *more: str) -> Iterator[tuple[Run, Stored]]:
     """The events of every run, each with the run as it was just before. `more` are other kinds."""
     runs: dict[str, Run] = {}
     for event in journal.events(*_KINDS, *more):

@@ -6,15 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from harnessopt.core.disk import is_full
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.event import E, E_co, Event, Stored
 from harnessopt.core.locks import locked
 from harnessopt.core.secrets import OwnKeys
 
+Kind = type[Event] | str  # a name serves where the class is not known, as for a feature's kind
 FORMAT_VERSION = 1
 IN_MEMORY = Path(":memory:")  # a journal that writes no file
 _PAGE = 200
@@ -31,21 +32,12 @@ COMMIT;
 """
 
 
-@dataclass(frozen=True)
-class Event:
-    id: int
-    time: float
-    run: str
-    kind: str
-    data: dict[str, Any]
-
-
 class Journal:
     """Safe to share between threads. An event is on disk when `append` returns."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.listeners: list[Callable[[Event], None]] = []
+        self.listeners: list[Callable[[Stored], None]] = []
         self._lock, self._keys = threading.RLock(), OwnKeys()
         try:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)  # it holds the user's tasks
@@ -69,7 +61,29 @@ class Journal:
         cause = "the disk is full" if is_full(self.path.parent) else error
         return HarnessoptError(f"{self.path}: cannot {verb} the journal ({cause})")
 
-    def append(self, run: str, kind: str, data: dict[str, Any], key: str | None = None) -> Event:
+    @overload
+    def append(self, run: str, event: E, /, *, key: str | None = None) -> Stored[E]: ...
+    @overload
+    def append(
+        self, run: str, event: str, data: dict[str, Any], /, key: str | None = None
+    ) -> Stored: ...
+    def append(
+        self, run: str, event: Event | str, data: Any = None, /, key: str | None = None
+    ) -> Stored:
+        """Store an event, and tell the listeners. `find` looks it up by `key`."""
+        if isinstance(event, str):
+            return self.append_raw(run, event, data, key)
+        return self.append_raw(run, event.kind, event.payload(), key, type(event))
+
+    def append_raw(
+        self,
+        run: str,
+        kind: str,
+        data: dict[str, Any],
+        key: str | None = None,
+        model: type[Event] | None = None,
+    ) -> Stored:
+        """Store data that was read from the journal, and so may be of a kind unknown here."""
         now, (data, text) = time.time(), self._keys.masked_json(data)
         with self._lock:
             (row,) = self._query(
@@ -77,41 +91,64 @@ class Journal:
                 (now, run, kind, key, text),
                 inserting=True,
             )
-            event = Event(row[0], now, run, kind, data)
+            stored: Stored = Stored(row[0], now, run, kind, data, model)
             for listener in self.listeners:
-                listener(event)
-        return event
+                listener(stored)
+        return stored
 
-    def events(self, *kinds: str, run: str | None = None) -> list[Event]:
-        return self._select(*_of_kinds(kinds, run))
+    @overload
+    def events(self, *kinds: type[E], run: str | None = None) -> list[Stored[E]]: ...
+    @overload
+    def events(self, *kinds: Kind, run: str | None = None) -> list[Stored]: ...
+    def events(self, *kinds: Kind, run: str | None = None) -> Sequence[Stored]:
+        """Every event of these kinds, oldest first."""
+        return self._select(*_of_kinds(kinds, run), kinds)
 
-    def stream(self, *kinds: str, run: str | None = None) -> Iterator[Event]:
+    @overload
+    def stream(self, *kinds: type[E], run: str | None = None) -> Iterator[Stored[E]]: ...
+    @overload
+    def stream(self, *kinds: Kind, run: str | None = None) -> Iterator[Stored]: ...
+    def stream(self, *kinds: Kind, run: str | None = None) -> Iterator[Stored]:
         """As `events`, for kinds that are too many to hold. No lock is held between pages."""
         condition, values = _of_kinds(kinds, run)
         ids = [row[0] for row in self._query(f"SELECT id FROM events WHERE {condition}", values)]
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
-            yield from self._select(f"id IN ({_marks(page)}) ORDER BY id", page)
+            yield from self._select(f"id IN ({_marks(page)}) ORDER BY id", page, kinds)
 
-    def since(self, event_id: int, *kinds: str) -> list[Event]:
+    @overload
+    def since(self, event_id: int, *kinds: type[E]) -> list[Stored[E]]: ...
+    @overload
+    def since(self, event_id: int, *kinds: Kind) -> list[Stored]: ...
+    def since(self, event_id: int, *kinds: Kind) -> Sequence[Stored]:
+        """The events of these kinds that came after this one."""
         condition, values = _of_kinds(kinds, None)
-        return self._select(f"id > ? AND {condition}", (event_id, *values))
+        return self._select(f"id > ? AND {condition}", (event_id, *values), kinds)
 
-    def latest(self, kind: str, run: str) -> Event | None:
-        found = self._select("kind = ? AND run = ? ORDER BY id DESC LIMIT 1", (kind, run))
-        return next(iter(found), None)
+    def latest(self, kind: type[E_co] | str, run: str) -> Stored[E_co] | None:
+        """The run's last event of this kind."""
+        condition = "kind = ? AND run = ? ORDER BY id DESC LIMIT 1"
+        return next(iter(self._select(condition, (_name(kind), run), [kind])), None)
 
-    def find(self, key: str) -> Event | None:
+    def find(self, key: str) -> Stored | None:
         """The latest event filed under `key`."""
         return next(iter(self._select("key = ? ORDER BY id DESC LIMIT 1", (key,))), None)
 
-    def get(self, event_id: int) -> Event | None:
+    def get(self, event_id: int) -> Stored | None:
         return next(iter(self._select("id = ?", (event_id,))), None)
 
-    def _select(self, condition: str, values: Sequence[object]) -> list[Event]:
+    def _select(
+        self, condition: str, values: Sequence[object], kinds: Sequence[Kind] = ()
+    ) -> list[Stored[Any]]:
+        models = {kind.kind: kind for kind in kinds if not isinstance(kind, str)}
         query = f"SELECT id, time, run, kind, data FROM events WHERE {condition}"
-        rows = self._query(query, values)
-        return [Event(id_, at, run, kind, json.loads(data)) for id_, at, run, kind, data in rows]
+        return [
+            Stored(number, at, str(run), str(kind), self._decoded(data), models.get(kind))
+            for number, at, run, kind, data in self._query(query, values)
+        ]
+
+    def _decoded(self, text: str) -> Any:
+        return json.loads(text)
 
     def _query(self, sql: str, values: Sequence[object], inserting: bool = False) -> list[Any]:
         try:
@@ -130,6 +167,11 @@ def _marks(values: Sequence[object]) -> str:
     return ",".join("?" * len(values))
 
 
-def _of_kinds(kinds: Sequence[str], run: str | None) -> tuple[str, Sequence[str]]:
-    condition = f"kind IN ({_marks(kinds)})" + (" AND run = ?" if run else "")
-    return f"{condition} ORDER BY id", (*kinds, run) if run else kinds
+def _name(kind: Kind) -> str:
+    return kind if isinstance(kind, str) else kind.kind
+
+
+def _of_kinds(kinds: Sequence[Kind], run: str | None) -> tuple[str, Sequence[str]]:
+    names = list(map(_name, kinds))
+    condition = f"kind IN ({_marks(names)})" + (" AND run = ?" if run else "")
+    return f"{condition} ORDER BY id", [*names, run] if run else names

@@ -1,14 +1,15 @@
-"""The journal as `log --verify` and `gc` open it: the one trusts no row, the other writes alone."""
+"""Open the journal read-only and tolerating damage (`log --verify`), or exclusively (`gc`)."""
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 
 _WAIT_MILLISECONDS = 1000
 
@@ -25,12 +26,11 @@ class ReadOnlyJournal(Journal):
     def _create(self) -> None:
         raise sqlite3.DatabaseError("it is empty")
 
-    def _select(self, condition: str, values: Sequence[object]) -> list[Event]:
-        query = f"SELECT id, time, run, kind, data FROM events WHERE {condition}"
-        return [
-            Event(number, time, str(run), str(kind), _object_in(data))
-            for number, time, run, kind, data in self._query(query, values)
-        ]
+    def _decoded(self, text: str) -> Any:
+        with suppress(ValueError, TypeError, RecursionError):
+            if isinstance(data := json.loads(text), dict):
+                return data
+        return {}
 
     def last(self) -> int:
         return int(self._query("SELECT coalesce(max(id), 0) FROM events", ())[0][0])
@@ -44,13 +44,6 @@ class ReadOnlyJournal(Journal):
         """An index that disagrees with the table would hide rows from every other command."""
         found = self._query("PRAGMA integrity_check(1)", ())[0][0]
         return None if found == "ok" else " ".join(found.split())
-
-
-def _object_in(text: Any) -> dict[str, Any]:
-    with suppress(ValueError, TypeError, RecursionError):
-        if isinstance(data := json.loads(text), dict):
-            return data
-    return {}
 
 
 class ExclusiveJournal(Journal):
@@ -69,7 +62,7 @@ class ExclusiveJournal(Journal):
                 "another harnessopt command is using this harness, so nothing was dropped"
             ) from None
 
-    def rewrite(self, events: Iterable[Event]) -> None:
+    def rewrite(self, events: Iterable[Stored]) -> None:
         """Give these their new data, all or none, and take them out of the cache."""
         self._query("BEGIN", ())
         for event in events:

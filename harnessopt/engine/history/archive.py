@@ -8,9 +8,10 @@ from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.journal import rollouts
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.rollouts import EVALUATED, PLAYED, Record
 from harnessopt.core.journal.runs import read_runs
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.engine.history.history import resolve
 from harnessopt.engine.project.project import Project
 
@@ -37,13 +38,13 @@ class Archive:
                 return run
         raise HarnessoptError("no rollout is recorded yet; `harnessopt eval` makes some")
 
-    def trace(self, name: str) -> Event | None:
+    def trace(self, name: str) -> Stored | None:
         """The event that `17` or `17.2` names. Digits alone may also be a git revision."""
         event = (found := _TRACE.fullmatch(name)) and self.journal.get(int(found[1]))
         return event if event and rollouts.holds_trace(event) else None
 
     def record(
-        self, event: Event, side: str = "", reused: bool = False, outline: bool = False
+        self, event: Stored, side: str = "", reused: bool = False, outline: bool = False
     ) -> Record:
         name = side or self._names(event.run).get(event.data.get("harness", ""), "")
         stand_in = event.data.get("probe") or event.data.get("role", "agent") != "agent"
@@ -59,7 +60,7 @@ class Archive:
             if split in ("all", one[0].data.get("split"))
         )
 
-    def _select(self, name: str) -> Iterator[tuple[Event, str, bool]]:
+    def _select(self, name: str) -> Iterator[tuple[Stored, str, bool]]:
         journal = self.journal
         if event := self.trace(name):
             return iter([(event, "", False)])

@@ -10,8 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run, read_runs
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.journal.upkeep import ExclusiveJournal
 from harnessopt.engine.project.project import Project
 from harnessopt.models.budget import TOKENS
@@ -28,7 +29,7 @@ class Needed:
     harnesses: set[str]  # their rollouts, whoever paid for them
     events: set[int]
 
-    def covers(self, event: Event) -> bool:
+    def covers(self, event: Stored) -> bool:
         cached = event.kind != "executed" and event.data.get("harness") in self.harnesses
         return cached or event.run in self.runs or event.id in self.events
 
@@ -85,7 +86,7 @@ def _unfinished_trainings(journal: Journal) -> set[str]:
     return {run for run, end in ends.items() if not end or end.data["stopped"] != "done"}
 
 
-def _slimmed(journal: Journal, needed: Needed, counts: Counter[str]) -> Iterator[Event]:
+def _slimmed(journal: Journal, needed: Needed, counts: Counter[str]) -> Iterator[Stored]:
     """Scores, outputs, costs and tokens stay, so spend and every verdict can still be added up."""
     for event in journal.stream(*_TRACED, "settled"):
         data = event.data

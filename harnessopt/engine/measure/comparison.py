@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.rollouts import note_evaluated
-from harnessopt.core.journal.store import Event
 from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.secrets import redacted
 from harnessopt.core.stats import TIE
@@ -35,7 +35,7 @@ class Comparison:
         self._errors: dict[str, str] = {}  # by task
         evaluator.journal.listeners.append(self._note)
 
-    def _note(self, event: Event) -> None:
+    def _note(self, event: Stored) -> None:
         if event.kind == "rollout" and event.data["error"]:
             self._errors[event.data["task"]] = event.data["error"]
             for side, arm in self._arms.items():

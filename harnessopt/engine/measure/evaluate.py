@@ -12,8 +12,8 @@ from typing import Any
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.rollouts import note_evaluated
-from harnessopt.core.journal.store import Event
 from harnessopt.core.nouns import SPLITS, Rollout, Task, Verdict, count_trace
 from harnessopt.engine.history.history import resolve
 from harnessopt.engine.measure.comparison import Comparison, settings_differ
@@ -54,7 +54,7 @@ def _rows(
     """A row for each rollout, the errors met, and what stopped it early."""
     fresh: dict[int, str | None] = {}  # errors, by the id of each rollout that was paid for here
 
-    def note(event: Event) -> None:
+    def note(event: Stored) -> None:
         if event.kind == "rollout":
             fresh[event.id] = event.data["error"]
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from harnessopt.core.config import CONFIG_NAME, ModelConfig, SuiteConfig, load_config
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.files import cache_folder
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import digest
@@ -40,7 +41,7 @@ from harnessopt.sandbox.process import Limits
 from harnessopt.suites.scorers.custom import named_files
 from harnessopt.suites.suite import Suites, load_suites
 
-Watcher = Callable[[Event], None]
+Watcher = Callable[[Stored], None]
 RUNTIMES: dict[str, Callable[[], Runtime]] = {"native": Native}
 
 
@@ -71,7 +72,7 @@ class Project:
             hint = "; give its directory" if directory.exists() else ""
             raise InputError(f"{directory}: not a directory{hint}")
         self.root = directory.resolve()
-        self.completed: Event | None = None  # an earlier command's commit, finished by this one
+        self.completed: Stored | None = None  # an earlier command's commit, finished by this one
         self.config = load_config(self.root)
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from harnessopt.core.config import Caps, Config, Objective
 from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run, read_runs
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.engine.history.history import run_summary
 from harnessopt.engine.project import measuring
@@ -126,7 +127,7 @@ def start_or_resume(
                 summary |= _earlier_tests(project, journal, current)
                 return summary | broken_proposers(current)
 
-            def follow(event: Event) -> None:
+            def follow(event: Stored) -> None:
                 if event.run == current.id:
                     current.apply(event)
 

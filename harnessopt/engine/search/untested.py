@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import UNMEASURED, Run, read_runs
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.engine.search import sealed
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.learning import keep_lessons
@@ -63,7 +64,7 @@ def _has_result(run: Run) -> bool:
 def _acting_for(earlier: Run, context: Context) -> Iterator[Context]:
     """With that run's objective, margin and records, on this run's budget and branch."""
 
-    def follow(event: Event) -> None:
+    def follow(event: Stored) -> None:
         if event.run == earlier.id:
             earlier.apply(event)
 

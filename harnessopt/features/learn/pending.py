@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import read_runs
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import as_text, digest
 from harnessopt.core.secrets import redact, redacted
 from harnessopt.core.text import clip, encodable, one_line, words
@@ -89,14 +90,14 @@ class Group:
     key: str
     kind: str
     count: int = 0
-    new: list[Event] = field(default_factory=list)
+    new: list[Stored] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
         return str(self.new[0].data["feedback"])
 
 
-def stored_failures(journal: Journal) -> list[Event]:
+def stored_failures(journal: Journal) -> list[Stored]:
     events = journal.events(FAILURE)
     if any(event.data["version"] > VERSION for event in events):
         raise HarnessoptError(f"{journal.path}: what it holds of logs needs a newer harnessopt")
@@ -114,7 +115,7 @@ def used_up_to(journal: Journal) -> int:
     return max(finished, default=0)
 
 
-def grouped(failures: Iterable[Event], after: int) -> list[Group]:
+def grouped(failures: Iterable[Stored], after: int) -> list[Group]:
     """The groups with a failure later than `after`, the largest first."""
     groups: dict[str, Group] = {}
     corrections: dict[str, set[str]] = {}

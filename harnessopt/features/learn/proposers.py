@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from harnessopt.core.errors import HarnessoptError, Unscored
-from harnessopt.core.journal.store import Event
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.nouns import Edit, Rollout, Task
 from harnessopt.core.secrets import MASK
 from harnessopt.core.text import one_line, words
@@ -51,7 +51,7 @@ class FromLogs:
         return _citing(edit, fixed or groups[:1])
 
 
-def _rollout(event: Event, group: Group) -> Rollout:
+def _rollout(event: Stored, group: Group) -> Rollout:
     data = event.data
     task = Task(data["task"], data["request"], data["target"])
     trace = [{"kind": "tool", **call} for call in data["calls"]]
@@ -118,7 +118,7 @@ def _note(group: Group) -> str | None:
     return f"{call} has often failed with the message {_code(complaint)}. {advice}"
 
 
-def _is_remedy(event: Event) -> bool:
+def _is_remedy(event: Stored) -> bool:
     """The next call that worked may be about something else."""
     failed, remedy = event.data["calls"][-1]["action"], event.data["remedy"]
     before, after = {*words(failed)}, {*words(remedy or "")}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError
-from harnessopt.core.journal.store import Event
+from harnessopt.core.journal.event import Stored
 from harnessopt.engine.project.project import Watcher
 from harnessopt.engine.run.run import RunOptions
 from harnessopt.features.learn.importers.reading import find_logs
@@ -129,4 +129,4 @@ class Watch:
 
     def _say(self, text: str) -> None:
         if self._watch:
-            self._watch(Event(0, time.time(), "", "note", {"text": text}))
+            self._watch(Stored(0, time.time(), "", "note", {"text": text}))

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import MERGER, PRUNER, Candidate, Run, replayed
-from harnessopt.core.journal.store import Event
 from harnessopt.core.nouns import Rollout
 from harnessopt.core.text import one_line
 from harnessopt.engine.search.context import Context
@@ -191,7 +191,7 @@ class History:
         reward = UNUSABLE if outcome.regressed or not outcome.effect else max(reward, UNUSABLE)
         return Answer(text, reward, outcome.events, one.proposer, outcome.good)
 
-    def _fault(self, brief: Brief, event: Event) -> Answer | None:
+    def _fault(self, brief: Brief, event: Stored) -> Answer | None:
         """The call that gave the unusable reply was settled just before."""
         settled = self._journal.get(event.id - 1)
         if not settled or settled.kind != "settled" or "reply" not in settled.data:

@@ -8,7 +8,7 @@ from typing import Any
 
 from harnessopt.core import stats
 from harnessopt.core.errors import Unscored
-from harnessopt.core.journal.store import Event
+from harnessopt.core.journal.event import Stored
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve.sides.searches import Bench, small_search
 from harnessopt.models.base import Model
@@ -36,9 +36,9 @@ class Contender:
     model: Model | None
 
     def search(self, bench: Bench, own: Evaluator, seed: int, rounds: int, scope: str) -> Search:
-        faults: list[Event] = []
+        faults: list[Stored] = []
 
-        def count(event: Event) -> None:
+        def count(event: Stored) -> None:
             faults.extend([event] * (event.kind == "malformed"))
 
         own = replace(

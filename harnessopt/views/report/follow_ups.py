@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.store import Journal
 from harnessopt.features.coevolve.alarms import raised
 from harnessopt.models.budget import Spend, read_spend
 
@@ -61,7 +62,7 @@ def trainings(journal: Journal) -> list[Record]:
     return sorted(found, key=lambda one: -one["time"])
 
 
-def _training(journal: Journal, begun: Event) -> Record:
+def _training(journal: Journal, begun: Stored) -> Record:
     stages: dict[str, Record] = {}
     stopped = None
     for event in journal.events("staging", "stepped", "staged", "stopped", run=begun.run):

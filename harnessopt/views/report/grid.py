@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run
-from harnessopt.core.journal.store import Event
 from harnessopt.core.nouns import digest, input_text
 from harnessopt.core.text import one_line
 from harnessopt.engine.project.project import Project
@@ -68,7 +68,7 @@ class Grid:
         for event in list(self._from_cache()):
             self._add(event)
 
-    def _add(self, event: Event) -> None:
+    def _add(self, event: Stored) -> None:
         data, task = event.data, event.data["task"]
         if data.get("probe") or (cells := self._cells.get(data["harness"])) is None:
             return
@@ -82,7 +82,7 @@ class Grid:
             cell.event = event.id
             cell.scores.append(data["score"])
 
-    def _from_cache(self) -> Iterator[Event]:
+    def _from_cache(self) -> Iterator[Stored]:
         """What an earlier `eval` or run had paid for. Only its key shows that it applies here."""
         run, reader = self._run, self._reader
         splits = {"train", *["validation", *["test"] * bool(run.test)] * bool(run.deterministic)}

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from harnessopt.core.journal.store import Event, Journal
+from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.store import Journal
 
 
 class Reader(Journal):
@@ -17,7 +18,7 @@ class Reader(Journal):
     def last(self) -> int:
         return int(self._query("SELECT coalesce(max(id), 0) FROM events", ())[0][0])
 
-    def span(self, run: str) -> tuple[Event, Event]:
+    def span(self, run: str) -> tuple[Stored, Stored]:
         """The run's first event, and the last that it did any work in."""
         kinds = ("started", "phase", "rollout", "settled", "judged", "stopped")
         found = [event for kind in kinds if (event := self.latest(kind, run))]
@@ -25,7 +26,7 @@ class Reader(Journal):
 
     def earlier_rollouts(
         self, run: str, harnesses: Collection[str], until: int
-    ) -> Iterator[tuple[str, Event]]:
+    ) -> Iterator[tuple[str, Stored]]:
         """Those that other commands scored these harnesses in, each with its cache key."""
         rows = self._query(
             "SELECT id, key, CASE WHEN json_valid(data) THEN json_extract(data, '$.harness') END "

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from harnessopt.core.escapes import spreadsheet_cell
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.rollouts import record_of
-from harnessopt.core.journal.store import Event
 from harnessopt.engine.history.exports import atif
 from harnessopt.features.learn.importers.reading import read_trace
 from harnessopt.runtimes.project_copy import ProjectCopy
@@ -88,7 +88,7 @@ def test_an_outside_agents_system_prompt_comes_first():
         {"kind": "input", "messages": [{"role": "user", "content": "Do it"}]},
         {"kind": "context", "system": "Be brief", "tools": []},
     ]
-    event = Event(1, 0, "e1", "rollout", {"trace": trace, "output": "Done"})
+    event = Stored(1, 0, "e1", "rollout", {"trace": trace, "output": "Done"})
     steps = atif.trajectory(record_of(event, "", "", False))["steps"]
     said = [(step["source"], step["message"]) for step in steps]
     assert said == [("system", "Be brief"), ("user", "Do it"), ("agent", "Done")]

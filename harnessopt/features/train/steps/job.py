@@ -11,8 +11,8 @@ from typing import Any
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, HarnessoptError, InputError
+from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run, read_runs
-from harnessopt.core.journal.store import Event
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import digest
 from harnessopt.core.settings import checked
@@ -163,7 +163,7 @@ class Job(Projects):
             ]
         return caps, list(dict.fromkeys(notes))
 
-    def _unfinished(self) -> Event | None:
+    def _unfinished(self) -> Stored | None:
         own = [one for one in self.events.events("training") if one.data["command"] == self.command]
         end = self.events.latest("stopped", own[-1].run) if own else None
         return own[-1] if own and not (end and end.data["stopped"] == "done") else None
