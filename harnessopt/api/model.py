@@ -11,11 +11,12 @@ from typing import Any, TypedDict
 from harnessopt.api.calling import in_thread
 from harnessopt.api.errors import ModelError, our_errors
 from harnessopt.api.harness import Directory, Input
-from harnessopt.core.config import Caps, ModelConfig, load_config
+from harnessopt.core.config import Caps, ModelConfig
 from harnessopt.core.errors import HarnessoptError, InputError, Unscored
 from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.core.nouns import Message
 from harnessopt.core.text import encodable
+from harnessopt.engine.project.settings import load_config
 from harnessopt.models import base
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter

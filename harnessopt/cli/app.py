@@ -12,11 +12,9 @@ from typer import Argument, Option
 
 from harnessopt import __version__
 from harnessopt.cli import compare as compare_commands
-from harnessopt.cli import improve, lessons, records, report, setup, suite
+from harnessopt.cli import lessons, records, report, setup, suite
 from harnessopt.cli.streams import outlast_readers
-from harnessopt.features.coevolve import commands as coevolve
-from harnessopt.features.learn import commands as learn
-from harnessopt.features.train import commands as train
+from harnessopt.engine.feature import features
 from harnessopt.views.completion import among, candidates, revisions
 from harnessopt.views.options import (
     DAILY,
@@ -287,11 +285,10 @@ def approve(
     )
 
 
-for commands in (setup, report, records, compare_commands, improve, coevolve):
+for commands in (setup, report, records, compare_commands):
     app.add_typer(commands.app)
-app.add_typer(train.app, name="train", rich_help_panel=IMPROVE)
-app.command(rich_help_panel=IMPROVE)(learn.learn)
-app.command(rich_help_panel=REVIEW)(learn.traces)
+for feature in features():
+    feature.add_commands(app)
 app.command(rich_help_panel=IMPROVE)(lessons.lessons)
 
 

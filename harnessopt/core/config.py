@@ -1,12 +1,11 @@
 """`harness.yaml`, typed."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
     JsonValue,
     ValidationInfo,
@@ -14,17 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from harnessopt.core.errors import InputError, did_you_mean
-from harnessopt.core.files import read_text
+from harnessopt.core.errors import did_you_mean
 from harnessopt.core.hosts import Host
-from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.model_settings import check_params, checked_headers
 from harnessopt.core.nouns import COMPONENTS, Split
 from harnessopt.core.secrets import remember_variable
-from harnessopt.core.settings import Amount, Count, Positive, Settings, parse_settings
+from harnessopt.core.settings import Amount, Count, Positive, S, Settings
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.features.coevolve.settings import CoevolveConfig, RigConfig
-from harnessopt.features.train.settings import TrainConfig
 
 CONFIG_NAME = "harness.yaml"
 FORMAT_VERSION = 1
@@ -256,6 +251,7 @@ class SearchConfig(Settings):
 
 
 class Config(Settings):
+    model_config = ConfigDict(extra="allow")  # to hold features' sections; no file can add a key
     version: Literal["1", 1] = 1
     runtime: str | RuntimeConfig = "native"
     auth: Auth = "key"
@@ -286,10 +282,18 @@ class Config(Settings):
     alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
     objective: Objective = "quality"
     search: SearchConfig = SearchConfig()
-    rig: RigConfig = RigConfig()
-    coevolve: CoevolveConfig = CoevolveConfig()
     small_suite: SmallSuiteConfig = SmallSuiteConfig()
-    train: TrainConfig = TrainConfig()
+
+    def section(self, kind: type[S]) -> S:
+        """A feature's section."""
+        given = (one for one in (self.model_extra or {}).values() if isinstance(one, kind))
+        return next(given, None) or kind()
+
+    @property
+    def sampling_temperature(self) -> float:
+        """For rollouts that must differ though the model is greedy. A section may set it."""
+        given = (getattr(one, "temperature", None) for one in (self.model_extra or {}).values())
+        return next(filter(None, given), 0.7)
 
     @property
     def runtime_settings(self) -> RuntimeConfig:
@@ -331,20 +335,3 @@ class Config(Settings):
         if isinstance(paths := given.get("components"), dict):
             given["components"] = {name: listed(value) or [] for name, value in paths.items()}
         return given
-
-
-def load_config(root: Path) -> Config:
-    """The harness's settings; the defaults where it has no `harness.yaml`."""
-    path = root / CONFIG_NAME
-    if path.exists():
-        config = parse_settings(Config, read_text(path, MEGABYTE), str(path))
-        for suite in (*config.suites, *config.regression_suites):
-            if root.resolve().is_relative_to(os.path.realpath(root / suite.path)):
-                raise InputError(  # all of it would be hidden from the agent
-                    f"{path}: the suite '{suite.path}' holds the harness; name the suite's file"
-                )
-        return config
-    for other in root.glob("[hH]*"):  # Notepad adds .txt
-        if other.name.lower().removesuffix(".txt") in (CONFIG_NAME, "harness.yml"):
-            raise InputError(f"{other}: rename it to {CONFIG_NAME}")
-    return Config()

@@ -10,6 +10,7 @@ from harnessopt.core.errors import Unscored
 
 Message = dict[str, Any]  # in OpenAI's chat format
 Split = Literal["train", "validation", "test"]
+Briefing = Literal["short", "full"]  # how much an `editor` model is shown
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 COMPONENTS = (
     "system_prompt",

@@ -1,8 +1,9 @@
 """Typed sections of a YAML file, whose errors name the line."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from harnessopt.core.errors import InputError, did_you_mean
@@ -11,6 +12,37 @@ from harnessopt.core.files import YamlFile
 Amount = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
+Few = Annotated[int, Field(ge=1, le=100)]
+TRUTHS = {"true": "on", "yes": "on", "false": "off", "no": "off"}
+
+
+def as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+def on_or_off(given: Any) -> str:
+    return TRUTHS.get(str(given).lower(), str(given).lower())
+
+
+def all_on(given: Any) -> Any:
+    """A list of names, as a mapping that switches each on."""
+    return dict.fromkeys(map(str, as_list(given)), "on") if isinstance(given, str | list) else given
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """Validates a name, in any case and with `-` for `_`."""
+
+    noun: str
+    names: tuple[str, ...]
+
+    def __call__(self, name: str) -> str:
+        if (known := name.lower().replace("-", "_")) not in self.names:
+            raise ValueError(f"unknown {self.noun} '{name}'; {did_you_mean(name, self.names)}")
+        return known
+
+
+Paths = Annotated[list[str], BeforeValidator(as_list)]
 
 
 class Settings(BaseModel):

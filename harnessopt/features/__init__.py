@@ -1,1 +1,10 @@
-"""The optional features."""
+"""The optional features. To remove one, delete its folder and its line here."""
+
+NAMES = (
+    "solve",
+    "learn",
+    "prune",
+    "coevolve",
+    "transfer",
+    "train",
+)

@@ -16,7 +16,7 @@ from harnessopt.core.secrets import without_keys
 from harnessopt.core.text import one_line
 from harnessopt.harness.git import LOCK_SECONDS, await_lock
 from harnessopt.harness.keys import require_no_new_key
-from harnessopt.harness.layout import SIDES_LAYOUT
+from harnessopt.harness.layout import Layout
 from harnessopt.harness.repository import Entries, Repository, differing
 from harnessopt.harness.seals import MOVES, with_seal
 
@@ -154,8 +154,8 @@ class Branch:
             self._require_clean(before, differing(before, entries))
             commit = self._commit(tip, entries, with_seal(text, repository, self._journal), run)
             intent: dict[str, Any] = {"ref": self.ref, "from": tip, "to": commit, "kind": kind}
-            if repository.layout.paths == SIDES_LAYOUT.paths:
-                intent["sides"] = True
+            if repository.layout.folder:
+                intent["folder"] = repository.layout.folder
             # The journal names it, and a detached HEAD or a squash would let it go.
             kept = f"refs/harnessopt/{run or 'reverts'}/landed/{commit[:12]}"
             repository.git("update-ref", kept, commit)
@@ -228,7 +228,9 @@ def finish_landing(repository: Repository, journal: Journal) -> Stored | None:
         journal.append(run, "not_landed", {"commit": intent["to"]})
         return None
     if repository.current_ref() == intent["ref"]:
-        repository = Repository(repository.root, SIDES_LAYOUT) if "sides" in intent else repository
+        # 0.3.0 had one such folder, and did not name it.
+        if folder := intent.get("folder", "coevolution" if "sides" in intent else None):
+            repository = Repository(repository.root, Layout.of_folder(folder))
         before, after = repository.entries(intent["from"]), repository.entries(intent["to"])
         # Only paths that are still as we left them: whatever the user has done since wins.
         ours = {*differing(before, after)} - {*differing(after, repository.entries("HEAD"))}

@@ -11,7 +11,6 @@ from pathlib import Path, PurePosixPath
 from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import COMPONENTS
-from harnessopt.features.coevolve.settings import FOLDER
 from harnessopt.harness.conventions import CONVENTIONS, Convention
 from harnessopt.harness.links import follow
 
@@ -58,6 +57,7 @@ class Layout:
     found: Mapping[str, str] = field(default_factory=dict)  # the component of imports and the like
     links: Mapping[str, str] = field(default_factory=dict)
     places: Mapping[str, str] = field(default_factory=dict)  # in place of the convention's
+    folder: str | None = None  # see `of_folder`
 
     @classmethod
     def of(cls, config: Config, root: Path, protected: list[Path]) -> "Layout":
@@ -68,6 +68,11 @@ class Layout:
         paths = NATIVE_PATHS if config.components is None else config.components
         normal = {name: [_normal(path, root) for path in listed] for name, listed in paths.items()}
         return cls(normal, judges, runtime)
+
+    @classmethod
+    def of_folder(cls, name: str) -> "Layout":
+        """A feature's folder. It is kept in git as a harness is, and is no part of one."""
+        return cls({name: [f"{name}/"]}, folder=name)
 
     @cached_property
     def parts(self) -> dict[str, tuple[str, str]]:
@@ -149,10 +154,6 @@ class Layout:
         if place == ".codex/agents/":
             name = f"{posixpath.splitext(name)[0]}.toml"
         return place + name if place.endswith("/") else place
-
-
-# The other side of a co-evolution. It is kept in git as a harness is, and is no part of one.
-SIDES_LAYOUT = Layout({FOLDER: [f"{FOLDER}/"]})
 
 
 def lineage(path: str) -> list[str]:

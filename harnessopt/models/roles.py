@@ -37,9 +37,8 @@ def _given(config: Config, role: str) -> ModelConfig:
         greedy = config.model.temperature == 0 or (
             config.model.embedded and not config.model.temperature
         )
-        return config.model.model_copy(
-            update={"temperature": config.rig.temperature} if greedy else {}
-        )
+        warmer = {"temperature": config.sampling_temperature}
+        return config.model.model_copy(update=warmer if greedy else {})
     # The agent's output limit suits its answers, and would cut an edit or a judgement short.
     return own[role] or config.model.model_copy(update={"max_tokens": None, "temperature": None})
 

@@ -8,7 +8,7 @@ from itertools import chain, pairwise, zip_longest
 
 from harnessopt.core.nouns import Rollout, as_text
 from harnessopt.core.text import canonical, find_json, one_line, words
-from harnessopt.propose.mined.procedures import Move, moves, situation
+from harnessopt.propose.procedures import Move, moves, situation
 from harnessopt.runtimes.retrieval import Index
 from harnessopt.suites.scorers import last_number, targets
 

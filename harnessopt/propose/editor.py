@@ -11,9 +11,8 @@ from difflib import SequenceMatcher
 from functools import cached_property, partial
 
 from harnessopt.core.errors import InputError, Unscored
-from harnessopt.core.nouns import Edit, Message, Rollout, as_text
+from harnessopt.core.nouns import Briefing, Edit, Message, Rollout, as_text
 from harnessopt.core.text import find_json, one_line
-from harnessopt.features.train.settings import Briefing
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
 from harnessopt.propose import briefing
@@ -21,8 +20,8 @@ from harnessopt.propose.asking import usable_edit
 from harnessopt.propose.base import Evidence, ProposalFailed, failure_of
 from harnessopt.propose.briefing import quoted
 from harnessopt.propose.causes import group_failures, in_turns
-from harnessopt.propose.mined.procedures import situation
 from harnessopt.propose.mined.proposer import Mined
+from harnessopt.propose.procedures import situation
 from harnessopt.propose.reply import Malformed, parse_edit, record_malformed
 
 

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from harnessopt.core.nouns import Message, Rollout, as_text
+from harnessopt.core.nouns import Briefing, Message, Rollout, as_text
 from harnessopt.core.stats import TIE
 from harnessopt.core.text import find_json, one_line
-from harnessopt.features.train.settings import Briefing
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Advice
 from harnessopt.propose.briefing import quoted
 from harnessopt.propose.edit_usage import Hunk, hunks, part_taken
 from harnessopt.propose.editor import SIZES
-from harnessopt.propose.mined.procedures import situation
+from harnessopt.propose.procedures import situation
 from harnessopt.propose.reply import Malformed
 
 EFFECTS = ("better", "same", "worse")

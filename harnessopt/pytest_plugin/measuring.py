@@ -13,7 +13,6 @@ from statistics import fmean
 from typing import Any
 
 from harnessopt.core.config import Caps
-from harnessopt.core.env_file import load_env
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.files import replace_text
 from harnessopt.core.journal.event import Stored
@@ -21,6 +20,7 @@ from harnessopt.core.locks import locked
 from harnessopt.core.nouns import Task
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.measure.evaluate import score_tasks
+from harnessopt.engine.project.env_file import load_env
 from harnessopt.engine.project.project import Project
 from harnessopt.models.budget import Spend, read_spend
 

@@ -27,6 +27,7 @@ Dir = Annotated[Path, Argument(metavar="DIR", help="The harness directory.", sho
 InDir = Annotated[
     Path, Option("-C", metavar="DIR", help="The harness directory.", show_default=False)
 ]
+Split = Annotated[str | None, Option(metavar="NAME", help="Default: train and validation.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Rev = Annotated[
     str | None,

@@ -14,10 +14,10 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from harnessopt.core.env_file import load_env
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.result import Result
+from harnessopt.engine.project.env_file import load_env
 from harnessopt.sandbox.teardowns import catch_up
 from harnessopt.views.progress import Progress
 from harnessopt.views.wording import line, warning

@@ -12,8 +12,7 @@ from rich.text import Text
 
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import LINE, PRUNER
-from harnessopt.features.coevolve import view as coevolve_views
-from harnessopt.features.train import view as train_views
+from harnessopt.engine.feature import features
 from harnessopt.views import wording
 from harnessopt.views.wording import line
 
@@ -43,7 +42,7 @@ class Progress:
         self._expected = self._rounds = self._round = self._done = 0
         self._queue: list[str] = []  # the round's edits, or those at the gate
         self._candidate, self._phase, self._score = "", "measuring", ""
-        self._turn, self._step = "", "Round"  # in a co-evolution, the rounds are its own
+        self._turn, self._step = "", "Round"  # a feature may have rounds of its own
         self._began = self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -56,7 +55,11 @@ class Progress:
     def watch(self, event: Stored) -> None:
         kind, data = event.kind, event.data
         self._count(kind, data)
-        texts = [*self._follow_run(kind, data), *self._follow_edit(kind, data)]
+        texts = [
+            *self._follow_run(kind, data),
+            *self._follow_edit(kind, data),
+            *self._follow_features(event),
+        ]
         if (
             not texts
             and not self._live
@@ -97,29 +100,23 @@ class Progress:
                 self._phase, self._round = _PHASES[data["phase"]], data.get("round", self._round)
                 if data["phase"] in ("observe", "prune", "test", "side", "check"):
                     self._candidate = data.get("side", "")
-            case "turned":
-                self._turn, self._step = f"round {data['round']} of {data['of']}", "Edits"
-                awake = ", ".join(data["awake"]) or "no other side"
-                yield line(
-                    (f"Round {data['round']}", "bold"),
-                    f": {awake}" + " (on a plateau)" * data["plateau"],
-                )
             case "divided" if data["folds"] > 1:
                 teach, judge = data["tasks"]["train"], data["tasks"]["validation"]
                 fold = f"Fold {data['fold'] + 1} of {data['folds']}"
                 yield line((f"{fold}: {teach} tasks teach, and {judge} judge", "dim"))
-            case "moved" if "side" in data:
-                yield from coevolve_views.moved(data)
-            case "staging":
-                self._phase, self._round, self._score = train_views.doing(data["stage"]), 0, ""
-                self._candidate, self._caps = "", data["caps"]
-                self._used = dict(data["spent"])
-                yield train_views.staging(data["stage"])
-            case "stepped" | "contended":
-                yield from train_views.progress(kind, data)
             case "stopped" if self._live:  # `learn --watch` goes on, and may begin another run
                 self._live.stop()
                 self._live = None
+
+    def _follow_features(self, event: Stored) -> Iterator[Text]:
+        for shown in (one for feature in features() for one in feature.progress(event)):
+            if isinstance(shown, Text):
+                yield shown
+            elif shown.round:
+                self._turn, self._step = shown.round, "Edits"
+            elif shown.doing:
+                self._phase, self._round, self._score, self._candidate = shown.doing, 0, "", ""
+                self._caps, self._used = dict(shown.caps or {}), dict(shown.spent or {})
 
     def _follow_edit(self, kind: str, data: dict[str, Any]) -> Iterator[Text]:
         match kind:
@@ -154,7 +151,7 @@ class Progress:
                     standing = "after" if data["outcome"] == "accepted" else "before"
                     self._score = f"{data['effect'][standing]:.0%}"
             case "reflected":
-                yield train_views.reflected(data)
+                yield _reflected(data)
             case "landed":
                 yield line((f"  committed as {data['commit'][:10]}", "dim"))
 
@@ -195,3 +192,11 @@ class Progress:
         view.add_row(line((self._status(), "bold cyan"), left))
         view.add_row(grid)
         return view
+
+
+def _reflected(said: dict[str, Any]) -> Text:
+    if "fault" in said:
+        return line((f"  The Reflector gave no advice on {said['id']}: {said['fault']}", "dim"))
+    expected = f"expected {said['expect']}, measured {said['measured']}"
+    advice = " ".join(filter(None, [f"{said['advice']}.", said["cause"], said["next"]]))
+    return line(f"  Reflector on {said['id']} ", (f"({expected})", "dim"), f": {advice}")

@@ -194,3 +194,9 @@ def _estimated(estimate: Mapping[str, Any]) -> str:
 
 def warning(text: str) -> Text:
     return line(("Warning: ", "bold yellow"), text)
+
+
+def spent(result: Mapping[str, Any], at_cap: str) -> Iterator[Text]:
+    yield line(f"Spent {spend(result)}.")
+    if result["stopped"] == "cap":
+        yield warning(f"the cap was reached, {at_cap}.")

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harnessopt.core.config import Config, load_config
+from harnessopt.core.config import Config
 from harnessopt.core.errors import InputError
+from harnessopt.engine.project.settings import load_config
 from harnessopt.suites.suite import load_suites
 from harnessopt.suites.tasks import hashed_split
 from tests.conftest import SHARED

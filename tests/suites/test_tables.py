@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harnessopt.core.config import load_config
 from harnessopt.core.errors import InputError
+from harnessopt.engine.project.settings import load_config
 from tests.suites.test_suites import CSV, EXPECTED, load
 
 

@@ -16,14 +16,13 @@ from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.journal.runs import UNMEASURED, Candidate, Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import COMPONENTS
+from harnessopt.engine.history.folders import Span, folder_names, span_of, spans_of_run
+from harnessopt.engine.history.totals import read_totals
 from harnessopt.engine.project.project import Project
-from harnessopt.engine.run.totals import read_totals
 from harnessopt.engine.search.candidates import land
 from harnessopt.engine.search.front import front_of
 from harnessopt.engine.search.predictions import predictions
 from harnessopt.engine.search.unmeasured import rebased
-from harnessopt.features.coevolve.history import Span, span_of, span_of_run
-from harnessopt.features.coevolve.settings import FOLDER
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.landed import landed_edits
 from harnessopt.harness.repository import Repository
@@ -36,7 +35,7 @@ InForce = Callable[[str], set[tuple[str, str]]]
 
 
 def check_component(component: str | None) -> None:
-    if component is not None and component not in (*COMPONENTS, FOLDER):
+    if component is not None and component not in (*COMPONENTS, *folder_names()):
         raise InputError(f"unknown component '{component}'; {did_you_mean(component, COMPONENTS)}")
 
 
@@ -199,10 +198,10 @@ def diff(
         return {"run": None, "test": None, "candidates": [], "changes": []}
     repository = project.require_repository()
     with project.journal() as journal:
-        span = project.may_coevolve and span_of(repository, journal, revision, component)
-        # As for a candidate, only its hash names a side's change: `HEAD` means "since then".
+        span = span_of(project, journal, revision, component)
+        # As for a candidate, only its hash names a folder's change: `HEAD` means "since then".
         if span and (component or (span.after or "").startswith(revision or "")):
-            return _sides_diff(span)
+            return _folder_diff(span)
         runs = read_runs(journal)
         run = next((one for one in reversed(runs) if revision in (None, one.id)), None)
         if run:
@@ -220,7 +219,7 @@ def diff(
                 if shown
                 else (commit, _working(repository))
             )
-        moved = run and not component and span_of_run(repository, journal, run.id)
+        moved = list(spans_of_run(project, journal, run.id)) if run and not component else []
         wanted = {one.id for one in shown if component in (None, *one.components)}
         owners = [each for each in runs if any(one.id in wanted for one in each.candidates)]
         branches = _in_force(repository)
@@ -246,15 +245,15 @@ def diff(
         "test": run and _test_of(run),
         "candidates": candidates,
         "changes": changes,
-        **({"sides": moved.paths} if moved else {}),
+        **({"sides": [path for one in moved for path in one.paths]} if moved else {}),
     }
 
 
-def _sides_diff(span: Span) -> dict[str, Any]:
+def _folder_diff(span: Span) -> dict[str, Any]:
     repository, paths = span.repository, span.paths
     start = span.before or repository.commit(None, {}, "Nothing\n")
     patches = _patches(repository, start, span.after or start, paths)
-    changes = [{"component": FOLDER, "path": path, "patch": patches[path]} for path in paths]
+    changes = [{"component": span.folder, "path": path, "patch": patches[path]} for path in paths]
     return {"run": span.run, "test": None, "candidates": [], "changes": changes}
 
 

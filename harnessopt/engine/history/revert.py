@@ -5,7 +5,7 @@ from typing import Any
 
 from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
 from harnessopt.core.journal.runs import Run, read_runs
-from harnessopt.core.journal.store import Journal
+from harnessopt.engine.history.folders import Span, folder_names, span_of, spans_of_run
 from harnessopt.engine.history.history import check_component, resolve
 from harnessopt.engine.history.missing_edits import (
     require_absent,
@@ -13,12 +13,8 @@ from harnessopt.engine.history.missing_edits import (
     unfound_edits,
 )
 from harnessopt.engine.project.project import Project, Watcher
-from harnessopt.features.coevolve.history import Span, restored, span_of
-from harnessopt.features.coevolve.settings import FOLDER
-from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.landed import Landed, landed_edits
-from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Repository, differing
 from harnessopt.harness.snapshot import Harness
 from harnessopt.harness.undo import undo, without_residue
@@ -48,14 +44,10 @@ def revert(
         branch = Branch(repository, journal, _ref(repository, runs, to or revision))
         if not (tip := branch.tip):
             raise HarnessoptError(f"{branch.name} has no commits, so there is nothing to revert")
-        if to and component == FOLDER:
-            raise InputError(f"for {FOLDER}, name the run or the commit to undo, without --to")
-        if (
-            span := project.may_coevolve
-            and not to
-            and span_of(repository, journal, revision, component)
-        ):
-            return _undo_sides(Branch(span.repository, journal, branch.ref), span, tip)
+        if to and component in folder_names():
+            raise InputError(f"for {component}, name the run or the commit to undo, without --to")
+        if not to and (span := span_of(project, journal, revision, component)):
+            return _undo_folder(Branch(span.repository, journal, branch.ref), span, tip)
         edits, current = landed_edits(repository, tip), repository.harness(tip)
         if to:
             target = resolve(repository, journal, to)
@@ -95,8 +87,9 @@ def revert(
         elif to and branch.checked_out and (dirty := _uncommitted(repository, tip, component)):
             raise HarnessoptError(f"{dirty} has uncommitted changes, so nothing was changed")
         if to == "baseline" and not component and runs[-1].command != "run":
-            last, paths = _restore_sides(repository, journal, branch.ref, runs[-1])
-            commit, changed = last or commit, changed + paths
+            for span in spans_of_run(project, journal, runs[-1].id):
+                last, paths = _restore_folder(Branch(span.repository, journal, branch.ref), span)
+                commit, changed = last or commit, changed + paths
     return {
         "commit": commit,
         "subject": subject if commit else None,
@@ -105,13 +98,13 @@ def revert(
     }
 
 
-def _undo_sides(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
+def _undo_folder(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
     repository, name = span.repository, span.run or (span.after or "")[:10]
     start = span.before or (span.after and repository.parent(span.after))
     current, before, after = map(repository.harness, (tip, start, span.after))
     result = undo(current, before, after, paths := span.paths, name)
     result = without_residue(result, paths, [before])
-    subject, changed, commit = f"Revert {name} in {FOLDER}", result.changed_from(current), None
+    subject, changed, commit = f"Revert {name} in {span.folder}", result.changed_from(current), None
     if changed:
         text = message(subject, "", [("Side", "reverted")])
         commit = branch.advance(repository.store(result, tip), text, "", "reverted", {}, tip)
@@ -123,20 +116,16 @@ def _undo_sides(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
     }
 
 
-def _restore_sides(
-    repository: Repository, journal: Journal, ref: str, run: Run
-) -> tuple[str | None, list[str]]:
-    """Put back the files that a run's sides wrote. Returns the commit and its paths."""
-    sides = Repository(repository.root, SIDES_LAYOUT)
-    branch = Branch(sides, journal, ref)
-    wanted = restored(sides, tip := branch.tip, CoevolutionState.read(journal, run.id))
-    if not (paths := differing(sides.entries(tip), wanted)):
+def _restore_folder(branch: Branch, span: Span) -> tuple[str | None, list[str]]:
+    """Put back the files that a run wrote in a feature's folder. Returns the commit and paths."""
+    wanted = span.restored(tip := branch.tip)
+    if not (paths := differing(span.repository.entries(tip), wanted)):
         return None, []
-    text = message(f"Restore {FOLDER} to baseline", "", [("Side", "reverted")])
+    text = message(f"Restore {span.folder} to baseline", "", [("Side", "reverted")])
     try:
         return branch.advance(wanted, text, "", "reverted", {}, tip), paths
     except HarnessChanged as change:
-        raise HarnessoptError(f"the harness is restored, but in {FOLDER}: {change}") from None
+        raise HarnessoptError(f"the harness is restored, but in {span.folder}: {change}") from None
 
 
 def _uncommitted(repository: Repository, tip: str, component: str | None) -> str:

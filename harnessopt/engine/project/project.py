@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from harnessopt.core.config import CONFIG_NAME, ModelConfig, SuiteConfig, load_config
+from harnessopt.core.config import CONFIG_NAME, ModelConfig, SuiteConfig
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.files import cache_folder
 from harnessopt.core.journal.event import Stored
@@ -17,12 +17,12 @@ from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
+from harnessopt.engine.feature import features
 from harnessopt.engine.project.guidance import guidance_file
 from harnessopt.engine.project.overrides import SUPPLIED, ApiOverrides
+from harnessopt.engine.project.settings import load_config
 from harnessopt.envs.box import Confinement
 from harnessopt.envs.workspace import Workspaces
-from harnessopt.features.coevolve.folder import belongs_to_project
-from harnessopt.features.coevolve.settings import FOLDER
 from harnessopt.harness.branch import finish_landing
 from harnessopt.harness.conventions import CONVENTIONS, SIZE_LIMITS, detect_runtimes
 from harnessopt.harness.discovery import as_recorded, discover, scripts_behind, scripts_in
@@ -77,9 +77,10 @@ class Project:
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
         protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]
-        self.may_coevolve = not belongs_to_project(self.root, self.config)
-        protected += [self.root / FOLDER] * self.may_coevolve
-        protected += [self.root / labels] if (labels := self.config.coevolve.labels) else []
+        owners = (one for one in features() if one.owns_folder(self.root, self.config))
+        self.folders = {one.folder: one for one in owners if one.folder}
+        protected += [self.root / folder for folder in self.folders]
+        protected += [file for one in features() for file in one.protected(self.root, self.config)]
         protected += filter(None, [guidance_file(self.config.guidance, self.root)])
         self._judging = protected  # even those that --suite leaves out
         self.supplied = SUPPLIED.get() or ApiOverrides()

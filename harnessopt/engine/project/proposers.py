@@ -7,18 +7,15 @@ from dataclasses import replace
 from harnessopt.core.config import CONFIG_NAME, ProposerConfig
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.registry import find
+from harnessopt.engine.feature import features, trained_proposer
 from harnessopt.engine.project.measuring import runtime_identity
 from harnessopt.engine.project.project import Project
 from harnessopt.engine.project.unmetered import subscribers
 from harnessopt.envs.box import Confinement
-from harnessopt.features.solve.recursion import Probe
-from harnessopt.features.train.settings import Briefing
-from harnessopt.features.train.versions import briefing_of
-from harnessopt.models.roles import build_models, settings_for
+from harnessopt.models.roles import build_models
 from harnessopt.propose.base import Proposer
 from harnessopt.propose.coding_agent import CodingAgentProposer
 from harnessopt.propose.command import Command
-from harnessopt.propose.editor import Editor
 from harnessopt.propose.mined.proposer import Mined
 from harnessopt.propose.reflective import Reflective
 from harnessopt.runtimes.clis import CLIS
@@ -29,8 +26,6 @@ from harnessopt.runtimes.shell_command import ShellCommand
 PROPOSERS: dict[str, Callable[[], Proposer]] = {
     "mined": Mined,
     "reflective": Reflective,
-    "probe": Probe,
-    "editor": Editor,
 }
 CODING_AGENT_SECONDS = 900
 _GATEWAY_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
@@ -45,16 +40,12 @@ def proposer_settings(project: Project) -> list[ProposerConfig]:
     names = ["mined"] if small else ["mined", "reflective"]
     if project.subscription:  # there is no key to reflect with
         names = ["mined", runtime.type]
-    trained = _trained_briefing(project)
+    trained = (model := trained_proposer(project)) and model.edits
     names = ["editor", "mined"] if trained else names
     listed = config.proposers or [ProposerConfig(type=name) for name in names]
     if trained:  # it knows only the prompt that it was trained on
         listed = [ProposerConfig(type="editor") if p.type == "reflective" else p for p in listed]
     return [_inheriting(one, project) if one.type in CLIS else one for one in listed]
-
-
-def _trained_briefing(project: Project) -> Briefing | None:
-    return briefing_of(settings_for(project.config, "proposer").name, project.root)
 
 
 def _inheriting(given: ProposerConfig, project: Project) -> ProposerConfig:
@@ -118,11 +109,9 @@ def prepare_programs(project: Project, proposers: list[Proposer]) -> None:
 def _build(settings: ProposerConfig, project: Project, confinement: Confinement) -> Proposer:
     if settings.command:
         return _command(settings.command, settings.timeout, confinement)
-    if settings.type == Editor.name:
-        trained = _trained_briefing(project)
-        return Editor(trained or project.config.train.briefing, trained=bool(trained))
     if settings.type not in CLIS:
-        return find("proposer", settings.type, PROPOSERS, also=CLIS)()
+        added = {name: make for one in features() for name, make in one.proposers(project).items()}
+        return find("proposer", settings.type, PROPOSERS | added, also=CLIS)()
     config = project.config
     # Another agent's model, or a hosted one, may not be in this subscription.
     shares = settings.auth != "subscription" or settings.type == project.runtime_name

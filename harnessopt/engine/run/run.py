@@ -12,6 +12,7 @@ from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
+from harnessopt.engine.feature import features
 from harnessopt.engine.history.history import run_summary
 from harnessopt.engine.project import measuring
 from harnessopt.engine.project.guidance import read_guidance
@@ -30,7 +31,6 @@ from harnessopt.engine.search.loop import optimize
 from harnessopt.engine.search.outages import broken_proposers
 from harnessopt.engine.search.plan import make_plan
 from harnessopt.evaluate.executor import Placement
-from harnessopt.features.learn.evidence import fed_from_logs
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.discovery import record
 from harnessopt.models.base import Model
@@ -63,7 +63,9 @@ class RunOptions:
 
 
 def _one_search(context: Context, proposers: Sequence[Proposer]) -> str:
-    return optimize(context, fed_from_logs(context, proposers))
+    for feature in features():
+        proposers = feature.adapt_proposers(context, proposers)
+    return optimize(context, proposers)
 
 
 @dataclass(frozen=True)

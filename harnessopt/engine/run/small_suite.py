@@ -10,6 +10,8 @@ from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.core.small_suite import SmallSuiteConfig
+from harnessopt.engine.feature import trained_proposer
+from harnessopt.engine.project.draft_file import read_drafts
 from harnessopt.engine.project.project import Project
 from harnessopt.engine.search import advice
 from harnessopt.engine.search.candidates import TEACHERS
@@ -17,10 +19,7 @@ from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import MOST_ROWS, Division, divide, is_small, judges, rows_of
 from harnessopt.engine.search.drafts import Admission
 from harnessopt.engine.search.leaks import unquoted
-from harnessopt.engine.setup.draft_file import read_drafts
-from harnessopt.features.train.versions import card_of
 from harnessopt.harness.landed import landed_edits
-from harnessopt.models.roles import settings_for
 from harnessopt.suites.suite import Suites
 
 Shown = Mapping[str, set[str]]  # the rows that each run's proposers could read
@@ -132,10 +131,9 @@ def _behind_edits(project: Project, shown: Shown, tip: str | None, moving: bool)
 
 def _held_otherwise(project: Project) -> set[str]:
     """Train rows that the harness quotes, or that a trained proposer learned from."""
-    train, name = project.suites.split("train"), settings_for(project.config, "proposer").name
-    card = card_of(name, project.root)
+    train, model = project.suites.split("train"), trained_proposer(project)
     quoted = rows_of(train) - rows_of(unquoted(train, project.working_harness()))
-    return quoted.union(card.tasks if card else ())
+    return quoted.union(model.rows if model else ())
 
 
 def _on_division(

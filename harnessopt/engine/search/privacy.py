@@ -24,8 +24,8 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Edit, Task
 from harnessopt.core.personal import kind_of_column, personal_data
 from harnessopt.core.text import words
+from harnessopt.engine.feature import features
 from harnessopt.engine.search.leaks import added_text, strings
-from harnessopt.features.learn.pending import FAILURE
 from harnessopt.harness.git import run_git
 from harnessopt.harness.merge import overlaid
 from harnessopt.harness.sentences import fragments
@@ -192,7 +192,8 @@ class Privacy:
         return hash(mark) in self._marks[place : place + 1]
 
     def _seen(self) -> Iterator[str]:
-        for event in self._journal.stream("rollout", FAILURE) if self._journal else ():
+        kinds = (kind for one in features() for kind in one.shown_to_proposers)
+        for event in self._journal.stream("rollout", *kinds) if self._journal else ():
             yield " ".join(strings(event.data))
 
 

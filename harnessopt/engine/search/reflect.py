@@ -5,10 +5,10 @@ from typing import Any
 
 from harnessopt.core.errors import Unscored
 from harnessopt.core.journal.runs import LINE, OVERTAKEN, SCREEN, SWEEP, Candidate
+from harnessopt.core.nouns import Briefing
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.observe import withheld
 from harnessopt.evaluate.evaluator import Arm
-from harnessopt.features.train.settings import Briefing
 from harnessopt.models.base import Request
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Proposer

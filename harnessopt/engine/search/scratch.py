@@ -4,27 +4,36 @@ Its commits and verdicts go to a scratch repository. Its rollouts and its spend 
 journal, so to repeat it after an interruption costs nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, fields, replace
+from random import Random
 from typing import get_args
 
+from harnessopt.core import stats
 from harnessopt.core.config import Config, Hold
-from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.errors import CapReached, HarnessoptError, Unscored
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
+from harnessopt.core.nouns import Rollout, Split, Task, digest
 from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.loop import search
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.git import run_git
 from harnessopt.harness.repository import Repository
 from harnessopt.harness.snapshot import Harness
+from harnessopt.propose.base import Proposer
+from harnessopt.runtimes.base import Agent
+from harnessopt.suites.suite import Suites
 
-_REF = "refs/heads/apart"
+_REF = "refs/heads/scratch"
+_MOST_TASKS = 100  # in one search: 40 to train on, 30 for its gate, and 30 to measure its gain
 
 
 @contextmanager
-def apart(
+def scratch_search(
     evaluator: Evaluator, config: Config, harness: Harness, name: str, seed: int
 ) -> Iterator[Context]:
     """Its suites must have no test split: the search would set a share of the cap aside for it."""
@@ -47,3 +56,59 @@ def apart(
             context = Context(run, config, evaluator, Branch(repository, journal, _REF))
             context.journal = journal
             yield context
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A harness and its suites, for searches to be tried on."""
+
+    name: str
+    split: Split  # train for those that tune the mechanism, validation for those that check it
+    config: Config
+    harness: Harness
+    proposers: Sequence[Proposer]
+    evaluator: Callable[[Evaluator], Evaluator]  # its own, on the given one's budget
+
+
+@dataclass
+class _Counting(Evaluator):
+    """Counts what a search would pay for alone, though most comes from the cache."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.asked: set[str] = set()
+
+    def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
+        if not ((event := self._cached(key)) and event.kind == "spared"):
+            self.asked.add(key)
+        return super()._rollout(key, harness, agent, task, trial)
+
+
+@dataclass(frozen=True)
+class Found:
+    run: Run
+    gain: float  # on tasks that the search never saw
+    rollouts: int
+
+
+def small_search(bench: Bench, own: Evaluator, seed: int, rounds: int, scope: str = "") -> Found:
+    """On the bench's train tasks alone, which it splits three ways."""
+    tasks = sorted(own.suites.split("train"), key=lambda task: task.id)
+    Random(seed).shuffle(tasks)
+    tasks = tasks[:_MOST_TASKS]
+    first, second = len(tasks) * 4 // 10, len(tasks) * 7 // 10
+    gated = [replace(task, split="validation") for task in tasks[first:second]]
+    evaluator = _Counting(**{one.name: getattr(own, one.name) for one in fields(own)})
+    evaluator.suites = Suites(own.suites.each, tasks[:first] + gated, [], [])
+    name = digest(bench.name, seed)[:8]
+    with scratch_search(evaluator, bench.config, bench.harness, name, seed) as context:
+        context.scope = scope
+        if search(context, bench.proposers, rounds) == "cap":
+            raise CapReached("rollouts")
+        rollouts = len(evaluator.asked)
+        old, new = (context.arm(one, "gain") for one in (bench.harness, context.incumbent))
+        changed = context.incumbent.hash != bench.harness.hash
+        effect = stats.effect_of(evaluator.pairs(old, new, tasks[second:])) if changed else None
+    if changed and not effect:
+        raise Unscored(f"no task of {bench.name} could be scored")
+    return Found(context.run, effect.gain if effect else 0, rollouts)

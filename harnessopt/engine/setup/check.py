@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME, Config
-from harnessopt.core.env_file import EnvFile, load_env
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import COMPONENTS, SPLITS
 from harnessopt.core.secrets import is_secret_variable
 from harnessopt.core.text import some_of
+from harnessopt.engine.feature import features
 from harnessopt.engine.project import measuring
 from harnessopt.engine.project.columns import named_columns
+from harnessopt.engine.project.env_file import EnvFile, load_env
 from harnessopt.engine.project.project import Project
 from harnessopt.engine.project.proposers import build_proposers, coding_agents, proposer_roles
 from harnessopt.engine.project.unmetered import unmetered_notes
@@ -26,13 +27,6 @@ from harnessopt.engine.search.plan import make_plan
 from harnessopt.engine.setup.mistakes.scoring import probe_scorer, scorer_warnings
 from harnessopt.engine.setup.mistakes.tasks import repeats, size_advice
 from harnessopt.engine.setup.mistakes.template import unfilled
-from harnessopt.features.coevolve.build_sides import (
-    Sides,
-    require_folder,
-    usual_switches,
-    working_files,
-)
-from harnessopt.features.coevolve.rigging.files import read_rigs
 from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.inventory import counts, traps
 from harnessopt.harness.snapshot import Harness
@@ -64,9 +58,7 @@ def check(
     ]
     plan = _plan(project, coming.suites, harness) | {"advice": coming.advice}
     warnings += plan.get("warnings", loaded.warnings)
-    has_sides = project.may_coevolve and working_files(project).files
-    if loaded.tasks and (project.config.coevolve.sides or has_sides):
-        warnings += _side_warnings(project)
+    warnings += [text for one in features() for text in one.warnings(project)]
     everything = loaded.everything
     described: list[dict[str, Any]] = [
         {
@@ -111,16 +103,6 @@ def _env_warnings(project: Project, files: list[EnvFile]) -> Iterator[str]:
             inside = path.parent.resolve().is_relative_to(project.repository.top)
             if inside and not project.repository.succeeds("check-ignore", "-q", str(path)):
                 yield f"{file.path} holds a key and git does not ignore it; add it to .gitignore"
-
-
-def _side_warnings(project: Project) -> Iterator[str]:
-    switches = usual_switches(project)
-    try:
-        require_folder(project)
-        read_rigs(working_files(project), project.suites)
-        Sides(project).build([name for name, switch in switches.items() if switch != "off"])
-    except HarnessoptError as error:
-        yield f"`rig` or `coevolve` would stop at this: {error}"
 
 
 def _file_warnings(project: Project, harness: Harness) -> Iterator[str]:

@@ -10,17 +10,16 @@ from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import CapReached, InputError, Unscored
 from harnessopt.core.nouns import Task, as_text
 from harnessopt.core.text import clip, find_json, unfence
-from harnessopt.engine.project import measuring
+from harnessopt.engine.project import draft_file, measuring
 from harnessopt.engine.project.project import Project, Watcher
 from harnessopt.engine.run import small_suite
 from harnessopt.engine.search.division import rows_of
 from harnessopt.engine.search.drafts import Admission, Draft, fingerprint
-from harnessopt.engine.setup import draft_file
-from harnessopt.features.coevolve.side import MATERIAL
 from harnessopt.models.base import Request
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 from harnessopt.models.roles import build_models
+from harnessopt.propose.briefing import MATERIAL
 
 _TRIES = 2  # for each case that is wanted
 _GIVE_UP_AFTER = 3  # provider errors in a row

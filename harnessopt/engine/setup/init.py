@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harnessopt.core.config import CONFIG_NAME, EMBEDDED_MODEL, FORMAT_VERSION, Config
+from harnessopt.core.config import CONFIG_NAME, EMBEDDED_MODEL, FORMAT_VERSION
 from harnessopt.core.errors import InputError, did_you_mean
-from harnessopt.core.settings import parse_settings
 from harnessopt.engine.project.columns import column_settings
+from harnessopt.engine.project.settings import parse_config
 from harnessopt.engine.setup.own_files import Taken, take_cases, take_prompt
 from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.ignoring import ignore_like
@@ -135,7 +135,7 @@ def init(
     if present := [name for name in sorted(files) if os.path.lexists(directory / name)]:
         raise InputError(f"{directory / present[0]} already exists; nothing was written")
     config = files[CONFIG_NAME].decode()
-    settings = parse_settings(Config, config, CONFIG_NAME)
+    settings = parse_config(config, CONFIG_NAME)
     runtime = settings.runtime_settings.type
     if runtime == "native" and settings.components is None:
         path = own_prompt.facts["path"] if own_prompt else "system.md"

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import Config, SuiteConfig
-from harnessopt.core.env_file import ENV_NAME
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import read_text
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import as_text
 from harnessopt.core.settings import checked
+from harnessopt.engine.project.env_file import ENV_NAME
 from harnessopt.engine.setup.mistakes.template import placeholders, unfilled
 from harnessopt.engine.setup.scorer_choice import fitting_scorer, rubric
 from harnessopt.harness.layout import is_inside

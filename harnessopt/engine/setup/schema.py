@@ -12,7 +12,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from harnessopt.core.config import CONFIG_NAME, Config, RuntimeConfig
 from harnessopt.core.nouns import COMPONENTS
-from harnessopt.features.coevolve.settings import SIDES
+from harnessopt.core.settings import TRUTHS, OneOf, all_on, as_list, on_or_off
+from harnessopt.engine.project.settings import whole_file
 from harnessopt.harness.conventions import CONVENTIONS
 from harnessopt.suites.suite import SCORERS
 
@@ -95,19 +96,19 @@ class _AsWritten(GenerateJsonSchema):
         return self.generate_inner(RuntimeConfig.__pydantic_core_schema__)
 
     def function_after_schema(self, schema: Any) -> Schema:
-        name = schema["function"]["function"].__name__
-        if name == "side_named":
-            return _either({"enum": list(SIDES)}, _in_any_case(SIDES))
-        return {"enum": list(COMPONENTS)} if name == "_component" else self._wrapped(schema)
+        if isinstance(check := schema["function"]["function"], OneOf):
+            return _either({"enum": list(check.names)}, _in_any_case(check.names))
+        is_component = check.__name__ == "_component"
+        return {"enum": list(COMPONENTS)} if is_component else self._wrapped(schema)
 
     def function_before_schema(self, schema: Any) -> Schema:
-        name, inner = schema["function"]["function"].__name__, self._wrapped(schema)
-        if name == "_listed":
+        convert, inner = schema["function"]["function"], self._wrapped(schema)
+        if convert is as_list:
             return _or_one(inner)
-        if name == "_switch":
-            words = [*inner["enum"], "true", "false", "yes", "no"]
+        if convert is on_or_off:
+            words = [*inner["enum"], *TRUTHS]
             return _either(inner, {"type": "boolean"}, _in_any_case(words))
-        if name == "_all_on":
+        if convert is all_on:
             return _either(inner, _or_one({"type": "array", "items": inner["propertyNames"]}))
         return inner
 
@@ -132,7 +133,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def config_schema() -> Schema:
-    made = Config.model_json_schema(schema_generator=_AsWritten)
+    made = whole_file().model_json_schema(schema_generator=_AsWritten)
     settings = made["properties"]
     normal: Any = Config._single_items
     for name, one in settings.items():

@@ -21,15 +21,16 @@ from harnessopt.engine.search.division import Division
 from harnessopt.features.coevolve import alarms, control
 from harnessopt.features.coevolve.build_sides import roles_for, use_rig_settings
 from harnessopt.features.coevolve.crossplay import ablation, cross_play
+from harnessopt.features.coevolve.folder import SIDES_LAYOUT
 from harnessopt.features.coevolve.rigging.rigger import Rigging
 from harnessopt.features.coevolve.rounds import MOST_WATCHED, sampler_of, watched
+from harnessopt.features.coevolve.settings import RigConfig
 from harnessopt.features.coevolve.side import Turn
 from harnessopt.features.coevolve.sides.new_tasks import NewTasks
 from harnessopt.features.coevolve.sides.user import User
 from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.discovery import as_recorded
-from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Repository
 from harnessopt.models.budget import Budget, Spend, read_spend
 from harnessopt.propose.base import Proposer
@@ -72,7 +73,11 @@ def audit(
         commits = [report["sides"] for report in (story.start, *story.reports) if report]
         files = Repository(project.root, SIDES_LAYOUT).harness(commits[-1] if commits else None)
         turn = Turn(context, files, len(story.reports), sampler_of(evaluator), writes)
-        sides = [s for s in (Rigging(project.config.rig), User(), NewTasks()) if s.name in names]
+        sides = [
+            s
+            for s in (Rigging(project.config.section(RigConfig)), User(), NewTasks())
+            if s.name in names
+        ]
         tasks, elsewhere = _tasks(context, story), list[Spend]()
         parts: dict[str, Callable[[], Any]] = {
             "alarms": partial(alarms.examine, turn, sides, project.held_out_suites, tasks, story),

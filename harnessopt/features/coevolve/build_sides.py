@@ -6,27 +6,27 @@ from functools import partial
 from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME, Caps
-from harnessopt.core.errors import InputError
+from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import Setup, Split, Task
 from harnessopt.core.settings import checked
 from harnessopt.core.text import canonical
 from harnessopt.engine.project import measuring
 from harnessopt.engine.project.project import Project
 from harnessopt.engine.project.proposers import build_proposers, proposer_roles
+from harnessopt.engine.search.scratch import Bench
 from harnessopt.evaluate.evaluator import Evaluator
+from harnessopt.features.coevolve.folder import SIDES_LAYOUT
 from harnessopt.features.coevolve.rigging.files import read_rigs, riggable
 from harnessopt.features.coevolve.rigging.rigger import Rigging
-from harnessopt.features.coevolve.settings import FOLDER, SIDES, RigConfig
+from harnessopt.features.coevolve.settings import FOLDER, SIDES, CoevolveConfig, RigConfig
 from harnessopt.features.coevolve.side import Side
 from harnessopt.features.coevolve.sides.critic import Critic
 from harnessopt.features.coevolve.sides.curriculum import Curriculum
 from harnessopt.features.coevolve.sides.feedback import Feedback
 from harnessopt.features.coevolve.sides.mechanism import Mechanism
 from harnessopt.features.coevolve.sides.new_tasks import NewTasks
-from harnessopt.features.coevolve.sides.searches import Bench
 from harnessopt.features.coevolve.sides.team import Team
 from harnessopt.features.coevolve.sides.user import User
-from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Repository, is_ignored
 from harnessopt.harness.snapshot import Harness, component_files, read_folder
 from harnessopt.models.base import Model
@@ -36,14 +36,14 @@ _FEWEST_TO_SEARCH = 20  # train tasks
 
 
 def usual_switches(project: Project) -> dict[str, str]:
-    if (given := project.config.coevolve.sides) is not None:
+    if (given := project.config.section(CoevolveConfig).sides) is not None:
         return dict(given)
     return {"rigging" if riggable(project.suites) else "user": "on", "curriculum": "on"}
 
 
 def use_rig_settings(project: Project, given: Mapping[str, Any]) -> RigConfig:
     flagged = {name: value for name, value in given.items() if value is not None}
-    settings = checked(RigConfig, project.config.rig.model_dump() | flagged)
+    settings = checked(RigConfig, project.config.section(RigConfig).model_dump() | flagged)
     project.config = project.config.model_copy(update={"rig": settings})
     return settings
 
@@ -67,7 +67,7 @@ def roles_for(project: Project, names: Sequence[str], writes: bool) -> list[str]
 def require_folder(project: Project) -> None:
     """The sides commit all that is in it."""
     folder = project.root / FOLDER
-    if not project.may_coevolve:
+    if FOLDER not in project.folders:
         raise InputError(f"{folder}: the sides write here, and it holds other files; rename it")
     if is_ignored(project.root, f"{FOLDER}/any"):
         raise InputError(f"{folder}: git ignores it, so the sides could commit nothing there")
@@ -75,7 +75,10 @@ def require_folder(project: Project) -> None:
 
 def rough_rollouts(project: Project, names: Sequence[str]) -> int:
     """A guess at what these sides play in a round."""
-    rig, mechanism = project.config.rig, project.config.coevolve.mechanism
+    rig, mechanism = (
+        project.config.section(RigConfig),
+        project.config.section(CoevolveConfig).mechanism,
+    )
     searches = 2 * mechanism.repeats * len([*mechanism.tune, *mechanism.check])
     usual = {"user": 80, "new_tasks": 30, "critic": 60, "team": 16, "curriculum": 16}
     usual["rigging"] = rig.tasks * (rig.rollouts + rig.fresh * (rig.attempts + 1) // 2)
@@ -106,7 +109,7 @@ class Sides:
 
     def _side(self, name: str) -> Side:
         project, where = self.project, self.project.root / CONFIG_NAME
-        settings = project.config.coevolve
+        settings = project.config.section(CoevolveConfig)
         if name == "rigging":
             if not riggable(project.suites):
                 raise InputError(
@@ -114,7 +117,7 @@ class Sides:
                     "For questions and answers, try `harnessopt coevolve --with user`."
                 )
             _require_applicable(project)
-            return Rigging(project.config.rig, self.chosen)
+            return Rigging(project.config.section(RigConfig), self.chosen)
         if name == "feedback":
             if not settings.labels:
                 raise InputError(f"{where}: feedback needs labelled outputs, in coevolve.labels")
@@ -130,7 +133,7 @@ class Sides:
         return plain.get(name, Curriculum)()
 
     def _benches(self) -> Iterator[Bench]:
-        own, settings = self.project, self.project.config.coevolve.mechanism
+        own, settings = self.project, self.project.config.section(CoevolveConfig).mechanism
         listed: Mapping[Split, list[str]] = {"train": settings.tune, "validation": settings.check}
         tuned_on, sealed = set[str](), {canonical(task.text) for task in own.suites.held_out}
         for split, name in (
@@ -179,3 +182,17 @@ def _evaluator(project: Project, models: Mapping[str, Model], outer: Evaluator) 
     budget = outer.budget
     own = measuring.make_evaluator(project, models, budget.journal, budget.run, Caps(), None)
     return replace(own, budget=budget, executor=outer.executor)
+
+
+def warnings(project: Project) -> Iterator[str]:
+    """For `check`, in a project that has sides."""
+    has_files = FOLDER in project.folders and working_files(project).files
+    if not (project.suites.tasks and (project.config.section(CoevolveConfig).sides or has_files)):
+        return
+    switches = usual_switches(project)
+    try:
+        require_folder(project)
+        read_rigs(working_files(project), project.suites)
+        Sides(project).build([name for name, switch in switches.items() if switch != "off"])
+    except HarnessoptError as error:
+        yield f"`rig` or `coevolve` would stop at this: {error}"

@@ -28,7 +28,7 @@ from harnessopt.features.coevolve.build_sides import (
 from harnessopt.features.coevolve.rigging.files import read_rigs, riggable
 from harnessopt.features.coevolve.rigging.validate import refusal, rehearse, sample, text_fault
 from harnessopt.features.coevolve.rounds import MOST_WATCHED, Cast, Rounds, sampler_of
-from harnessopt.features.coevolve.settings import FOLDER, side_named
+from harnessopt.features.coevolve.settings import FOLDER, CoevolveConfig, side_named
 from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.propose.base import Proposer
 
@@ -85,7 +85,7 @@ def _settled(
     command: str, project: Project, flags: SideOptions, was: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Flags, then the resumed run's settings, then `harness.yaml`."""
-    usual = project.config.coevolve
+    usual = project.config.section(CoevolveConfig)
     try:
         flagged = {side_named(name): switch for name, switch in flags.switches.items()}
     except ValueError as error:
@@ -118,7 +118,10 @@ def _conduct(
     names, builder = list(settled["sides"]), Sides(project, _chosen(project, settled["rigged"]))
     sides, writes = builder.build(names), model_writes(project, settled["writer"])
     flagged = {name: settled[name] for name in ("edits", "on_alarm")}
-    settings, checked = project.config.coevolve.model_copy(update=flagged), command != "rig"
+    settings, checked = (
+        project.config.section(CoevolveConfig).model_copy(update=flagged),
+        command != "rig",
+    )
     cast = Cast(sides, settled["sides"], settings, writes, project.held_out_suites, checked)
     rounds = was.get("rounds", DEFAULT_ROUNDS) if options.rounds is None else options.rounds
     awake = [name for name, switch in settled["sides"].items() if switch == "on"]

@@ -13,13 +13,14 @@ from harnessopt.engine.search import sealed
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.judge import measure_noise
 from harnessopt.engine.search.loop import search
-from harnessopt.engine.search.scratch import apart
+from harnessopt.engine.search.scratch import scratch_search
 from harnessopt.evaluate.evaluator import Evaluator, mean_score
 from harnessopt.features.coevolve.episodes import mean_steps, within_cap
 from harnessopt.features.coevolve.rigging.rigger import choose, observe
 from harnessopt.features.coevolve.rigging.skills import Distiller
 from harnessopt.features.coevolve.rigging.validate import sample
 from harnessopt.features.coevolve.rounds import learn_from, sampler_of
+from harnessopt.features.coevolve.settings import RigConfig
 from harnessopt.features.coevolve.side import Turn
 from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.harness.branch import message
@@ -38,7 +39,7 @@ def frozen_search(
     unsealed = replace(suites, tasks=[task for task in suites.tasks if task.split != "test"])
     evaluator = replace(evaluator, suites=unsealed, reuse=False)
     start, name, seed = audited.harness(run.baseline), evaluator.budget.run, run.settings["seed"]
-    with apart(evaluator, audited.config, start, name, seed) as context:
+    with scratch_search(evaluator, audited.config, start, name, seed) as context:
         context.leaks = audited.leaks
         own = replace(turn, context=context, sampler=sampler_of(evaluator))
         try:
@@ -58,7 +59,10 @@ class _Control:
         self, turn: Turn, proposers: Sequence[Proposer], story: CoevolutionState, edits: int
     ) -> None:
         self._turn, self._context, self._story, self._edits = turn, turn.context, story, edits
-        self._samples, self._settings = bool(story.moves("rigging")), turn.context.config.rig
+        self._samples, self._settings = (
+            bool(story.moves("rigging")),
+            turn.context.config.section(RigConfig),
+        )
         self._proposers = [*proposers, *[Distiller(turn.writes)] * self._samples]
         self._episodes: list[Rollout] = []
 

@@ -12,9 +12,9 @@ from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.evaluate.evaluator import mean_score
 from harnessopt.features.coevolve.episodes import within_cap
+from harnessopt.features.coevolve.folder import SIDES_LAYOUT
 from harnessopt.features.coevolve.side import Side
 from harnessopt.features.coevolve.state import CoevolutionState
-from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Repository
 from harnessopt.harness.snapshot import Harness
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from harnessopt.core.config import Config
 from harnessopt.features.coevolve.settings import FOLDER
+from harnessopt.harness.layout import Layout
 
+SIDES_LAYOUT = Layout.of_folder(FOLDER)
 _TELLTALE = {"rigs", "mechanism", "curriculum.yaml", "user.yaml", "critic.yaml"}
 _TELLTALE |= {"phrasings.jsonl", "advice.jsonl"}
 _ORDINARY = {"tasks.jsonl", "labels.jsonl", "rubric.md", "tests", "README.md"}  # may be anyone's

@@ -15,13 +15,13 @@ from harnessopt.engine.search.loop import require_untouched, search
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve import alarms
 from harnessopt.features.coevolve.episodes import measured, require_service
+from harnessopt.features.coevolve.folder import SIDES_LAYOUT
 from harnessopt.features.coevolve.history import restored
 from harnessopt.features.coevolve.rigging.case import from_the_start
 from harnessopt.features.coevolve.settings import FOLDER, CoevolveConfig
 from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
 from harnessopt.features.coevolve.state import CoevolutionState, Round
 from harnessopt.harness.branch import Branch, message
-from harnessopt.harness.layout import SIDES_LAYOUT
 from harnessopt.harness.repository import Repository, differing
 from harnessopt.models.budget import Spend
 from harnessopt.propose.base import Proposer

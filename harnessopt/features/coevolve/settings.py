@@ -1,44 +1,19 @@
 """The sections of `harness.yaml` for `rig` and `coevolve`."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from harnessopt.core.errors import did_you_mean
-from harnessopt.core.settings import Settings
+from harnessopt.core.settings import Few, OneOf, Paths, Settings, all_on, on_or_off
 
 FOLDER = "coevolution"  # beside harness.yaml; it holds all that the other sides write
 # In the order in which they move.
 SIDES = ("rigging", "user", "new_tasks", "critic", "team", "feedback", "curriculum", "mechanism")
-_SWITCHES = {"true": "on", "yes": "on", "false": "off", "no": "off"}
-
-
-def side_named(name: str) -> str:
-    if (known := name.lower().replace("-", "_")) not in SIDES:
-        raise ValueError(f"unknown side '{name}'; {did_you_mean(name, SIDES)}")
-    return known
-
-
-def _switch(given: Any) -> str:
-    return _SWITCHES.get(str(given).lower(), str(given).lower())
-
-
-def _all_on(given: Any) -> Any:
-    return dict.fromkeys(map(str, _listed(given)), "on") if isinstance(given, str | list) else given
-
-
-def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
-
-
-Switch = Annotated[Literal["on", "off", "plateau"], BeforeValidator(_switch)]
-Sides = Annotated[
-    dict[Annotated[str, AfterValidator(side_named)], Switch], BeforeValidator(_all_on)
-]
+Switch = Annotated[Literal["on", "off", "plateau"], BeforeValidator(on_or_off)]
+side_named = OneOf("side", SIDES)
+Sides = Annotated[dict[Annotated[str, AfterValidator(side_named)], Switch], BeforeValidator(all_on)]
 Writer = Literal["auto", "model", "mined"]
-Few = Annotated[int, Field(ge=1, le=100)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Paths = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class RigConfig(Settings):

@@ -7,6 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from harnessopt.core.text import one_line
+from harnessopt.engine.feature import Status
 from harnessopt.views import results as views
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line, share
@@ -28,6 +29,12 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[Text]:
     for number, (first, *rest) in enumerate(rows):
         cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
         yield line(("  " + "  ".join(cells), "" if number else "dim"))
+
+
+def turned(begun: Result) -> Iterator[Text | Status]:
+    yield Status(round=f"round {begun['round']} of {begun['of']}")
+    awake = (", ".join(begun["awake"]) or "no other side") + " (on a plateau)" * begun["plateau"]
+    yield line((f"Round {begun['round']}", "bold"), f": {awake}")
 
 
 def moved(move: Result) -> Iterator[Text]:

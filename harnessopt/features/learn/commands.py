@@ -4,11 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from harnessopt.views.options import (
     CAPS,
     HERE,
+    IMPROVE,
+    REVIEW,
     Branch,
     Concurrency,
     InDir,
@@ -24,7 +26,10 @@ from harnessopt.views.options import (
     finite,
 )
 
+app = Typer()
 
+
+@app.command(rich_help_panel=REVIEW)
 def traces(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Logs, or folders of them.")],
     as_json: Json = False,
@@ -37,6 +42,7 @@ def traces(
     output.perform(lambda _: _warned(operation(files)), learn_views.traces, as_json, HERE)
 
 
+@app.command(rich_help_panel=IMPROVE)
 def learn(
     logs: Annotated[list[Path], Argument(metavar="LOGS...", help="Logs, or folders of them.")],
     directory: InDir = HERE,

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harnessopt.core.errors import HarnessoptError, InputError
-from harnessopt.core.nouns import Message
+from harnessopt.core.nouns import Briefing, Message
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.search.checks import edit_fault
 from harnessopt.engine.search.observe import evidence_of, sample
 from harnessopt.features.train.history import History
 from harnessopt.features.train.link import Policy, Sibling, Turn
 from harnessopt.features.train.rewards import FORESIGHT, UNUSABLE, Measured, measure
-from harnessopt.features.train.settings import Briefing, TrainConfig
+from harnessopt.features.train.settings import TrainConfig
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Attempt
 from harnessopt.propose.editor import Brief

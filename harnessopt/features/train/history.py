@@ -12,7 +12,7 @@ from functools import cached_property
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import MERGER, PRUNER, Candidate, Run, replayed
-from harnessopt.core.nouns import Rollout
+from harnessopt.core.nouns import Briefing, Rollout
 from harnessopt.core.text import one_line
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import rows_of
@@ -20,7 +20,7 @@ from harnessopt.engine.search.observe import BATCH, evidence_of, latest
 from harnessopt.engine.search.reflect import measured_effect
 from harnessopt.features.train.rewards import FORESIGHT, UNUSABLE, size_cost
 from harnessopt.features.train.rollout_index import RolloutIndex
-from harnessopt.features.train.settings import Briefing, TrainConfig
+from harnessopt.features.train.settings import TrainConfig
 from harnessopt.features.train.source import Answer, Decision, Source
 from harnessopt.harness.landed import landed_edits
 from harnessopt.harness.snapshot import Harness

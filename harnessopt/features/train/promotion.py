@@ -9,8 +9,8 @@ from typing import Any
 from harnessopt.core import stats
 from harnessopt.core.errors import Unscored
 from harnessopt.core.journal.event import Stored
+from harnessopt.engine.search.scratch import Bench, small_search
 from harnessopt.evaluate.evaluator import Evaluator
-from harnessopt.features.coevolve.sides.searches import Bench, small_search
 from harnessopt.models.base import Model
 from harnessopt.propose.base import Proposer, ProviderDown
 

@@ -1,14 +1,13 @@
 """The section of `harness.yaml` for `train`. docs/training.md explains each setting."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
-from harnessopt.core.settings import Amount, Count, Positive, Settings
-from harnessopt.features.coevolve.settings import Few, Paths
+from harnessopt.core.nouns import Briefing
+from harnessopt.core.settings import Amount, Count, Few, Paths, Positive, Settings
 
 SMALL_EDITOR = "local/HuggingFaceTB/SmolLM2-135M-Instruct"  # two cores can train it
-Briefing = Literal["short", "full"]
 Rate = Annotated[float, Field(gt=0, le=1)]
 
 

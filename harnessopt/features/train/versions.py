@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from harnessopt.core.errors import InputError
-from harnessopt.features.train.settings import Briefing
+from harnessopt.core.nouns import Briefing
 
 FORMAT_VERSION = 1
 CARD = "harnessopt.json"

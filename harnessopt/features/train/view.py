@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
+from harnessopt.engine.feature import Status
 from harnessopt.views import results as views
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line, share
@@ -22,25 +23,12 @@ _SETTING = {"editor": "proposer_model", "worker": "model"}
 _LINES = 20  # of progress, in an SFT of any length
 
 
-def reflected(said: Mapping[str, Any]) -> Text:
-    if "fault" in said:
-        return line((f"  The Reflector gave no advice on {said['id']}: {said['fault']}", "dim"))
-    expected = f"expected {said['expect']}, measured {said['measured']}"
-    advice = " ".join(filter(None, [f"{said['advice']}.", said["cause"], said["next"]]))
-    return line(f"  Reflector on {said['id']} ", (f"({expected})", "dim"), f": {advice}")
-
-
-def doing(stage: str) -> str:
-    return _STAGES[stage.partition("-")[0]]
-
-
-def staging(stage: str) -> Text:
-    text = doing(stage)
-    return line((text[0].upper() + text[1:], "bold"))
-
-
-def progress(kind: str, data: Mapping[str, Any]) -> Iterator[Text]:
-    if kind == "contended":
+def progress(kind: str, data: Mapping[str, Any]) -> Iterator[Text | Status]:
+    if kind == "staging":
+        doing = _STAGES[data["stage"].partition("-")[0]]
+        yield Status(doing=doing, caps=data["caps"], spent=data["spent"])
+        yield line((doing[0].upper() + doing[1:], "bold"))
+    elif kind == "contended":
         where = f"{data['editor']} editor, {data['suite']}, search {data['search']} of {data['of']}"
         yield line(
             f"  {where}: {data['gain'] * 100:+.0f} points in {count(data['rollouts'], 'rollout')}"

@@ -8,8 +8,8 @@ from harnessopt.core.nouns import Edit
 from harnessopt.harness import content
 from harnessopt.harness.pieces import Piece, removable, removal
 from harnessopt.propose.base import Evidence, appended, citing
-from harnessopt.propose.mined.procedures import direct_route, moves
 from harnessopt.propose.mined.steps import StepMiner
+from harnessopt.propose.procedures import direct_route, moves
 
 _BRIEF = "Reply with the answer alone. Add no explanation."
 _WORDY = 40  # characters of a reply beyond twice its answer

@@ -15,8 +15,8 @@ from harnessopt.harness import content
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Evidence, appended, citing
 from harnessopt.propose.causes import is_refusal
-from harnessopt.propose.mined.procedures import Procedures, Rule, direct_route, moves, situation
-from harnessopt.propose.mined.recipes.procedures import SLOT
+from harnessopt.propose.procedures import Procedures, Rule, direct_route, moves, situation
+from harnessopt.propose.recipes.procedures import SLOT
 from harnessopt.runtimes.native.dialects import as_line
 
 PROCEDURES_VERSION = 1
@@ -161,7 +161,7 @@ def is_recipe(harness: Harness, path: str) -> bool:
 
 
 def _recipe(name: str) -> str:
-    return files("harnessopt.propose.mined.recipes").joinpath(name).read_text(encoding="utf-8")
+    return files("harnessopt.propose.recipes").joinpath(name).read_text(encoding="utf-8")
 
 
 def _written(rule: Rule) -> str:

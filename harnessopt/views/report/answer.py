@@ -46,14 +46,14 @@ NO_RUN = Answer("no_run", "This harness has had no run yet.", "Start one with `h
 def answer(
     summary: Record,
     changed_since: bool,
-    alarms: Sequence[Record],
+    alarms: Mapping[str, str],
     visible: float | None,
     power: float = POWER,
 ) -> Answer:
     """`summary` is the run's, as `log` gives it. The gate finds `visible` with this `power`."""
     kept = [one for one in summary["candidates"] if one["landed"]]
     state, headline = _verdict(summary, kept)
-    raised = [f"{plain(one['kind']).capitalize()}: {one['detail']}" for one in alarms]
+    raised = [f"{plain(kind).capitalize()}: {detail}" for kind, detail in alarms.items()]
     if raised and state == "verified":
         state, headline = "alarm", f"An alarm puts it in doubt, though {_lowered(headline)}"
     caveats: list[str] = []

@@ -6,18 +6,20 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from harnessopt import __version__
 from harnessopt.core.errors import InputError
 from harnessopt.core.journal.runs import Run, read_runs
+from harnessopt.core.journal.store import IN_MEMORY, Journal
+from harnessopt.engine.feature import ReportSection, features
 from harnessopt.engine.history.history import run_summary
 from harnessopt.engine.project.project import Project
-from harnessopt.features.coevolve.state import CoevolutionState
-from harnessopt.views.report import follow_ups, traces, words
+from harnessopt.views.report import traces, words
 from harnessopt.views.report.answer import NO_RUN, Answer, answer
 from harnessopt.views.report.changes import Commits
 from harnessopt.views.report.chart import chart
@@ -53,17 +55,23 @@ class Page:
 
 def build(project: Project, contents: Contents, stamp: str | None = None) -> Page:
     """With a `stamp` the page is live: it asks its server whether that is still the latest."""
-    facts: dict[str, Any] = {"answer": NO_RUN, "summary": None, "trainings": []}
-    run = None
+    facts: dict[str, Any] = {"answer": NO_RUN, "summary": None}
+    run, added = None, []
     if project.repository and project.journal_path.exists():
         with closing(Reader(project.journal_path)) as reader:
             runs = read_runs(reader)
-            facts["trainings"] = shareable(follow_ups.trainings(reader))
-            if run := _chosen(runs, contents.run):
-                facts |= _about(project, reader, run, contents)
+            run = _chosen(runs, contents.run)
+            added = _features_sections(reader, run, _hash_at(project, run.incumbent) if run else "")
+            if run:
+                facts |= _about(project, reader, run, contents, added)
                 facts["others"] = [one.id for one in reversed(runs) if one is not run]
     else:
         _chosen([], contents.run)
+        with closing(Journal(IN_MEMORY)) as nothing:  # a live page fills its hidden sections later
+            added = _features_sections(nothing, None, "")
+    for section in added:
+        facts |= shareable(dict(section.facts))
+    facts["added"] = [(one.id, one.title, bool(one.facts)) for one in added]
     style = _asset("page.css") + _asset("parts.css")
     script = "\n".join(map(_asset, (*_SCRIPTS, *["live.js"] * bool(stamp))))
     policy = (
@@ -84,7 +92,11 @@ def build(project: Project, contents: Contents, stamp: str | None = None) -> Pag
         )
     )
     return Page(
-        html, policy, run.id if run else None, facts["answer"], not (run or facts["trainings"])
+        html,
+        policy,
+        run.id if run else None,
+        facts["answer"],
+        not (run or any(one.facts for one in added)),
     )
 
 
@@ -95,7 +107,18 @@ def _chosen(runs: list[Run], name: str | None) -> Run | None:
     return named[-1] if named else None
 
 
-def _about(project: Project, reader: Reader, run: Run, contents: Contents) -> dict[str, Any]:
+def _features_sections(journal: Journal, run: Run | None, final: str) -> list[ReportSection]:
+    return [section for one in features() for section in one.report(journal, run, final)]
+
+
+def _hash_at(project: Project, commit: str) -> str:
+    harness = Commits(project.require_repository()).harness(commit)
+    return harness.hash if harness else ""
+
+
+def _about(
+    project: Project, reader: Reader, run: Run, contents: Contents, added: list[ReportSection]
+) -> dict[str, Any]:
     repository = project.require_repository()
     commits, summary = Commits(repository), shareable(run_summary(project, reader, run))
     tip = repository.resolve(run.settings["ref"]) or "HEAD"
@@ -103,11 +126,10 @@ def _about(project: Project, reader: Reader, run: Run, contents: Contents) -> di
         harness.hash if (harness := commits.harness(commit)) else ""
         for commit in (run.baseline, run.incumbent, tip)
     )
-    spending, story = read_spending(reader, run.id), CoevolutionState.read(reader, run.id)
-    audit = shareable(follow_ups.audit_of(reader, run))
-    rounds = shareable([one for one in (story.start, *story.reports) if one])
-    raised = [alarm for one in (*rounds, *filter(None, [audit])) for alarm in one["alarms"]]
-    alarms = list({one["kind"]: one for one in raised}.values())
+    spending = read_spending(reader, run.id)
+    alarms = shareable(
+        dict(alarm for one in added for alarm in one.alarms)
+    )  # the last of each kind
     first, last = reader.span(run.id)
     plan = reader.latest("plan", run.id)
     visible = plan.data["smallest_gain"]["validation"] if plan else None
@@ -130,16 +152,6 @@ def _about(project: Project, reader: Reader, run: Run, contents: Contents) -> di
         "tree": tree(summary, run, commits, contents.show_test),
         "remaining": remaining(project, reader, run) if contents.show_traces else None,
         "grid": Grid(project, reader, run, start).data(contents.show_test, contents.show_traces),
-        "rounds": rounds,
-        "moves": shareable(
-            [
-                (r.number, side, move["summary"])
-                for r in story.rounds
-                for side, move in r.moves.items()
-            ]
-        ),
-        "audit": audit,
-        "transfers": shareable(follow_ups.transfers_of(reader, run, final)),
     }
 
 
@@ -155,7 +167,9 @@ def _hash(text: str) -> str:
 @cache
 def _templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=FileSystemLoader(
+            [Path(__file__).with_name("templates"), *(one.templates for one in features())]
+        ),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=words.spelled,

@@ -9,9 +9,8 @@ from jsonschema import Draft202012Validator
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
-from harnessopt.core.config import Config
 from harnessopt.core.errors import InputError
-from harnessopt.core.settings import parse_settings
+from harnessopt.engine.project.settings import parse_config
 from tests.conftest import ROOT
 
 GOOD = """\
@@ -66,7 +65,7 @@ def validator():
 
 def is_read(text):
     try:
-        return bool(parse_settings(Config, text, "harness.yaml"))
+        return bool(parse_config(text, "harness.yaml"))
     except InputError:
         return False
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from harnessopt.core.nouns import Rollout, Task, Wrapper
 from harnessopt.envs.base import Tool
-from harnessopt.propose.mined.procedures import moves
+from harnessopt.propose.procedures import moves
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from harnessopt.features.coevolve.side import Move, Partner, Side, Stage, Turn
 from harnessopt.features.coevolve.similarity import most_varied
 from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.harness.snapshot import Harness
-from harnessopt.propose.mined.procedures import situation
+from harnessopt.propose.procedures import situation
 from harnessopt.runtimes.external import ExternalRuntime
 from harnessopt.suites.suite import Suites
 

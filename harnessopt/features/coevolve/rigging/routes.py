@@ -9,7 +9,7 @@ from typing import Any
 from harnessopt.core.nouns import Rollout, as_text
 from harnessopt.envs.workspace.tools import TOOLS
 from harnessopt.features.coevolve.rigging.case import Case, from_the_start
-from harnessopt.propose.mined.procedures import Move, direct_route, moves
+from harnessopt.propose.procedures import Move, direct_route, moves
 
 Route = tuple[tuple[str, str | dict[str, str]], ...]
 Call = tuple[str, dict[str, str]]

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from harnessopt.core.nouns import Edit, Rollout
 from harnessopt.core.text import clip, find_json, one_line
-from harnessopt.features.coevolve.side import MATERIAL, ask
+from harnessopt.features.coevolve.side import ask
 from harnessopt.models.meter import Meter
 from harnessopt.propose import briefing
 from harnessopt.propose.base import Evidence, citing
-from harnessopt.propose.mined.procedures import Move, direct_route, moves, situation
+from harnessopt.propose.briefing import MATERIAL
+from harnessopt.propose.procedures import Move, direct_route, moves, situation
 
 Contrast = tuple[Rollout, Rollout]  # a success and a failure on one task
 Skill = tuple[str, str, str]  # its name, when to use it, and its body

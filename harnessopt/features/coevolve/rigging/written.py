@@ -13,7 +13,7 @@ from harnessopt.features.coevolve.rigging.case import Case, Draft
 from harnessopt.features.coevolve.rigging.files import WrapperEntry, entry_of
 from harnessopt.features.coevolve.side import Turn
 from harnessopt.propose import briefing
-from harnessopt.propose.mined.procedures import situation
+from harnessopt.propose.procedures import situation
 from harnessopt.runtimes.native.dialects import usage
 
 _INSTRUCTIONS = """\

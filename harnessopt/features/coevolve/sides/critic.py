@@ -11,7 +11,7 @@ from harnessopt.core.nouns import Edit, Rollout, Task, as_messages, digest
 from harnessopt.core.text import clip, one_line, words
 from harnessopt.engine.search.leaks import Haystack
 from harnessopt.features.coevolve.files import path_of, read_rows, with_rows
-from harnessopt.features.coevolve.side import MATERIAL, Move, Side, Stage, Turn
+from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
 from harnessopt.features.coevolve.sides.league import (
     Counterpart,
     Example,
@@ -26,7 +26,8 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
 from harnessopt.propose import briefing
 from harnessopt.propose.base import SIBLINGS, Evidence, appended, citing
-from harnessopt.propose.mined.procedures import situation
+from harnessopt.propose.briefing import MATERIAL
+from harnessopt.propose.procedures import situation
 from harnessopt.suites.scorers import targets
 from harnessopt.suites.suite import Suites
 

@@ -10,10 +10,10 @@ from harnessopt.core.config import Config, SearchConfig
 from harnessopt.core.journal.runs import SCREEN, SWEEP, Candidate
 from harnessopt.core.nouns import Task
 from harnessopt.engine.search.loop import search
-from harnessopt.engine.search.scratch import apart
+from harnessopt.engine.search.scratch import Bench, scratch_search
 from harnessopt.features.coevolve.settings import MechanismConfig
 from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
-from harnessopt.features.coevolve.sides.searches import Bench, Searches, in_points
+from harnessopt.features.coevolve.sides.searches import Searches, in_points
 from harnessopt.features.coevolve.sides.tuning import FOLDER, Knobs, Tuning, harness_in
 from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.harness.snapshot import Harness
@@ -49,7 +49,7 @@ class Mechanism(Side):
         proposers += [Reflective()] if turn.writes and searches.reflects else []
         config = Config(alpha=outer.config.alpha, search=SearchConfig(skip_unaffected=False))
         name = f"{outer.run.id}-mechanism"
-        with apart(searches.evaluator, config, start, name, turn.number) as context:
+        with scratch_search(searches.evaluator, config, start, name, turn.number) as context:
             stopped = search(context, proposers, _EDITS)
             tuned, tried = context.incumbent, context.run.candidates
         if stopped == "cap" and not tried:

@@ -1,46 +1,27 @@
 """How a mechanism is scored: each of its rollouts is a whole small search, on some bench."""
 
 import json
-import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harnessopt.core import stats
-from harnessopt.core.config import Config, ScorerConfig, SuiteConfig
-from harnessopt.core.errors import CapReached, Unscored
-from harnessopt.core.journal.runs import Run
-from harnessopt.core.nouns import Message, Rollout, Score, Split, Task, digest, input_text
-from harnessopt.engine.search.loop import search
-from harnessopt.engine.search.scratch import apart
+from harnessopt.core.config import ScorerConfig, SuiteConfig
+from harnessopt.core.nouns import Message, Score, Task, digest, input_text
+from harnessopt.engine.search.scratch import Bench, small_search
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve.settings import MechanismConfig
 from harnessopt.features.coevolve.sides.tuning import Tuning
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller
 from harnessopt.models.meter import Meter
-from harnessopt.propose.base import Proposer
 from harnessopt.propose.reflective import Reflective
 from harnessopt.runtimes.base import Agent, Outcome
 from harnessopt.suites.scorers.custom import CustomScorer
 from harnessopt.suites.suite import Suite, Suites
 
 T = TypeVar("T")
-_MOST_TASKS = 100  # in one search: 40 to train on, 30 for its gate, and 30 to measure its gain
 _SCALE = 4  # no gain scores a half, and no search is short enough to reach 0 or 1
-
-
-@dataclass(frozen=True)
-class Bench:
-    """A harness and its suites, for searches to be tried on."""
-
-    name: str
-    split: Split  # train for those that tune the mechanism, validation for those that check it
-    config: Config
-    harness: Harness
-    proposers: Sequence[Proposer]
-    evaluator: Callable[[Evaluator], Evaluator]  # its own, on the given one's budget
 
 
 def in_points(effect: dict[str, Any] | None) -> dict[str, float] | None:
@@ -55,50 +36,6 @@ class _InTurn:
 
     def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
         return [job() for job in jobs]
-
-
-@dataclass
-class _Counting(Evaluator):
-    """Counts what a search would pay for alone, though most comes from the cache."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.asked: set[str] = set()
-
-    def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
-        if not ((event := self._cached(key)) and event.kind == "spared"):
-            self.asked.add(key)
-        return super()._rollout(key, harness, agent, task, trial)
-
-
-@dataclass(frozen=True)
-class Found:
-    run: Run
-    gain: float  # on tasks that the search never saw
-    rollouts: int
-
-
-def small_search(bench: Bench, own: Evaluator, seed: int, rounds: int, scope: str = "") -> Found:
-    """On the bench's train tasks alone, which it splits three ways."""
-    tasks = sorted(own.suites.split("train"), key=lambda task: task.id)
-    random.Random(seed).shuffle(tasks)
-    tasks = tasks[:_MOST_TASKS]
-    first, second = len(tasks) * 4 // 10, len(tasks) * 7 // 10
-    gated = [replace(task, split="validation") for task in tasks[first:second]]
-    evaluator = _Counting(**{one.name: getattr(own, one.name) for one in fields(own)})
-    evaluator.suites = Suites(own.suites.each, tasks[:first] + gated, [], [])
-    name = digest(bench.name, seed)[:8]
-    with apart(evaluator, bench.config, bench.harness, name, seed) as context:
-        context.scope = scope
-        if search(context, bench.proposers, rounds) == "cap":
-            raise CapReached("rollouts")
-        rollouts = len(evaluator.asked)
-        old, new = (context.arm(one, "gain") for one in (bench.harness, context.incumbent))
-        changed = context.incumbent.hash != bench.harness.hash
-        effect = stats.effect_of(evaluator.pairs(old, new, tasks[second:])) if changed else None
-    if changed and not effect:
-        raise Unscored(f"no task of {bench.name} could be scored")
-    return Found(context.run, effect.gain if effect else 0, rollouts)
 
 
 class _Gain(CustomScorer):

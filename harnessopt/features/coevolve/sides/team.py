@@ -13,7 +13,7 @@ from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
 from harnessopt.models.base import tool_name
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import SIBLINGS, Evidence, citing
-from harnessopt.propose.mined.procedures import moves
+from harnessopt.propose.procedures import moves
 from harnessopt.propose.reflective import Reflective
 
 _APPROACH = """\

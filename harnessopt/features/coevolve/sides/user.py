@@ -11,7 +11,7 @@ from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Message, Task, as_messages, as_text, digest
 from harnessopt.core.text import canonical, clip, words
 from harnessopt.features.coevolve.files import path_of, read_rows, with_rows
-from harnessopt.features.coevolve.side import MATERIAL, Move, Partner, Side, Turn
+from harnessopt.features.coevolve.side import Move, Partner, Side, Turn
 from harnessopt.features.coevolve.sides.league import (
     Counterpart,
     Example,
@@ -23,6 +23,7 @@ from harnessopt.features.coevolve.sides.league import (
 )
 from harnessopt.features.coevolve.sides.styles import STRANGERS, STYLES
 from harnessopt.harness.snapshot import Harness
+from harnessopt.propose.briefing import MATERIAL
 from harnessopt.suites.scorers import targets
 from harnessopt.suites.suite import Suites
 

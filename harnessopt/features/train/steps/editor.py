@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.nouns import Task
+from harnessopt.core.nouns import Briefing, Task
 from harnessopt.engine.project.project import Project, Watcher
 from harnessopt.features.train.datasets import Datasets
 from harnessopt.features.train.editor_grpo import EditorCoach
-from harnessopt.features.train.settings import SMALL_EDITOR, Briefing
+from harnessopt.features.train.settings import SMALL_EDITOR
 from harnessopt.features.train.steps.fitting import Fitting, weights_of
 from harnessopt.features.train.steps.job import Job, Result, TrainOptions, shelf_of, use_settings
 from harnessopt.features.train.steps.projects import Projects

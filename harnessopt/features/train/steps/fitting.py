@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.nouns import Task
+from harnessopt.core.nouns import Briefing, Task
 from harnessopt.engine.search.division import rows_of
 from harnessopt.features.train.datasets import Guarded, Row
 from harnessopt.features.train.link import Coach
-from harnessopt.features.train.settings import Briefing
 from harnessopt.features.train.steps.job import Job, Result
 from harnessopt.features.train.versions import Card, ModelVersions, card_in
 from harnessopt.models.convert import Check, source_of, why_not_runnable

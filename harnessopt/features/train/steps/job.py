@@ -63,7 +63,7 @@ def _overlaid(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
 
 
 def use_settings(project: Project, *layers: Mapping[str, Any]) -> None:
-    given = reduce(_overlaid, layers, project.config.train.model_dump())
+    given = reduce(_overlaid, layers, project.config.section(TrainConfig).model_dump())
     settings = checked(TrainConfig, given)
     project.config = project.config.model_copy(update={"train": settings})
 

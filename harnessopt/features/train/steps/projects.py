@@ -10,7 +10,7 @@ from pathlib import Path
 from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import InputError
 from harnessopt.core.journal.store import Journal
-from harnessopt.core.nouns import digest
+from harnessopt.core.nouns import Briefing, digest
 from harnessopt.engine.project import measuring
 from harnessopt.engine.project.project import Project, Watcher
 from harnessopt.engine.search.division import rows_of
@@ -20,7 +20,7 @@ from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.evaluate.executor import Threads
 from harnessopt.features.train.datasets import Datasets, Guard
 from harnessopt.features.train.history import History
-from harnessopt.features.train.settings import Briefing, TrainConfig
+from harnessopt.features.train.settings import TrainConfig
 from harnessopt.features.train.source import Source
 from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget
@@ -39,7 +39,7 @@ class Projects(ExitStack):
 
     @property
     def settings(self) -> TrainConfig:
-        return self.project.config.train
+        return self.project.config.section(TrainConfig)
 
     @cached_property
     def taught_by(self) -> list[Project]:

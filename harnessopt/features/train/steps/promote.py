@@ -9,8 +9,8 @@ from harnessopt.core.errors import HarnessoptError, InputError, Unscored
 from harnessopt.engine.project import measuring
 from harnessopt.engine.project.project import Project, Watcher
 from harnessopt.engine.search.division import rows_of
+from harnessopt.engine.search.scratch import Bench
 from harnessopt.evaluate.evaluator import Evaluator
-from harnessopt.features.coevolve.sides.searches import Bench
 from harnessopt.features.train.promotion import Contender, Search, compared
 from harnessopt.features.train.steps.editor import briefing_for, taught_tasks
 from harnessopt.features.train.steps.fitting import require_runnable

@@ -10,6 +10,7 @@ from harnessopt.core import stats
 from harnessopt.core.config import CONFIG_NAME, ModelConfig
 from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.nouns import Rollout, Task, Verdict, digest
+from harnessopt.engine.feature import features
 from harnessopt.engine.project import measuring
 from harnessopt.engine.project.project import Project, Watcher
 from harnessopt.engine.project.proposers import proposer_roles
@@ -18,8 +19,6 @@ from harnessopt.engine.search.gate import gate
 from harnessopt.engine.search.judge import guarded, regression_verdict
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
-from harnessopt.features.coevolve.build_sides import working_files
-from harnessopt.features.coevolve.rigging.files import read_rigs
 from harnessopt.features.train.steps.editor import briefing_for, require_history, taught_tasks
 from harnessopt.features.train.steps.fitting import Fitting, require_runnable
 from harnessopt.features.train.steps.job import Job, Result, TrainOptions, shelf_of
@@ -87,9 +86,7 @@ class _Training:
         if job.arguments["with_editor"]:
             require_history(job, briefing_for(job, base))
         job.also_paid |= measuring.models_for(project, proposer_roles(project))
-        self._rigged = [
-            t for rig in read_rigs(working_files(project), project.suites) for t in rig.tasks
-        ]
+        self._rigged = [task for one in features() for task in one.task_variants(project)]
         return [project]
 
     def work(self) -> Result:

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harnessopt.core import secrets
-from harnessopt.core.env_file import load_env
+from harnessopt.engine.project.env_file import load_env
 from harnessopt.models.catalog import litellm
 from tests.conftest import editor
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from harnessopt.core.nouns import Rollout
 from harnessopt.core.text import words
-from harnessopt.propose.mined.recipes.procedures import SLOT, call_for
+from harnessopt.propose.recipes.procedures import SLOT, call_for
 
 Rule = dict[str, Any]  # in this `task`, `after` this result, call `name` with `arguments`
 _LONGEST, _LONGEST_VALUE, _MOST_SLOTS = 600, 60, 9

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harnessopt.core import secrets
-from harnessopt.core.config import ModelConfig, load_config
+from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import read_text
 from harnessopt.core.limits import MEGABYTE
+from harnessopt.engine.project.settings import load_config
 
 ENV_NAME = ".env"
 # They steer programs or connections, whatever their names end in and whoever asks for them.

@@ -1,6 +1,5 @@
-"""The results of `solve`, `ablate`, `prune` and `transfer`, for people."""
+"""The results of `ablate` and `prune`, for people."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,42 +13,6 @@ from harnessopt.views.wording import command, count, line
 Result = dict[str, Any]
 _COLOURS = {"helps": "green", "hurts": "red", "needed": "green"}
 _LISTED = 40
-
-
-def _spent(result: Result, at_cap: str) -> Iterator[Text]:
-    yield line(f"Spent {wording.spend(result)}.")
-    if result["stopped"] == "cap":
-        yield wording.warning(f"the cap was reached, {at_cap}.")
-
-
-def solve(result: Result, directory: Path) -> Iterator[Text]:
-    for one in result.get("results", ()):
-        said = one.get("error") or one_line(one["output"] or "(nothing)", 100)
-        yield line((one["id"], "bold"), f": {said}", (f" ({_choice(one)})", "dim"))
-    if "results" not in result and result["harness"]:
-        yield line(result["output"])
-        yield line()
-        yield line((f"That is {_choice(result)}.", "bold"))
-        if result["harness"]["changes"]:
-            yield line((result["harness"]["changes"], "dim"))
-        for verb, paths in (("Wrote", result["files"]), ("Deleted", result["deleted"])):
-            yield from [line(f"{verb} {one_line(', '.join(paths), 300)}.")] * bool(paths)
-        if result["lesson"]:
-            yield line(
-                "Kept a lesson: ", command(f"lessons show {result['lesson']}", directory, "-C")
-            )
-    if any(one["harness"] for one in result.get("results", [result])):
-        yield line(f"The deliverable and the adopted harness are in {result['out']}")
-    again = f"to go on, repeat it with --out {shlex.quote(result['out'])}"
-    yield from _spent(result, f"so the last task was not finished; {again}")
-
-
-def _choice(result: Result) -> str:
-    if not result["harness"]:
-        return "not attempted"
-    edited = ", ".join(result["harness"]["components"])
-    source = f"from a harness with edited {edited}" if edited else "from the unedited harness"
-    return source + (", by the judge's choice" if result["judged"] else "")
 
 
 def ablate(result: Result, directory: Path) -> Iterator[Text]:
@@ -72,7 +35,9 @@ def ablate(result: Result, directory: Path) -> Iterator[Text]:
             ("Skill ", "bold"),
             f"{skill['path']}: {'always in the prompt' if skill['always'] else how}",
         )
-    yield from _spent(result, f"with {len(result['unmeasured'])} left; run it again to go on")
+    yield from wording.spent(
+        result, f"with {len(result['unmeasured'])} left; run it again to go on"
+    )
 
 
 def prune(result: Result, directory: Path) -> Iterator[Text]:
@@ -96,7 +61,7 @@ def prune(result: Result, directory: Path) -> Iterator[Text]:
         yield line(
             f"{name}: {size['before']:,} -> {size['after']:,} bytes of {size['limit']:,}", over
         )
-    yield from _spent(
+    yield from wording.spent(
         result, f"and `{command('run --resume', directory)}` goes on with a higher one"
     )
     if result["stopped"] == "interrupted":
@@ -116,29 +81,3 @@ def prune(result: Result, directory: Path) -> Iterator[Text]:
             else "To remove them all the same: ",
             (command(f"approve {result['offer']}", directory, "-C"), "cyan"),
         )
-
-
-def transfer(result: Result, directory: Path) -> Iterator[Text]:
-    yield line(f"From the harness in {result['before'][:10]} to the one that you have now:")
-    for one in result["results"]:
-        measured = "not measured" if one["gain"] is None else wording.effect(one)
-        yield line((one["model"], "bold"), f" on {one['suite']}: {measured}")
-    if result["split"] != "test":
-        yield line(
-            "Edits were chosen on a suite's train and validation tasks, which flatters them."
-        )
-    yield from _spent(result, "so some tasks were left; run it again to go on")
-
-
-def export(result: Result, directory: Path) -> Iterator[Text]:
-    written = {one["to"] for one in result["carried"]}
-    yield line(
-        (f"Wrote {count(len(written), 'file')} for {result['runtime']}", "bold"),
-        f" in {result['out']}",
-    )
-    if result["not_carried"]:
-        yield line(("What does not carry over:", "bold yellow"))
-    for one in result["not_carried"]:
-        yield line(f"  {one['path']}: {one['reason']}")
-    init = command(f"init --runtime {result['runtime']}", Path(result["out"]))
-    yield line("It is unmeasured there. Next: ", (init, "cyan"))

@@ -1,4 +1,4 @@
-"""What `audit`, `transfer` and `train` recorded."""
+"""The report's section on trainings."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,52 +6,18 @@ from statistics import fmean
 from typing import Any
 
 from harnessopt.core.journal.event import Stored
-from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
-from harnessopt.features.coevolve.alarms import raised
+from harnessopt.engine.feature import ReportSection
 from harnessopt.models.budget import Spend, read_spend
 
 Record = dict[str, Any]
 MOST_TRAININGS = 10
 _MOST_POINTS = 200
-_ALARMS = {
-    "held_out_evaluator": "evaluator_exploitation",
-    "partners": "partner_overfitting",
-    "diversity": "diversity_collapse",
-}
 
 
-def audit_of(journal: Journal, run: Run) -> Record | None:
-    """The last audit. A part that it did not measure comes from the last one that did."""
-    merged: Record = {}
-    for event in journal.events("audited"):
-        if event.data["run"] != run.id:
-            continue
-        found: Record = event.data | {"time": event.time}
-        for name in ("frozen_control", *_ALARMS):
-            if merged and merged[name]["measured"] and not found[name]["measured"]:
-                found[name] = merged[name]
-        tables = {name: found[name] or merged.get(name) for name in ("cross_play", "ablation")}
-        alarms = raised({kind: found[name] for name, kind in _ALARMS.items()})
-        merged = found | tables | {"alarms": alarms}
-    return merged or None
-
-
-def transfers_of(journal: Journal, run: Run, final: str) -> list[Record]:
-    """The last measurement of each model and suite: of `final`, or made before the next run."""
-    rows: dict[tuple[str, ...], Record] = {}
-    latest = None
-    for event in journal.events("started", "transferred"):
-        data = event.data
-        if event.kind == "started":
-            latest = event.run
-        elif data["harness"] == final or latest == run.id:
-            facts = {"split": data["split"], "start": data["before"]}
-            for row in data["results"]:
-                key = row["model"], row["suite"], data["split"], data["before"]
-                if row["gain"] is not None or key not in rows:
-                    rows[key] = row | facts | {"other": data["harness"] != final}
-    return list(rows.values())
+def section(journal: Journal) -> ReportSection:
+    found = trainings(journal)
+    return ReportSection("training", "Training", {"trainings": found} if found else {})
 
 
 def trainings(journal: Journal) -> list[Record]:

@@ -1,0 +1,47 @@
+"""Reading `harness.yaml`: the engine's settings, and the sections that features add."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import create_model
+
+from harnessopt.core.config import CONFIG_NAME, Config
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import read_text
+from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.settings import parse_settings
+from harnessopt.engine.feature import features
+
+
+@cache
+def whole_file() -> type[Config]:
+    """The model of all that the file may hold."""
+    sections: dict[str, Any] = {
+        key: (kind, kind()) for one in features() for key, kind in one.sections().items()
+    }
+    return create_model("Config", __base__=Config, **sections)
+
+
+def parse_config(text: str, name: str) -> Config:
+    parsed = parse_settings(whole_file(), text, name)
+    # As a plain `Config`, since a class that is made at run time cannot be sent to a Ray worker.
+    return Config.model_construct(parsed.model_fields_set, **dict(parsed))
+
+
+def load_config(root: Path) -> Config:
+    """The harness's settings; the defaults where it has no `harness.yaml`."""
+    path = root / CONFIG_NAME
+    if path.exists():
+        config = parse_config(read_text(path, MEGABYTE), str(path))
+        for suite in (*config.suites, *config.regression_suites):
+            if root.resolve().is_relative_to(os.path.realpath(root / suite.path)):
+                raise InputError(  # all of it would be hidden from the agent
+                    f"{path}: the suite '{suite.path}' holds the harness; name the suite's file"
+                )
+        return config
+    for other in root.glob("[hH]*"):  # Notepad adds .txt
+        if other.name.lower().removesuffix(".txt") in (CONFIG_NAME, "harness.yml"):
+            raise InputError(f"{other}: rename it to {CONFIG_NAME}")
+    return Config()

@@ -1,0 +1,33 @@
+"""A feature goes with its folder and its line, and the daily commands work without it."""
+
+import json
+import shutil
+
+import pytest
+
+from harnessopt.features import NAMES
+from tests.conftest import ROOT, make_tasks
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_daily_commands_work_without_a_feature(ws, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)  # `python -m` would prefer the code in the checkout
+    package = shutil.copytree(ROOT / "harnessopt", tmp_path / "code" / "harnessopt")
+    shutil.rmtree(package / "features" / name)
+    listing = package / "features" / "__init__.py"
+    listing.write_text(listing.read_text("utf-8").replace(f'    "{name}",\n', ""), "utf-8")
+
+    def command(*arguments, status=0):
+        process = ws.start(*arguments, "--json", PYTHONPATH=str(package.parent))
+        printed, errors = process.communicate()
+        assert process.returncode == status, errors.decode()
+        return json.loads(printed)
+
+    ws.tasks(make_tasks(8, 12, 12))
+    assert "No such command" in command(name, status=2)["error"]
+    assert command("run", "--rounds", 1, "--no-prune")["test"]["verified"]
+    assert "+know-all" in command("diff")["changes"][0]["patch"]
+    command("report", "--out", tmp_path / "report.html")
+    assert "know-all" in (tmp_path / "report.html").read_text("utf-8")
+    assert command("revert")["files"] == ["system.md"]
+    assert "know-all" not in ws.read("system.md")
