@@ -7,7 +7,7 @@ from harnessopt.envs.base import Tool
 from harnessopt.models.base import Reply
 from harnessopt.runtimes.native.dialects import Text, usage
 
-STEPS = 5
+STEPS = 4
 CALCULATE = Tool("calculate", "Work out arithmetic.", {"expression": "Numbers and + - * / ( )"})
 _OPERATORS = {
     ast.Add: operator.add,

@@ -134,7 +134,7 @@ def gsm8k(data, pilot):
         ]
 
     suite = _intents("gsm8k", problems("train.jsonl"), problems("test.jsonl"), 100, pilot)
-    terms = {"scorer": "numeric", "max_tokens": 48, "fixed": "", "instruction": _SOLVE}
+    terms = {"scorer": "numeric", "max_tokens": 32, "fixed": "", "instruction": _SOLVE}
     return replace(suite, calculator=True, **terms)
 
 
