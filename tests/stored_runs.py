@@ -4,10 +4,14 @@
 
 writes tests/stored/NAME.tar.xz with the harnessopt in the folder CODE, on the scripted server.
 Add one for each release, and never make an old one again.
+
+A folder of tests/stored has a whole project for each feature of one release, and the script that
+made them. Nothing here imports harnessopt's modules, so that they are free to move.
 """
 
 import io
 import json
+import lzma
 import os
 import sqlite3
 import sys
@@ -20,6 +24,10 @@ from tests.conftest import Workspace, editor, make_tasks
 from tests.support.scripted import Response, Server, by_rules, question_of, system_of
 
 STORED = Path(__file__).parent / "stored"
+NAMES = sorted(
+    path.relative_to(STORED).as_posix().removesuffix(".tar.xz") for path in STORED.rglob("*.tar.xz")
+)
+FEATURES = [name for name in NAMES if "/" in name]  # as in 0.3.0/coevolve
 IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -41,6 +49,35 @@ def unpack(name, ws):
     del ws.settings["model"]
     ws.configure()  # the server's port
     return next(ws.root.glob(".git/harnessopt/*/journal.db"))
+
+
+def extract(name, folder):
+    with tarfile.open(STORED / f"{name}.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+        archive.extractall(folder)
+
+
+def told(name):
+    """What the release said of one of the FEATURES. Its make.py describes the keys."""
+    return json.loads(lzma.decompress((STORED / f"{name}.json.xz").read_bytes()))
+
+
+def rows(journal):
+    """Each event as it is stored: its id, time, run, kind, key and the payload's text."""
+    with closing(sqlite3.connect(journal)) as database:
+        query = "SELECT id, time, run, kind, key, data FROM events ORDER BY id"
+        return database.execute(query).fetchall()
+
+
+def events(*names):
+    """The kind and the payload of every event in these archives, or else in all."""
+    for name in names or NAMES:
+        with tarfile.open(STORED / f"{name}.tar.xz") as archive:
+            (data,) = (archive.extractfile(m).read() for m in archive if m.name.endswith(".db"))
+        with tempfile.TemporaryDirectory() as folder:
+            (journal := Path(folder, "journal.db")).write_bytes(data)
+            stored = rows(journal)
+        yield from ((kind, json.loads(text)) for *_, kind, _, text in stored)
 
 
 def _play(ws, code):

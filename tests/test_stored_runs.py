@@ -4,12 +4,10 @@ import re
 
 import pytest
 
-from tests.stored_runs import STORED, unpack
-
-NAMES = sorted(path.name.removesuffix(".tar.xz") for path in STORED.glob("*.tar.xz"))
+from tests.stored_runs import FEATURES, NAMES, unpack
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in FEATURES])
 def test_a_stored_run_is_read_resumed_and_reverted(bare, name, tmp_path):
     ws, journal = bare, unpack(name, bare)
     stored = journal.read_bytes().decode("latin-1") + ws.git("log", "--all", "-p")
