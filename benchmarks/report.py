@@ -21,7 +21,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 from scale import make_harness, measure, prose
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.scripted import Server, question_of, system_of

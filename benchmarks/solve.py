@@ -16,7 +16,7 @@ from intents import make_harness, report, write_jsonl
 from harnessopt.core import stats
 from harnessopt.core.config import EMBEDDED_MODEL, ScorerConfig
 from harnessopt.engine.measure.evaluate import evaluate
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.features.solve.solve import SolveOptions, solve
 from harnessopt.suites.scorers import Choice
 

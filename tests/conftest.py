@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
 from harnessopt.core.journal.store import Journal
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.models import meter
 from tests.support.scripted import PRICE, TOPICS, Server
 

@@ -15,7 +15,7 @@ from benchmarks.peers import calculator
 from benchmarks.peers.client import IN_FLIGHT
 from benchmarks.peers.jobs import Checkpoint, prompted
 from benchmarks.peers.meter import PATIENCE, PROPOSER_TOKENS
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.views.report.spending import read_spending
 
 

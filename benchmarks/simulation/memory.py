@@ -13,7 +13,7 @@ from harnessopt.core.errors import CapReached
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.nouns import Rollout
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.run.run import MOST_ROUNDS
 from harnessopt.engine.search import folds
 from harnessopt.engine.search.context import Context

@@ -14,7 +14,7 @@ from harnessopt.api.errors import our_errors
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Message
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.harness import snapshot
 from harnessopt.harness.content import encoder_of
 from harnessopt.runtimes.native import encoder_for

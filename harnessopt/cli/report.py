@@ -61,6 +61,7 @@ def view(
     as_json: Json = False,
 ) -> None:
     """Serve the report on this machine, live during a run."""
+    from harnessopt.core.result import INTERRUPTED
     from harnessopt.views import output
     from harnessopt.views.report.page import Contents
     from harnessopt.views.report.server import Viewer
@@ -81,7 +82,7 @@ def view(
             sys.stdout.flush()
             viewers[0].serve_forever()
         except KeyboardInterrupt:
-            raise typer.Exit(output.INTERRUPTED) from None
+            raise typer.Exit(INTERRUPTED) from None
 
 
 def _opened(result: dict[str, Any], wanted: bool) -> dict[str, Any]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # `--help` loads this file, and must stay quick
     from harnessopt.core.journal.store import Journal
     from harnessopt.core.nouns import Task
     from harnessopt.core.settings import Settings
-    from harnessopt.engine.project.project import Project
+    from harnessopt.engine.project import Project
     from harnessopt.engine.search.context import Context
     from harnessopt.propose.base import Proposer
 

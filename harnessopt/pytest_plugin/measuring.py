@@ -20,8 +20,8 @@ from harnessopt.core.locks import locked
 from harnessopt.core.nouns import Task
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.measure.evaluate import score_tasks
+from harnessopt.engine.project import Project
 from harnessopt.engine.project.env_file import load_env
-from harnessopt.engine.project.project import Project
 from harnessopt.models.budget import Spend, read_spend
 
 Json = dict[str, Any]

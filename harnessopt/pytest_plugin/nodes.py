@@ -15,7 +15,7 @@ from harnessopt.core.escapes import printable
 from harnessopt.core.nouns import Task, as_text
 from harnessopt.core.secrets import redacted
 from harnessopt.core.text import one_line
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.pytest_plugin.measuring import keys_from_env
 
 Outcome = dict[str, Any]  # a task's `score`, `output`, `feedback` and `show`, or its `error`

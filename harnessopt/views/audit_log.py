@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
+from harnessopt.core.nouns import Effect
 from harnessopt.views import wording
 from harnessopt.views.wording import count, line
 
@@ -49,7 +50,7 @@ def _change(change: Result) -> Iterator[Text]:
     run = f" in {change['run']}" if change["run"] else ""
     yield line((change["commit"][:10], "bold"), f" {when} {what}{run}{source}")
     if change["verdict"]:
-        effect = f", {wording.effect(change['effect'])}" if change["effect"] else ""
+        effect = f", {wording.effect(Effect(**change['effect']))}" if change["effect"] else ""
         yield line(
             f"  cites {count(len(change['evidence']), 'trace')}; {change['verdict']}{effect}"
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
+from harnessopt.core.nouns import Effect
 from harnessopt.core.text import clip, one_line
 from harnessopt.views import history as history_views
 from harnessopt.views import records as record_views
@@ -67,7 +68,9 @@ def _edit(edit: Result, full: bool) -> Iterator[Text]:
     reason = one_line(edit["rationale"], 10_000 if full else 300)
     yield line((f"{edit['id']} of {edit['run']}", "bold green"), (f" ({facts}) ", "dim"), reason)
     if edit["verdict"]:
-        yield line("  ") + wording.verdict(edit["verdict"], edit["reason"], edit["effect"])
+        yield line("  ") + wording.verdict(
+            edit["verdict"], edit["reason"], edit["effect"] and Effect(**edit["effect"])
+        )
     elif edit["scores"]:
         yield line(f"  scored {edit['scores']}")
     if edit["approved"] not in (None, "yes"):

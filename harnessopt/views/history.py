@@ -7,7 +7,9 @@ from typing import Any
 
 from rich.text import Text
 
+from harnessopt.core.nouns import Effect
 from harnessopt.core.text import one_line
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line
 
@@ -21,7 +23,11 @@ def _doubt(edit: Result) -> str:
 
 
 def standing(candidate: Result) -> Text:
-    text = wording.verdict(candidate["verdict"], candidate["reason"], candidate["effect"])
+    text = wording.verdict(
+        candidate["verdict"],
+        candidate["reason"],
+        candidate["effect"] and Effect(**candidate["effect"]),
+    )
     if candidate["landed"]:
         state = "in force" if candidate["in_force"] else "reverted"
         state += "" if candidate["verdict"] == "accepted" else f", approved {_doubt(candidate)}"
@@ -99,7 +105,10 @@ def log(result: Result, directory: Path) -> Iterator[Text]:
     for run in result["runs"]:
         where = f" on {run['branch']}" if run["branch"] else ""
         facts = f"{where}, from {run['baseline'][:10]}; stopped: {run['stopped'] or 'not yet'}"
-        yield line((f"Run {run['run']}", "bold"), f"{facts}; {wording.spend(run)}")
+        yield line(
+            (f"Run {run['run']}", "bold"),
+            f"{facts}; {wording.spend(SpendSummary.model_validate(run))}",
+        )
         for candidate in candidates[run["run"]]:
             yield line("  ") + wording.heading(candidate)
             yield line("  | ") + standing(candidate)

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harnessopt.core.escapes import printable
 from harnessopt.core.text import one_line
+from harnessopt.engine.results import SpendSummary, WithEffect
 from harnessopt.views import wording
 
 Result = dict[str, Any]
@@ -45,8 +46,12 @@ def _verdict(suite: Element, result: Result) -> None:
         _case(suite, name, "error", result["error"])
         return
     outcome = "failure" if result["verdict"] == "rejected" else None
-    said = wording.verdict(result["verdict"], result["reason"], result).plain
-    _case(suite, name, outcome, said, f"Spent {wording.spend(result)}.")
+    said = wording.verdict(
+        result["verdict"], result["reason"], WithEffect.model_validate(result).effect
+    ).plain
+    _case(
+        suite, name, outcome, said, f"Spent {wording.spend(SpendSummary.model_validate(result))}."
+    )
 
 
 def _task(suite: Element, row: Result, verdict: str) -> None:

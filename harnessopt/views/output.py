@@ -16,14 +16,13 @@ from rich.text import Text
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
-from harnessopt.core.result import Result
+from harnessopt.core.result import INTERRUPTED, REGRESSION, CommandResult
 from harnessopt.engine.project.env_file import load_env
 from harnessopt.sandbox.teardowns import catch_up
 from harnessopt.views.progress import Progress
 from harnessopt.views.wording import line, warning
 
-R = TypeVar("R", bound=Result | dict[str, Any])
-REGRESSION, INTERRUPTED = 3, 130
+R = TypeVar("R", bound=CommandResult | dict[str, Any])
 _ENV_WARNINGS = 3  # `check` shows more
 
 
@@ -54,7 +53,8 @@ def perform(
         with redirect_stdout(sys.stderr), Progress(errors) as progress:
             found = work(progress.watch)
         result: dict[str, Any] = found if isinstance(found, dict) else found.as_json()
-        status, shown = _status(result), "error" not in result
+        status = _status(found) if isinstance(found, dict) else found.exit_status
+        shown = "error" not in result
     except HarnessoptError as error:
         result, status = {"error": str(error)}, error.exit_status
     except OSError as error:

@@ -12,7 +12,9 @@ from rich.text import Text
 
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import LINE, PRUNER
+from harnessopt.core.nouns import Effect
 from harnessopt.engine.feature import features
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
 from harnessopt.views.wording import line
 
@@ -66,7 +68,9 @@ class Progress:
             and time.monotonic() - self._last_line > _QUIET_SECONDS
             and self._caps
         ):
-            spent = wording.spend({**self._used, "cost_estimated": self._estimated})
+            spent = wording.spend(
+                SpendSummary.model_validate({**self._used, "cost_estimated": self._estimated})
+            )
             texts = [line((f"  ... {self._status()}; {spent}", "dim"))]
         for text in texts:
             self._last_line = time.monotonic()
@@ -145,7 +149,7 @@ class Progress:
                 named = self._queue if data["stage"] == "gate" else [data["id"]]
                 whose = f"{', '.join(named)} " * (self._queue != [data["id"]])
                 yield line(f"  {whose}") + wording.verdict(
-                    data["outcome"], data["reason"], data["effect"]
+                    data["outcome"], data["reason"], data["effect"] and Effect(**data["effect"])
                 )
                 if data["effect"] and data["stage"] == "gate":
                     standing = "after" if data["outcome"] == "accepted" else "before"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harnessopt.core.escapes import markdown_code as code
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
 from harnessopt.views.wording import count
 
@@ -36,7 +37,7 @@ def _comparison(result: Result) -> Iterator[str]:
     b = code(result["b"], 80) if result["b"] else "the work tree"
     yield f"**{result['verdict'].capitalize()}**: {reason}. A is {code(result['a'], 80)}, B is {b}."
     yield "\n".join(_table(result))
-    yield f"This comparison spent {wording.spend(result)}."
+    yield f"This comparison spent {wording.spend(SpendSummary.model_validate(result))}."
     yield from (f"> **Note:** {text}" for text in _cautions(result))
     # Regression suites first, since theirs are the tasks that can veto.
     ordered = sorted(rows, key=lambda row: (not row["critical"], row["split"] != "regression"))

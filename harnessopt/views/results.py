@@ -11,6 +11,7 @@ from rich.text import Text
 from harnessopt.core.config import EMBEDDED_MODEL
 from harnessopt.core.journal.runs import PRUNER
 from harnessopt.core.text import one_line, some_of
+from harnessopt.engine.results import SpendSummary, WithEffect
 from harnessopt.views import wording
 from harnessopt.views.records import how_to_open
 from harnessopt.views.wording import command, count, line
@@ -40,7 +41,8 @@ def run(result: Result, directory: Path, more: Sequence[tuple[str, str]] = ()) -
     size = f" ({sum(one['size_change'] for one in kept):+,} bytes)" if kept else ""
     yield line(f"Tried {count(len(candidates), 'edit')} and kept {len(kept)}{size}{skipped}.")
     unscored = f" ({result['errors']} unscored)" if result["errors"] else ""
-    yield line(f"Spent {wording.spend(result)}{unscored}, {result['minutes']:.1f} minutes.")
+    spent = wording.spend(SpendSummary.model_validate(result))
+    yield line(f"Spent {spent}{unscored}, {result['minutes']:.1f} minutes.")
     yield from wording.earlier_tests(result)
     own = result["test"] and result["test"].get("by") != result["run"]
     if own:
@@ -131,7 +133,7 @@ def evaluation(result: Result, directory: Path) -> Iterator[Text]:
     yield line(
         f"{result['scored']:,} of {count(result['tasks'], 'task')} scored, "
         f"{count(result['errors'], 'error')}, {count(result['reused'], 'rollout')} reused. "
-        f"Spent {wording.spend(result)}."
+        f"Spent {wording.spend(SpendSummary.model_validate(result))}."
     )
     if result["tool_calls"] or result["verifier_failures"]:
         counted = ("step", "tool call", "invalid action", "verifier failure")
@@ -149,11 +151,13 @@ def evaluation(result: Result, directory: Path) -> Iterator[Text]:
 
 
 def comparison(result: Result, directory: Path) -> Iterator[Text]:
-    yield wording.verdict(result["verdict"], result["reason"], result)
+    yield wording.verdict(
+        result["verdict"], result["reason"], WithEffect.model_validate(result).effect
+    )
     yield from map(wording.warning, result.get("cannot_run", ()))
     if result["reused_test"]:
         yield wording.warning("these test tasks are reused, so a gain faced a stricter threshold")
-    yield line(f"Spent {wording.spend(result)}.")
+    yield line(f"Spent {wording.spend(SpendSummary.model_validate(result))}.")
 
 
 def init(result: Result, directory: Path) -> Iterator[Text]:

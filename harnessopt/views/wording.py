@@ -10,6 +10,8 @@ from typing import Any
 from rich.text import Text
 
 from harnessopt.core.escapes import printable
+from harnessopt.core.nouns import Effect
+from harnessopt.engine.results import SpendSummary, SpendTotals
 
 _RATES = (
     ("per_rollout", 100, "100 rollouts"),
@@ -40,12 +42,13 @@ def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:.2f}"
 
 
-def spend(result: Mapping[str, Any]) -> str:
-    calls, rollouts = count(result["calls"], "call"), count(result["rollouts"], "rollout")
-    estimated = " (estimated)" * bool(result.get("cost_estimated"))
-    cached = result.get("cached_tokens", 0) / (result.get("input_tokens") or 1)
-    saved = f", {cached:.0%} of input from the provider's cache" * bool(cached)
-    return f"{dollars(result['cost'])}{estimated}, {calls}, {rollouts}{saved}"
+def spend(totals: SpendTotals) -> str:
+    calls, rollouts = count(totals.calls, "call"), count(totals.rollouts, "rollout")
+    said = f"{dollars(totals.cost)}{' (estimated)' * totals.cost_estimated}, {calls}, {rollouts}"
+    if isinstance(totals, SpendSummary) and totals.cached_tokens:
+        cached = totals.cached_tokens / (totals.input_tokens or 1)
+        return f"{said}, {cached:.0%} of input from the provider's cache"
+    return said
 
 
 def command(words: str, directory: Path, flag: str = "") -> str:
@@ -54,16 +57,20 @@ def command(words: str, directory: Path, flag: str = "") -> str:
     return " ".join(filter(None, ["harnessopt", words, *place]))
 
 
-def effect(measured: Mapping[str, Any]) -> str:
-    unscored = f", {measured['unscored']} more unscored" if measured["unscored"] else ""
+def effect(measured: Effect) -> str:
+    unscored = f", {measured.unscored} more unscored" if measured.unscored else ""
     return (
-        f"{measured['before']:.1%} -> {measured['after']:.1%} on {count(measured['tasks'], 'task')}"
-        f"{unscored} ({measured['gain'] * 100:+.1f} points, 95% interval "
-        f"{measured['low'] * 100:+.1f} to {measured['high'] * 100:+.1f})"
+        f"{measured.before:.1%} -> {measured.after:.1%} on {count(measured.tasks, 'task')}"
+        f"{unscored} ({measured.gain * 100:+.1f} points, 95% interval "
+        f"{measured.low * 100:+.1f} to {measured.high * 100:+.1f})"
     )
 
 
-def verdict(outcome: str, reason: str, measured: Mapping[str, Any] | None) -> Text:
+def _effect_in(test: Mapping[str, Any]) -> Effect:
+    return Effect(**{name: test[name] for name in Effect.__annotations__})
+
+
+def verdict(outcome: str, reason: str, measured: Effect | None) -> Text:
     detail = f": {reason}" + (f", {effect(measured)}" if measured else "")
     return line((outcome, f"bold {_COLOURS[outcome]}"), detail)
 
@@ -76,7 +83,7 @@ def heading(candidate: Mapping[str, Any]) -> Text:
 
 
 def sealed_test(test: Mapping[str, Any]) -> Iterator[Text]:
-    yield line(("Sealed test: ", "bold"), effect(test))
+    yield line(("Sealed test: ", "bold"), effect(_effect_in(test)))
     state = ("Verified", "bold green") if test["verified"] else ("Not verified", "bold yellow")
     reused = ", stricter because these test tasks are reused" if test["reused"] else ""
     why = f"p = {test['p']:.2g}, against {test['threshold']:.2g}{reused}"
@@ -109,7 +116,9 @@ def gains(result: Mapping[str, Any]) -> Iterator[Text]:
     lined = {one["id"] for one in result["candidates"] if len(one["line"]) > 1}
     alone = [one for one in result["contributions"] if one["id"] not in lined]
     for one in alone if len(result["contributions"]) > 1 else ():
-        added = effect(one["effect"]) if one["effect"] else one.get("note", "not measured")
+        added = (
+            effect(Effect(**one["effect"])) if one["effect"] else one.get("note", "not measured")
+        )
         yield line(f"Without and with {one['id']}: {added}")
     velocity = result["velocity"]
     rates = (
@@ -196,7 +205,8 @@ def warning(text: str) -> Text:
     return line(("Warning: ", "bold yellow"), text)
 
 
-def spent(result: Mapping[str, Any], at_cap: str) -> Iterator[Text]:
-    yield line(f"Spent {spend(result)}.")
-    if result["stopped"] == "cap":
+def spent(totals: SpendTotals, stopped: str | None, at_cap: str) -> Iterator[Text]:
+    """What was spent, and `at_cap` if the cap stopped the command."""
+    yield line(f"Spent {spend(totals)}.")
+    if stopped == "cap":
         yield warning(f"the cap was reached, {at_cap}.")

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.engine.project.project import Project, make_runtime
+from harnessopt.engine.project import Project, make_runtime
 from harnessopt.evaluate.executor import Site
 from harnessopt.evaluate.ray import cluster as connecting
 from harnessopt.evaluate.ray.project_bundle import pack, unpack

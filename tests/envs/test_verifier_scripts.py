@@ -1,6 +1,6 @@
 """No edit can reach a script that the verifier runs, however indirectly."""
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 
 
 def test_what_a_verifier_s_script_runs_is_no_component(ws):

@@ -6,8 +6,7 @@ import pytest
 
 from harnessopt.core.config import Caps
 from harnessopt.core.nouns import Link, Score
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project, measuring
 from harnessopt.envs.box import Box
 from harnessopt.envs.isolated_python import IsolatedPython
 from harnessopt.evaluate.evaluator import Arm

@@ -6,7 +6,7 @@ import pytest
 
 from harnessopt.core.config import Config
 from harnessopt.core.nouns import Edit
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.search.checks import content_fault, scope_fault
 from harnessopt.harness.content import read_examples
 from harnessopt.harness.copies import changes_in

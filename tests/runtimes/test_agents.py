@@ -6,7 +6,7 @@ import pytest
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from tests.conftest import make_tasks
 from tests.support.outside import (
     CODING_AGENTS,

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.runtimes.native import Native
 
 

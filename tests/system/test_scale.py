@@ -10,7 +10,7 @@ import pytest
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.stats import p_value
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.search.leaks import Haystack, LeakCheck
 from harnessopt.harness import repository
 from tests.conftest import editor, make_tasks

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.views.report import traces
 from harnessopt.views.report.answer import answer
 from harnessopt.views.report.chart import Chart, Point

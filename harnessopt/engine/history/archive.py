@@ -13,7 +13,7 @@ from harnessopt.core.journal.rollouts import EVALUATED, PLAYED, Record
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.history.history import resolve
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 
 _TRACE = re.compile(r"(\d{1,15})(?:\.(\d{1,9}))?", re.ASCII)
 

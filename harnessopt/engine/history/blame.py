@@ -12,7 +12,7 @@ from harnessopt.core.journal.runs import Candidate, read_runs
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.history.history import cited
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.harness.landed import Landed, landed_edits
 from harnessopt.harness.layout import lineage
 from harnessopt.harness.lines import Commit, History, Line, split_lines

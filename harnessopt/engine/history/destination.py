@@ -8,7 +8,7 @@ from typing import TextIO
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import replacing
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.harness.layout import lineage
 
 STDOUT = Path("/dev/stdout")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.feature import Feature, features
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.harness.layout import Layout
 from harnessopt.harness.repository import Entries, Repository, differing
 

@@ -14,7 +14,7 @@ from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.journal.upkeep import ExclusiveJournal
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.models.budget import TOKENS
 
 VERSION = 1

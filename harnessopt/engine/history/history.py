@@ -18,7 +18,7 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.engine.history.folders import Span, folder_names, span_of, spans_of_run
 from harnessopt.engine.history.totals import read_totals
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.search.candidates import land
 from harnessopt.engine.search.front import front_of
 from harnessopt.engine.search.predictions import predictions

@@ -10,7 +10,7 @@ from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.errors import InputError
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.settings import Settings
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.search.leaks import LeakCheck
 from harnessopt.propose.lessons.lesson import Id, Lesson
 from harnessopt.propose.lessons.library import Library, read_stored

@@ -12,7 +12,7 @@ from harnessopt.engine.history.missing_edits import (
     require_some_record,
     unfound_edits,
 )
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.landed import Landed, landed_edits
 from harnessopt.harness.repository import Repository, differing

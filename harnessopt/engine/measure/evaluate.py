@@ -17,8 +17,8 @@ from harnessopt.core.journal.rollouts import note_evaluated
 from harnessopt.core.nouns import SPLITS, Rollout, Task, Verdict, count_trace
 from harnessopt.engine.history.history import resolve
 from harnessopt.engine.measure.comparison import Comparison, settings_differ
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
+from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.search import sealed
 from harnessopt.engine.search.judge import regression_verdict
 from harnessopt.engine.search.leaks import unquoted
@@ -121,7 +121,7 @@ def score_tasks(
         "reused": sum(row["reused"] for row in rows),
         "stopped": stopped,
         **{name: sum(row[name] for row in rows) for name in count_trace([])},
-        **measuring.spend_summary(evaluator.budget),
+        **SpendSummary.of(evaluator.budget).as_json(),
         "warnings": project.suites.warnings,
         "results": rows,
     }
@@ -187,7 +187,7 @@ def compare(
         "stage": verdict.stage,
         **(asdict(effect) if effect else {"gain": None}),
         "reused_test": threshold < sealed.THRESHOLD,
-        **measuring.spend_summary(evaluator.budget),
+        **SpendSummary.of(evaluator.budget).as_json(),
         "cannot_run": list(obstacle_notes(project.suites.everything)),
         **described,
         "settings_differ": settings_differ(repository, commits),

@@ -12,7 +12,7 @@ from harnessopt.core.inputs import parse_input
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Task, digest
 from harnessopt.core.text import encodable
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.search.drafts import Draft, fingerprint
 from harnessopt.harness.ignoring import ignore_like
 from harnessopt.suites.suite import Suite

@@ -8,8 +8,8 @@ from harnessopt.core.config import CONFIG_NAME, ProposerConfig
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.registry import find
 from harnessopt.engine.feature import features, trained_proposer
-from harnessopt.engine.project.measuring import runtime_identity
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
+from harnessopt.engine.project.identity import runtime_identity
 from harnessopt.engine.project.unmetered import subscribers
 from harnessopt.envs.box import Confinement
 from harnessopt.models.roles import build_models

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.errors import InputError
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.runtimes.clis import CLIS
 from harnessopt.runtimes.coding_agent import exposes_login
 

@@ -14,9 +14,9 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.engine.feature import features
 from harnessopt.engine.history.history import run_summary
-from harnessopt.engine.project import measuring
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.guidance import read_guidance
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project.identity import cache_identity, model_identity, runtime_identity
 from harnessopt.engine.project.proposers import (
     build_proposers,
     prepare_programs,
@@ -246,10 +246,10 @@ def _identity(project: Project) -> dict[str, str]:
     """What must not change within a run, by the name that an error gives it."""
     suites, config = project.suites, project.config
     tasks = (digest(t.as_dict(), t.split, t.critical) for t in suites.tasks + suites.regression)
-    runtime = measuring.runtime_identity(project)
+    runtime = runtime_identity(project)
     return {
         **({"the runtime": runtime} if runtime else {}),  # its command, arguments or version
-        "the model settings": measuring.model_identity(project, any_local_port=True),
+        "the model settings": model_identity(project, any_local_port=True),
         "the tasks": digest(sorted(tasks)),
         "the scorers": digest([suite.scoring for suite in suites.each]),
         "the component paths": digest(config.components),
@@ -314,7 +314,7 @@ def _start(
         "identity": _identity(project),
         "protected": sorted(project.layout.protected),
         "layout": record(project.layout),
-        "cache": measuring.cache_identity(project),
+        "cache": cache_identity(project),
         "cost_estimated": bool(subscribers(project)),
         "notes": notes + said,
         "learned": options.learned,

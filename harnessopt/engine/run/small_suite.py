@@ -11,8 +11,8 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.core.small_suite import SmallSuiteConfig
 from harnessopt.engine.feature import trained_proposer
+from harnessopt.engine.project import Project
 from harnessopt.engine.project.draft_file import read_drafts
-from harnessopt.engine.project.project import Project
 from harnessopt.engine.search import advice
 from harnessopt.engine.search.candidates import TEACHERS
 from harnessopt.engine.search.context import Context

@@ -14,10 +14,9 @@ from harnessopt.core.nouns import COMPONENTS, SPLITS
 from harnessopt.core.secrets import is_secret_variable
 from harnessopt.core.text import some_of
 from harnessopt.engine.feature import features
-from harnessopt.engine.project import measuring
+from harnessopt.engine.project import Project, measuring
 from harnessopt.engine.project.columns import named_columns
 from harnessopt.engine.project.env_file import EnvFile, load_env
-from harnessopt.engine.project.project import Project
 from harnessopt.engine.project.proposers import build_proposers, coding_agents, proposer_roles
 from harnessopt.engine.project.unmetered import unmetered_notes
 from harnessopt.engine.run.run import MOST_ROUNDS

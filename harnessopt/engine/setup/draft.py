@@ -10,8 +10,8 @@ from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import CapReached, InputError, Unscored
 from harnessopt.core.nouns import Task, as_text
 from harnessopt.core.text import clip, find_json, unfence
-from harnessopt.engine.project import draft_file, measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, draft_file, measuring
+from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.run import small_suite
 from harnessopt.engine.search.division import rows_of
 from harnessopt.engine.search.drafts import Admission, Draft, fingerprint
@@ -62,7 +62,7 @@ def draft(directory: Path, options: DraftOptions, watch: Watcher | None = None) 
             "drafts": len(draft_file.rows_in(project)),
             "dropped": dict(writer.dropped),
             **outcome,
-            **measuring.spend_summary(budget),
+            **SpendSummary.of(budget).as_json(),
         }
 
 

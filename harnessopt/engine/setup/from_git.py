@@ -12,7 +12,7 @@ from harnessopt.core.errors import InputError, Unscored
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.text import one_line
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher
 from harnessopt.envs.box import Box
 from harnessopt.envs.workspace import Workspaces
 from harnessopt.envs.workspace.commits import History

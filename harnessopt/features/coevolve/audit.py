@@ -10,10 +10,9 @@ from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.nouns import Task, digest
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.outages import outage
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import build_proposers, prepare_programs, proposer_roles
+from harnessopt.engine.results import SpendSummary, outage
 from harnessopt.engine.run.run import changed_since
 from harnessopt.engine.search import folds
 from harnessopt.engine.search.context import Context
@@ -93,13 +92,13 @@ def audit(
             whole = sum(weights.values())
             with budget.only(budget.left * (weights.pop(part) / whole if whole else 1)):
                 found[part] = parts[part]()
-        result = {"run": run.id, **_result(found), **measuring.spend_summary(budget)}
+        result = {"run": run.id, **_result(found), **SpendSummary.of(budget).as_json()}
         result["warnings"] = list(_warnings(run, changed))
         spent = sum(elsewhere, budget.spent)
         result |= {"cost": spent.cost, "calls": int(spent.calls), "rollouts": int(spent.rollouts)}
-        if not (failure := outage(journal, budget.run)):  # the report would show "no alarm"
+        if not (error := outage(journal, budget.run)):  # the report would show "no alarm"
             journal.append(budget.run, "audited", result)
-    return result | failure
+    return result | ({"error": error} if error else {})
 
 
 def _as_it_was(project: Project, run: Run) -> list[str]:

@@ -10,8 +10,7 @@ from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.nouns import Setup, Split, Task
 from harnessopt.core.settings import checked
 from harnessopt.core.text import canonical
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project, measuring
 from harnessopt.engine.project.proposers import build_proposers, proposer_roles
 from harnessopt.engine.search.scratch import Bench
 from harnessopt.evaluate.evaluator import Evaluator

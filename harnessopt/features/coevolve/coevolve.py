@@ -9,8 +9,8 @@ from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Task
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
+from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.run.run import RunExtension, RunOptions, start_or_resume
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.leaks import LeakCheck
@@ -207,6 +207,6 @@ def check_rigs(
                 ]
         except CapReached:
             stopped = "cap"
-    result = {"checked": rows, "stopped": stopped, **measuring.spend_summary(evaluator.budget)}
+    result = {"checked": rows, "stopped": stopped, **SpendSummary.of(evaluator.budget).as_json()}
     # A pass rate outside the band is no fault: chance alone often puts it there.
     return result | {"status": "broken" if faulty else "partial" if stopped else "intact"}

@@ -6,8 +6,10 @@ from typing import Any
 
 from rich.text import Text
 
+from harnessopt.core.nouns import Effect
 from harnessopt.core.text import one_line
 from harnessopt.engine.feature import Status
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import results as views
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line, share
@@ -100,7 +102,7 @@ def checked(result: dict[str, Any], directory: Path) -> Iterator[Text]:
                 )
     if result["stopped"]:
         yield wording.warning("the cap was reached before every rig was checked")
-    yield line(f"Spent {wording.spend(result)}.")
+    yield line(f"Spent {wording.spend(SpendSummary.model_validate(result))}.")
 
 
 def _round_row(report: Result, watched: int) -> list[str]:
@@ -136,7 +138,7 @@ def audit(result: dict[str, Any], directory: Path) -> Iterator[Text]:
     yield from _control(result["frozen_control"])
     yield from _cross_play(result["cross_play"]) if result["cross_play"] else ()
     for row in result["ablation"]:
-        measured = wording.effect(row["effect"]) if row["effect"] else row["reason"]
+        measured = wording.effect(Effect(**row["effect"])) if row["effect"] else row["reason"]
         yield line((f"Without and with the new {row['component']}: ", "bold"), measured)
     yield from _findings(result["held_out_evaluator"], result["partners"], result["diversity"])
     yield from map(alarm, result["alarms"])
@@ -144,7 +146,7 @@ def audit(result: dict[str, Any], directory: Path) -> Iterator[Text]:
     if any(checks) and not result["alarms"]:
         some = f" from the {sum(checks)} of {len(checks)} checks that were made" * (not all(checks))
         yield line((f"No alarm{some}.", "green"))
-    yield line(f"Spent {wording.spend(result)}.")
+    yield line(f"Spent {wording.spend(SpendSummary.model_validate(result))}.")
 
 
 def _control(frozen: Result) -> Iterator[Text]:
@@ -166,7 +168,7 @@ def _compared(heading: tuple[str, str], frozen: Result) -> Iterator[Text]:
         "worse": "Co-evolution did worse",
         "not shown": "No difference is shown",
     }
-    yield line(heading, wording.effect(frozen["effect"]))
+    yield line(heading, wording.effect(Effect(**frozen["effect"])))
     yield line(
         f"  {verdict[frozen['verdict']]} on the {frozen['split']} split. "
         f"Steps: {steps['frozen']:.1f} -> {steps['coevolved']:.1f}."

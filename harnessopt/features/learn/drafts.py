@@ -14,7 +14,7 @@ from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import digest
 from harnessopt.core.secrets import redacted
 from harnessopt.core.text import canonical
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.features.learn.importers.failures import Failure
 from harnessopt.features.learn.pending import excerpt
 

@@ -12,7 +12,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.locks import locked
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher
 from harnessopt.engine.run.run import RunOptions, run
 from harnessopt.features.learn.drafts import Drafts
 from harnessopt.features.learn.evidence import HeldOut, groups_between

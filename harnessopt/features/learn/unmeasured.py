@@ -7,9 +7,8 @@ from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.history.history import run_summary
-from harnessopt.engine.project import measuring
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.guidance import read_guidance
-from harnessopt.engine.project.project import Project, Watcher
 from harnessopt.engine.project.proposers import build_proposers, proposer_roles
 from harnessopt.engine.run.run import DEFAULT_ROUNDS, RunOptions
 from harnessopt.engine.search.context import Context

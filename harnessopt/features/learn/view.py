@@ -7,6 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from harnessopt.core.text import one_line
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import results as views
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line
@@ -45,7 +46,8 @@ def learn(result: Result, directory: Path) -> Iterator[Text]:
         yield from views.run(result, directory)
     elif result["run"]:
         proposed = sum(one["unmeasured"] for one in result["candidates"])
-        yield line(f"Proposed {count(proposed, 'edit')}. Spent {wording.spend(result)}.")
+        spent = wording.spend(SpendSummary.model_validate(result))
+        yield line(f"Proposed {count(proposed, 'edit')}. Spent {spent}.")
     elif not result["groups"]:
         yield line("Nothing new to learn.")
     if result["stopped"] == "cap":
@@ -61,7 +63,8 @@ def watched(result: Result, directory: Path) -> Iterator[Text]:
     )
     yield line(f"{_intake(result)}.")
     tried = count(len(result["candidates"]), "edit")
-    yield line(f"Proposed {tried} and kept {kept}. Spent {wording.spend(result)}.")
+    spent = wording.spend(SpendSummary.model_validate(result))
+    yield line(f"Proposed {tried} and kept {kept}. Spent {spent}.")
     yield from _waiting(result, directory)
 
 

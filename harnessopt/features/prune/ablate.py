@@ -14,8 +14,8 @@ from harnessopt.core.errors import CapReached, InputError, did_you_mean
 from harnessopt.core.nouns import COMPONENTS, Edit, Rollout, as_text
 from harnessopt.core.text import some_of
 from harnessopt.engine.measure.evaluate import open_tasks
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
+from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.search import sealed
 from harnessopt.evaluate.evaluator import Arm, mean_score
 from harnessopt.evaluate.executor import Placement
@@ -78,7 +78,7 @@ def ablate(
             _loads(harness, p, rollouts) for p in harness.paths("skills") if skill_folder(p)
         ],
         "stopped": stopped,
-        **measuring.spend_summary(evaluator.budget),
+        **SpendSummary.of(evaluator.budget).as_json(),
     }
     if errors and not rollouts:
         return result | {"error": f"no task could be scored: {errors[0]}"}

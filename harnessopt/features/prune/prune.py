@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.nouns import COMPONENTS
-from harnessopt.engine.project.outages import outage
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher
+from harnessopt.engine.results import outage
 from harnessopt.engine.run.run import RunOptions, run
 from harnessopt.engine.search.overlap import find_overlaps
 from harnessopt.harness.pieces import pieces_of
@@ -18,8 +18,9 @@ def prune(directory: Path, options: RunOptions, watch: Watcher | None = None) ->
     project = Project(directory, measuring=False)
     with project.journal() as journal:
         events = journal.events("removals", "proposed", run=result["run"])
-        if not result["candidates"]:  # an outage must not read as "nothing is idle"
-            result = outage(journal, result["run"]) | result
+        # An outage must not read as "nothing is idle".
+        if not result["candidates"] and (error := outage(journal, result["run"])):
+            result.setdefault("error", error)
     found = {b.data["id"]: a.data["pieces"] for a, b in pairwise(events) if b.kind == "proposed"}
     removals = result["candidates"]  # what runs added, and then the user's own
     landed = [one for one in removals if one["landed"]]

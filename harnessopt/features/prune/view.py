@@ -6,7 +6,9 @@ from typing import Any
 
 from rich.text import Text
 
+from harnessopt.core.nouns import Effect
 from harnessopt.core.text import one_line
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line
 
@@ -23,7 +25,7 @@ def ablate(result: Result, directory: Path) -> Iterator[Text]:
         yield line("Each line goes from without the file to with it.")
     for one in result["files"]:
         verdict = (one["verdict"], f"bold {_COLOURS.get(one['verdict'], 'yellow')}")
-        measured = wording.effect(one["score"]) if "score" in one else one["reason"]
+        measured = wording.effect(Effect(**one["score"])) if "score" in one else one["reason"]
         yield line((one["path"], "bold"), f" ({one['bytes']:,} bytes) ", verdict, f": {measured}")
         if (cost := one.get("cost")) and (cost["before"] or cost["after"]):
             before, after, low, high = (cost[k] * 1000 for k in ("before", "after", "low", "high"))
@@ -36,7 +38,9 @@ def ablate(result: Result, directory: Path) -> Iterator[Text]:
             f"{skill['path']}: {'always in the prompt' if skill['always'] else how}",
         )
     yield from wording.spent(
-        result, f"with {len(result['unmeasured'])} left; run it again to go on"
+        SpendSummary.model_validate(result),
+        result["stopped"],
+        f"with {len(result['unmeasured'])} left; run it again to go on",
     )
 
 
@@ -62,7 +66,9 @@ def prune(result: Result, directory: Path) -> Iterator[Text]:
             f"{name}: {size['before']:,} -> {size['after']:,} bytes of {size['limit']:,}", over
         )
     yield from wording.spent(
-        result, f"and `{command('run --resume', directory)}` goes on with a higher one"
+        SpendSummary.model_validate(result),
+        result["stopped"],
+        f"and `{command('run --resume', directory)}` goes on with a higher one",
     )
     if result["stopped"] == "interrupted":
         yield line("Interrupted. To go on: ", (command("run --resume", directory), "cyan"))

@@ -11,7 +11,7 @@ from harnessopt.features.solve import commands
 if TYPE_CHECKING:
     from typer import Typer
 
-    from harnessopt.engine.project.project import Project
+    from harnessopt.engine.project import Project
     from harnessopt.propose.base import Proposer
 
 

@@ -15,8 +15,8 @@ from harnessopt.core.inputs import parse_input
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Task, as_text, digest
 from harnessopt.core.text import canonical, one_line
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
+from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.search.checks import edit_fault, room_in
 from harnessopt.engine.search.leaks import LeakCheck
 from harnessopt.engine.search.learning import origin_of
@@ -84,7 +84,7 @@ def solve(
         summary |= {
             "mode": options.mode,
             "out": str(out),
-            **measuring.spend_summary(evaluator.budget),
+            **SpendSummary.of(evaluator.budget).as_json(),
         }
     if errors := [one["error"] for one in results if "error" in one]:
         summary["error"] = (

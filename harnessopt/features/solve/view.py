@@ -8,6 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from harnessopt.core.text import one_line
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
 from harnessopt.views.wording import command, line
 
@@ -33,7 +34,11 @@ def solve(result: Result, directory: Path) -> Iterator[Text]:
     if any(one["harness"] for one in result.get("results", [result])):
         yield line(f"The deliverable and the adopted harness are in {result['out']}")
     again = f"to go on, repeat it with --out {shlex.quote(result['out'])}"
-    yield from wording.spent(result, f"so the last task was not finished; {again}")
+    yield from wording.spent(
+        SpendSummary.model_validate(result),
+        result["stopped"],
+        f"so the last task was not finished; {again}",
+    )
 
 
 def _choice(result: Result) -> str:

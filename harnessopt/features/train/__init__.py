@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from harnessopt.core.journal.runs import Run
     from harnessopt.core.journal.store import Journal
     from harnessopt.core.settings import Settings
-    from harnessopt.engine.project.project import Project
+    from harnessopt.engine.project import Project
     from harnessopt.propose.base import Proposer
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from rich.text import Text
 
+from harnessopt.core.nouns import Effect
 from harnessopt.engine.feature import Status
+from harnessopt.engine.results import SpendSummary
 from harnessopt.views import results as views
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line, share
@@ -64,7 +66,8 @@ def trained(result: Result, directory: Path) -> Iterator[Text]:
         yield from _stage(stage)
     if "reason" in result and not result["version"]:
         yield line(f"No worker was made: {result['reason']}.")
-    yield line(f"Spent {wording.spend(result)}, {result['minutes']:.1f} minutes.")
+    spent = wording.spend(SpendSummary.model_validate(result))
+    yield line(f"Spent {spent}, {result['minutes']:.1f} minutes.")
     if result.get("model") and (result.get("version") or result.get("editor")):
         setting = f"{_SETTING[result.get('role', 'editor')]}: {result['model']}"
         proven = result.get("promoted") or result.get("editor")
@@ -97,7 +100,7 @@ def _contest(contest: Result) -> Iterator[Text]:
         ("Promoted", "bold green") if contest["promoted"] else ("Did not promote", "bold yellow")
     )
     detail = f" (p = {contest['p']:.2g})" if "p" in contest else ""
-    detail += f", {wording.effect(contest['effect'])}" if contest.get("effect") else ""
+    detail += f", {wording.effect(Effect(**contest['effect']))}" if contest.get("effect") else ""
     yield line(state, f" {contest['role']} {contest['version']}: {contest['reason']}{detail}.")
     if "new" in contest:
         yield line(

@@ -6,7 +6,7 @@ from typing import Any
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import InputError, did_you_mean
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.features.transfer.layouts import Export
 from harnessopt.harness.conventions import CONVENTIONS
 from harnessopt.harness.instructions import cut_off

@@ -12,8 +12,8 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.engine.history.history import resolve
 from harnessopt.engine.measure.evaluate import open_tasks
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
+from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.search import sealed
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.snapshot import Harness
@@ -83,7 +83,7 @@ def transfer(
                     rows.append(row | (asdict(effect) if effect else {"gain": None}))
         errors = [event.data["error"] for event in journal.events("rollout", run=run)]
         stopped = "cap" if any(row["capped"] for row in rows) else None
-        spent = measuring.spend_summary(evaluator.budget)
+        spent = SpendSummary.of(evaluator.budget).as_json()
         result = {"before": revision, "split": split, "results": rows, "stopped": stopped, **spent}
         recorded = {"version": _VERSION, "harness": arms[1].harness.hash, **result}
         journal.append(run, "transferred", recorded)  # for the report

@@ -6,7 +6,7 @@ from typing import Any
 
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.engine.history.destination import check_output, writing
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.views.report.page import Contents, build
 
 

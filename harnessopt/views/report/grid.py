@@ -12,7 +12,7 @@ from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import digest, input_text
 from harnessopt.core.text import one_line
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.suites.suite import load_suites
 from harnessopt.views.report.masking import shareable
 from harnessopt.views.report.reading import Reader

@@ -18,7 +18,7 @@ from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.engine.feature import ReportSection, features
 from harnessopt.engine.history.history import run_summary
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.views.report import traces, words
 from harnessopt.views.report.answer import NO_RUN, Answer, answer
 from harnessopt.views.report.changes import Commits

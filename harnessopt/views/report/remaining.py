@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.runs import Run
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.evaluate.evaluator import rollout_of
 from harnessopt.propose.causes import doubtful_targets, group_failures
 from harnessopt.suites.suite import load_suites

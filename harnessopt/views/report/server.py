@@ -14,7 +14,7 @@ from typing import Any
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import digest
 from harnessopt.core.secrets import redact
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.views.report.page import Contents, Page, build
 from harnessopt.views.report.peers import is_another_user
 from harnessopt.views.report.reading import Reader

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.runtimes.project_copy import ProjectCopy
 from tests.conftest import editor, make_tasks
 from tests.engine.setup.test_from_git import UNITTEST, cases, commit, from_git, rows

@@ -10,7 +10,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.harness.repository import Repository
 from tests.conftest import editor, ended, make_tasks, wait_for
 from tests.support.scripted import Response, Server, by_rules, question_of

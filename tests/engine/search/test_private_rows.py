@@ -143,7 +143,7 @@ def test_personal_data_is_found_by_its_shape(kind, texts):
 
 def test_ordinary_text_and_the_bundled_suites_hold_none():
     from harnessopt.core.personal import personal_data
-    from harnessopt.engine.project.project import Project
+    from harnessopt.engine.project import Project
     from harnessopt.engine.search.privacy import Privacy
 
     plain = "On 2024-03-01 a 5 mile road cost 1,250,000 +300 = 0.4111111111111111; git@github.com"

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 import yaml
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.setup import check
 from tests.conftest import SHARED, Workspace, editor, make_tasks
 from tests.support.projects import PROJECTS, furnish, no_cli, open_project, tree  # noqa: F401

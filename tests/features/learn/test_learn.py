@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.features.learn import once
 from tests.conftest import make_tasks, wait_for
 from tests.support import logs

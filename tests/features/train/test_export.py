@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.features.train import trainer
 from harnessopt.features.train.datasets import NAMES, Guarded
 from harnessopt.features.train.link import Sibling, Turn

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harnessopt.core.config import Caps
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.search.division import rows_of
 from harnessopt.features.train.promotion import Search, compared
 from harnessopt.features.train.steps.job import Job, TrainOptions, alone, shelf_of

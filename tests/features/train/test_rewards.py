@@ -3,7 +3,7 @@
 import pytest
 
 from harnessopt.core.nouns import Edit, Rollout, Task
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.features.train.rewards import scored
 from harnessopt.features.train.settings import GrpoConfig
 

@@ -12,7 +12,7 @@ from harnessopt.engine.history.audit_log.changes import Change, changes_in
 from harnessopt.engine.history.audit_log.commits import Commits
 from harnessopt.engine.history.audit_log.findings import Findings
 from harnessopt.engine.history.audit_log.records import read_logs
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.harness.deltas import Commit
 
 _TRIES = 3

@@ -14,8 +14,8 @@ from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.nouns import Task
 from harnessopt.core.user_code import to_score
+from harnessopt.engine.project import Project
 from harnessopt.engine.project.env_file import env_paths
-from harnessopt.engine.project.project import Project
 from harnessopt.models.meter import Meter
 from harnessopt.sandbox.base import Grants, run_sandboxed
 from harnessopt.sandbox.choose import choose_sandbox

@@ -8,7 +8,7 @@ from typing import Any
 from harnessopt.core.nouns import Task
 from harnessopt.core.secrets import redact
 from harnessopt.core.text import clip, one_line
-from harnessopt.engine.project.project import Project
+from harnessopt.engine.project import Project
 from harnessopt.engine.setup.mistakes.probing import is_custom, outcomes
 from harnessopt.suites.suite import Suite
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Briefing, Task
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher
 from harnessopt.features.train.datasets import Datasets
 from harnessopt.features.train.editor_grpo import EditorCoach
 from harnessopt.features.train.settings import SMALL_EDITOR

@@ -16,8 +16,7 @@ from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import digest
 from harnessopt.core.settings import checked
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.unmetered import unmetered_notes
 from harnessopt.engine.run.run import RunExtension, RunOptions, start_or_resume
 from harnessopt.engine.search.context import Context

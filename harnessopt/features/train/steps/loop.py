@@ -7,8 +7,7 @@ from typing import Any
 
 from harnessopt.core.config import ProposerConfig
 from harnessopt.core.errors import CapReached
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import proposer_roles
 from harnessopt.engine.run.run import DEFAULT_ROUNDS
 from harnessopt.features.train.steps.editor import base_editor, reinforce, teach

@@ -11,8 +11,7 @@ from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import InputError
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Briefing, digest
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.search.division import rows_of
 from harnessopt.engine.search.drafts import fingerprint
 from harnessopt.engine.search.leaks import LeakCheck

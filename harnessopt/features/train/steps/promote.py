@@ -6,8 +6,7 @@ from pathlib import Path
 
 from harnessopt.core.config import Config, ModelConfig
 from harnessopt.core.errors import HarnessoptError, InputError, Unscored
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.search.division import rows_of
 from harnessopt.engine.search.scratch import Bench
 from harnessopt.evaluate.evaluator import Evaluator

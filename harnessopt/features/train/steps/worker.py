@@ -11,8 +11,7 @@ from harnessopt.core.config import CONFIG_NAME, ModelConfig
 from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.nouns import Rollout, Task, Verdict, digest
 from harnessopt.engine.feature import features
-from harnessopt.engine.project import measuring
-from harnessopt.engine.project.project import Project, Watcher
+from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import proposer_roles
 from harnessopt.engine.run.run import DEFAULT_ROUNDS
 from harnessopt.engine.search.gate import gate
