@@ -15,7 +15,7 @@ from intents import write_jsonl
 from lessons import remember_replies
 
 from harnessopt.core.config import Caps
-from harnessopt.engine.run.run import RunOptions
+from harnessopt.engine.run.options import RunOptions
 from harnessopt.engine.setup.init import init
 from harnessopt.features.coevolve.audit import audit
 from harnessopt.features.coevolve.coevolve import SideOptions, coevolve

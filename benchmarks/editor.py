@@ -168,7 +168,7 @@ def reflecting(job, editors, trials):
     for one in editors:
         meter = Meter({"proposer": one.model}, job.budget, f"report/reads/{one.name}")
         said = (reflect.reflection_on(t, meter, not one.proposer.trained) for t, _ in trials)
-        guesses[one.name] = [reflection.get("expect") for reflection in said]
+        guesses[one.name] = [reflection.expect for reflection in said]
     for name, guessed in guesses.items():
         right = [float(a == b) for a, b in zip(guessed, measured, strict=True)]
         low, high = stats.mean_interval(right)

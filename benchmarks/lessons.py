@@ -17,7 +17,8 @@ from statistics import fmean
 from intents import write_jsonl
 
 from harnessopt.core.nouns import digest
-from harnessopt.engine.run.run import RunOptions, run
+from harnessopt.engine.run.options import RunOptions
+from harnessopt.engine.run.run import run
 from harnessopt.engine.setup.init import init
 from harnessopt.models.embedded import Engine
 

@@ -146,7 +146,7 @@ def by_gepa(name, budget, seed):
 
 def landed(name, seed):
     run = simulated(name, None, seed, USELESS_EDITS).run
-    return any(one.landed for one in run.candidates), bool(run.test and run.test["verified"])
+    return any(one.landed for one in run.candidates), bool(run.test and run.test.verified)
 
 
 def gains(each, seeds, ours):

@@ -168,7 +168,7 @@ def errors(runs):
 
 
 def verified(runs):
-    return [bool(run.test and run.test["verified"]) for run in runs]
+    return [bool(run.test and run.test.verified) for run in runs]
 
 
 def points(gains, sign=""):

@@ -11,14 +11,16 @@ from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.nouns import Rollout
 from harnessopt.engine.project import Project
-from harnessopt.engine.run.run import MOST_ROUNDS
+from harnessopt.engine.run.options import MOST_ROUNDS
 from harnessopt.engine.search import folds
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import Division
 from harnessopt.engine.search.loop import optimize
+from harnessopt.evaluate import evaluator
 from harnessopt.models import budget
 from harnessopt.models.budget import Spend
 
@@ -29,11 +31,13 @@ class Journal:
     def __init__(self):
         self.listeners, self._events, self._count = [], defaultdict(list), 0
 
-    def append(self, run, kind, data):
+    def append(self, run, event):
         self._count += 1
-        self._events[kind].append(event := Stored(self._count, 0, run, kind, data))
+        stored = Stored(self._count, 0, run, event.kind, {})
+        vars(stored)["event"] = event  # so that it is neither dumped nor parsed
+        self._events[type(event)].append(stored)
         for listener in self.listeners:
-            listener(event)
+            listener(stored)
 
     def events(self, *kinds, run=None):
         return sorted((e for kind in kinds for e in self._events[kind]), key=lambda e: e.id)
@@ -63,9 +67,9 @@ class Git:
     def commit(self, parent, entries, text):
         return entries[""]
 
-    def advance(self, entries, text, run, kind, data, over=None):
+    def advance(self, entries, text, run, event, over=None):
         self.tip = entries[""]
-        self._journal.append(run, kind, {**data, "commit": self.tip})
+        self._journal.append(run, event.model_copy(update={"commit": self.tip}))
 
     def ignored(self, paths):
         return []
@@ -115,6 +119,8 @@ class Evaluator:
         numbers = range(trials or self.trials)
         return [[[self._trial(arm, t, n) for n in numbers] for arm in arms] for t in tasks]
 
+    once = evaluator.Evaluator.once
+
     def _trial(self, arm, task, trial):
         if (key := (arm.harness.hash, arm.draw, task.id, trial)) not in self._done:
             self.budget.pay()
@@ -158,14 +164,13 @@ def opened(rows, prompt):
 def run(rows, prompt, runtime, proposers, seed, cap=None, rounds=None, trials=1, division=None):
     """A whole run under default settings. Returns its context."""
     (config, suites, start), journal = opened(rows, prompt), Journal()
-    settings = {"baseline": start.hash, "seed": seed, "review": False, "checked_out": True}
-    settings |= {"rounds": rounds or MOST_ROUNDS, "until_dry": not rounds, "caps": {}}
-    journal.append("r", "started", settings)
+    most, until_dry = rounds or MOST_ROUNDS, not rounds
+    journal.append("r", Started(baseline=start.hash, seed=seed, rounds=most, until_dry=until_dry))
     (begun,) = read_runs(journal)
-    journal.listeners.append(begun.apply)
-    evaluator = Evaluator(runtime, suites, Budget(Caps(max_rollouts=cap), journal, "r"), trials)
+    journal.listeners.append(begun.follow)
+    playing = Evaluator(runtime, suites, Budget(Caps(max_rollouts=cap), journal, "r"), trials)
     git = Git(start, journal)
-    context = Context(begun, config, evaluator, git, division=division or Division())
+    context = Context(begun, config, playing, git, division=division or Division())
     folds.settle(context)
     context.leaks = NoLeaks()
     optimize(context, proposers)

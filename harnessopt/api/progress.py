@@ -6,6 +6,8 @@ from typing import Literal
 
 from harnessopt.api.errors import in_python_terms
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import EditLanded, Note, Phase, Played, Settled, WithNotes
+from harnessopt.core.journal.run_events import Judged, Planned, Proposed
 
 Kind = Literal["note", "phase", "rollout", "proposed", "judged", "landed"]
 
@@ -24,6 +26,8 @@ class Progress:
 
 
 class Follower:
+    """Listens to the journal, and tells the callback."""
+
     def __init__(self, tell: Callable[[Progress], None]) -> None:
         self._tell, self._cost, self._rollouts = tell, 0.0, 0
         self.notes: list[str] = []
@@ -32,30 +36,29 @@ class Follower:
         self.notes.append(in_python_terms(text))
         self._say("note", self.notes[-1])
 
-    def watch(self, event: Stored) -> None:
-        data = event.data
-        for text in data.get("notes", ()):
+    def watch(self, stored: Stored) -> None:
+        for text in stored.read(WithNotes).notes:
             self.note(text)
-        match event.kind:
-            case "note":
-                self.note(data["text"])
-            case "plan":
-                self._cost = data["spent"]["cost"]
-                for text in data["warnings"]:
+        match event := stored.event:
+            case Note():
+                self.note(event.text)
+            case Planned():
+                self._cost = event.spent.cost
+                for text in event.warnings:
                     self.note(text)
-            case "settled":
-                self._cost += data["cost"]
-            case "phase":
-                self._say("phase", data["phase"])
-            case "rollout":
+            case Settled():
+                self._cost += event.cost
+            case Phase():
+                self._say("phase", event.phase)
+            case Played():
                 self._rollouts += 1
-                self._say("rollout", f"{data['task']}: {data['error'] or data['score']}")
-            case "proposed":
-                self._say("proposed", f"{data['id']}: {data['rationale']}")
-            case "judged":
-                self._say("judged", f"{data['id']} {data['outcome']}: {data['reason']}")
-            case "landed":
-                self._say("landed", data["commit"])
+                self._say("rollout", f"{event.task}: {event.error or event.score}")
+            case Proposed():
+                self._say("proposed", f"{event.id}: {event.rationale}")
+            case Judged():
+                self._say("judged", f"{event.id} {event.outcome}: {event.reason}")
+            case EditLanded():
+                self._say("landed", event.commit)
 
     def _say(self, kind: Kind, text: str) -> None:
         self._tell(Progress(kind, text, self._cost, self._rollouts))

@@ -96,7 +96,8 @@ def _optimization(
     given = checked(Ranges, {**numbers, "objective": objective}).model_dump(exclude={"trials"})
 
     def work(session: Session) -> Optimization:
-        from harnessopt.engine.run.run import RunOptions, run
+        from harnessopt.engine.run.options import RunOptions
+        from harnessopt.engine.run.run import run
 
         options = RunOptions(
             **given,

@@ -109,11 +109,12 @@ def run(
 ) -> None:
     """Propose edits, measure each, and commit those that help."""
     from harnessopt.engine.run import run as operation
+    from harnessopt.engine.run.options import RunOptions
     from harnessopt.views import output
     from harnessopt.views import results as views
 
     caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
-    options = operation.RunOptions(
+    options = RunOptions(
         rounds,
         caps,
         concurrency,

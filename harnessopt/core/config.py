@@ -215,11 +215,11 @@ class Caps(Settings):
     def overridden_by(self, other: "Caps") -> "Caps":
         return self.model_copy(update=other.model_dump(exclude_none=True))
 
-    def on_resuming(self, was: Mapping[str, Any], flags: "Caps") -> "Caps":
-        """Flags, then those of these that were edited since it began, then those that it had."""
-        before = was.get("configured_caps") or self.model_dump()
-        edited = {name: cap for name, cap in self.model_dump().items() if cap != before[name]}
-        return Caps(**was["caps"]).overridden_by(Caps(**edited)).overridden_by(flags)
+    def on_resuming(self, had: "Caps", configured: "Caps | None", flags: "Caps") -> "Caps":
+        """Flags first, then those of these that differ from `configured`, then those it `had`."""
+        before = dict(configured or self)
+        edited = {name: cap for name, cap in self if cap != before[name]}
+        return had.overridden_by(Caps(**edited)).overridden_by(flags)
 
     def less(self, spent: Mapping[str, float]) -> "Caps":
         """What is left. `spent` is by measure, as in `cost`."""

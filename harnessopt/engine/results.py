@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import model_validator
 
+from harnessopt.core.journal.events import Played
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Effect
 from harnessopt.core.result import Result
@@ -61,7 +62,7 @@ class WithEffect(Result):
 
 def outage(journal: Journal, run: str) -> str | None:
     """The result's `error`, if over a fifth of the rollouts that `run` played are unscored."""
-    played = [event.data["error"] for event in journal.stream("rollout", run=run)]
+    played = [one.event.error for one in journal.stream(Played, run=run)]
     errors = list(filter(None, played))
     if len(errors) <= MAX_UNSCORED * len(played):
         return None

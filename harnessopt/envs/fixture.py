@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import Unscored
+from harnessopt.core.journal.events import Note
 from harnessopt.core.text import one_line
 from harnessopt.models.budget import Budget
 from harnessopt.sandbox.teardowns import teardown_after
@@ -37,7 +38,7 @@ def fixture(
     log = state / "setup.log"
 
     def note(text: str) -> None:
-        budget.journal.append(budget.run, "note", {"text": text})
+        budget.journal.append(budget.run, Note(text=text))
 
     # `teardown` is owed before `setup` starts, and runs before what that started is ended.
     with contextlib.ExitStack() as services, contextlib.ExitStack() as owed:

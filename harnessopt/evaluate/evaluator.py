@@ -7,17 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Played, RolloutEvent, Spared
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.envs.box import Confinement
 from harnessopt.envs.wrappers.stack import FAULT
 from harnessopt.evaluate.executor import Executor, Workers
-from harnessopt.evaluate.play import play
+from harnessopt.evaluate.play import PlayResult, play
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget, Spend
@@ -27,7 +28,7 @@ from harnessopt.suites.suite import Suites
 
 T = TypeVar("T")
 _GIVE_UP_AFTER = 16
-_LOADED = 8  # agents kept ready: the incumbent, a round's siblings and their parents
+_LOADED = 8  # agents kept ready: the current harness, a round's siblings and their parents
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def mean_score(rollouts: Sequence[Rollout]) -> float | None:
 
 @dataclass
 class Evaluator:
+    """Runs rollouts on one budget, and answers from the journal where it can."""
+
     runtime: Runtime
     suites: Suites
     models: Mapping[str, Model]
@@ -76,8 +79,12 @@ class Evaluator:
 
     def outage(self, arm: Arm, tasks: Sequence[Task]) -> str | None:
         """The first error, if none of these tasks can be scored."""
-        errors = [one.error for ((one,),) in self.rollouts([arm], tasks, trials=1)]
+        errors = [one.error for one in self.once(arm, tasks)]
         return errors[0] if errors and all(errors) else None
+
+    def once(self, arm: Arm, tasks: Sequence[Task]) -> list[Rollout]:
+        """One rollout of each task, in order."""
+        return [one for ((one,),) in self.rollouts([arm], tasks, trials=1)]
 
     def rollouts(
         self, arms: Sequence[Arm], tasks: Sequence[Task], trials: int | None = None
@@ -118,19 +125,20 @@ class Evaluator:
     def recall(self, arm: Arm, task: Task) -> list[Rollout]:
         """The trials that are already scored. This costs nothing."""
         found = (self._cached(self._key(arm, task, n)) for n in range(self.trials))
-        return [rollout_of(event, task, reused=True) for event in found if event]
+        return [rollout_of(stored, task, reused=True) for stored in found if stored]
 
     def stored(self, event_id: int, task: Task) -> Rollout:
-        event = self.journal.get(event_id)
-        assert event
-        return rollout_of(event, task, reused=True)
+        """The rollout that this event of the journal holds."""
+        stored = self.journal.get(event_id)
+        assert stored
+        return rollout_of(stored, task, reused=True)
 
     def adopt(self, arm: Arm, rollout: Rollout, trial: int) -> None:
         """File another harness's rollout as this arm's too."""
         journal, key = self.journal, self._key(arm, rollout.task, trial)
-        if not self._cached(key) and (event := journal.get(rollout.id)):
-            data = event.data | {"harness": arm.harness.hash, "same_as": rollout.id}
-            journal.append(self.budget.run, "spared", data, key)
+        if not self._cached(key) and (stored := journal.get(rollout.id)):
+            own = {"harness": arm.harness.hash, "same_as": rollout.id}
+            journal.append(self.budget.run, Spared.model_validate(stored.data | own), key=key)
 
     def typical_spend(self, harness: Harness) -> tuple[Spend, float] | None:
         """What one rollout has taken on average, and its largest reservation."""
@@ -141,8 +149,8 @@ class Evaluator:
         return Spend(fmean(cost), fmean(calls), 1, minutes), max(worst)
 
     def _cached(self, key: str) -> Stored | None:
-        event = self.journal.find(key)
-        return event if event and (self.reuse or event.run == self.budget.run) else None
+        stored = self.journal.find(key)
+        return stored if stored and (self.reuse or stored.run == self.budget.run) else None
 
     def agent(self, harness: Harness) -> Agent:
         if harness.hash not in self._agents:
@@ -155,47 +163,60 @@ class Evaluator:
         return digest(self.settings, arm.harness.hash, task.identity, scoring, arm.draw, trial)
 
     def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
-        journal = self.journal
-        if event := self._cached(key):
-            self._count(harness, event)
-            return rollout_of(event, task, reused=True)
-        data = {"harness": harness.hash, "task": task.id, "split": task.split, "trial": trial}
-        data |= {"probe": True} if self.probing else {}
+        if stored := self._cached(key):
+            self._count(harness, _rollout_in(stored))
+            return rollout_of(stored, task, reused=True)
         result, meter = self._play(key, harness, agent, task)
-        result |= {"cost": meter.cost, "worst_cost": meter.worst_cost, "calls": meter.calls}
+        played = Played(
+            harness=harness.hash,
+            task=task.id,
+            split=task.split,
+            trial=trial,
+            probe=self.probing or None,
+            **result,
+            cost=meter.cost,
+            worst_cost=meter.worst_cost,
+            calls=meter.calls,
+        )
         # An unscored rollout is filed under no key, so that it is tried again next time.
-        scored = result["score"] is not None
-        event = journal.append(self.budget.run, "rollout", data | result, key if scored else None)
+        scored = played.score is not None
+        stored = self.journal.append(self.budget.run, played, key=key if scored else None)
         if not task.obstacles:  # which are no sign of an outage
-            self._count(harness, event)
-        return rollout_of(event, task)
+            self._count(harness, _rollout_in(stored))
+        return rollout_of(stored, task)
 
     def _play(
         self, key: str, harness: Harness, agent: Agent, task: Task
-    ) -> tuple[dict[str, Any], Meter]:
+    ) -> tuple[PlayResult, Meter]:
         meter = Meter(self.models, self.budget, key, rollout=True)
         if self.workers:
             return self.workers.play(harness, task, meter)
         return play(agent, task, self.suites.each[task.suite], meter, self.confinement), meter
 
-    def _count(self, harness: Harness, event: Stored) -> None:
+    def _count(self, harness: Harness, event: RolloutEvent) -> None:
+        """Note what a rollout cost, and give up if none of the first few could be scored."""
         with self._lock:
-            if event.data["score"] is not None:
-                data = event.data
-                calls = data.get("calls", 1 + self.suites.judged)
-                self._costs[harness.hash].append((data["cost"], data["worst_cost"], calls))
+            if event.score is not None:
+                calls = 1 + self.suites.judged if event.calls is None else event.calls
+                self._costs[harness.hash].append((event.cost, event.worst_cost, calls))
                 return
             # A wrapper's fault is no sign of an outage.
-            self._failed += all(step.get("kind") != FAULT for step in event.data["trace"])
+            self._failed += all(step.get("kind") != FAULT for step in event.trace)
             if not self._costs and self._failed >= _GIVE_UP_AFTER:
                 raise HarnessoptError(
-                    f"none of the first {self._failed} rollouts could be scored: "
-                    f"{event.data['error']}"
+                    f"none of the first {self._failed} rollouts could be scored: {event.error}"
                 )
 
 
-def rollout_of(event: Stored, task: Task, reused: bool = False) -> Rollout:
-    data = event.data
-    trace = [{"id": f"{event.id}.{n}", **step} for n, step in enumerate(data["trace"], 1)]
-    fields = {name: data[name] for name in ("output", "score", "feedback", "error", "cost")}
-    return Rollout(event.id, task, trace=trace, reused=reused, **fields)
+def _rollout_in(stored: Stored) -> RolloutEvent:
+    assert isinstance(stored.event, RolloutEvent)
+    return stored.event
+
+
+def rollout_of(stored: Stored, task: Task, reused: bool = False) -> Rollout:
+    """The stored rollout, with an id on each step of its trace so that a proposer can cite it."""
+    one = _rollout_in(stored)
+    trace = [{"id": f"{stored.id}.{n}", **step} for n, step in enumerate(one.trace, 1)]
+    return Rollout(
+        stored.id, task, one.output, one.score, one.feedback, one.error, one.cost, trace, reused
+    )

@@ -4,10 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from harnessopt.core.nouns import Task
 from harnessopt.envs.box import Confinement
+from harnessopt.evaluate.play import PlayResult
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Runtime
@@ -50,7 +51,7 @@ class Workers(Protocol):
     concurrency: int
     description: str  # for the user
 
-    def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[dict[str, Any], Meter]:
+    def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[PlayResult, Meter]:
         """What `play.play` gives, and the meter that its calls passed. Called from many threads."""
 
     def stop(self) -> None:

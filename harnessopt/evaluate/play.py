@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from harnessopt.core.errors import AgentFailed, InputError, Unscored
 from harnessopt.core.nouns import Score, Task
@@ -17,11 +17,21 @@ from harnessopt.runtimes.gateway.transcript import excuse_in
 from harnessopt.suites.suite import Suite
 
 
+class PlayResult(TypedDict):
+    """How a rollout went. A plain dict, since a user's executor hands it between processes."""
+
+    output: str
+    score: float | None
+    feedback: str
+    error: str | None  # set if there is no score
+    trace: list[dict[str, Any]]
+
+
 def play(
     agent: Agent, task: Task, suite: Suite, meter: Meter, confinement: Confinement
-) -> dict[str, Any]:
-    """Its output, trace and feedback, with a score or else an error."""
-    result: dict[str, Any] = {"output": "", "score": None, "feedback": "", "error": None}
+) -> PlayResult:
+    """Run the agent on the task, and score it."""
+    result = PlayResult(output="", score=None, feedback="", error=None, trace=[])
     with Box(confinement, meter) as box:
         episode = Episode(task.input, meter, box)
         try:
@@ -41,8 +51,10 @@ def play(
             result["error"] = str(error)
     if result["score"] not in (None, 1) and (excuse := excuse_in(episode.trace)):
         result |= {"score": None, "feedback": "", "error": excuse}
-    result = dict(redacted(result | {"trace": episode.trace}, episode.secrets))
-    return result | {"trace": trimmed(result["trace"], task.split)}
+    result["trace"] = episode.trace
+    result = cast(PlayResult, redacted(result, episode.secrets))
+    result["trace"] = trimmed(result["trace"], task.split)
+    return result
 
 
 def opened(world: World, task: Task, episode: Episode, judge: Judge) -> Environment:

@@ -6,42 +6,44 @@ from typing import Any
 from harnessopt.core.nouns import Split
 from harnessopt.core.text import clip, fair_share
 
-Event = dict[str, Any]
+TraceStep = dict[str, Any]
 _TRAIN_CHARACTERS = 500_000  # in one trace
 _BRIEF_CHARACTERS = 4000  # in one text
 _LONG = ("system", "observation", "diff", "output")
 
 
-def trimmed(trace: list[Event], split: Split) -> list[Event]:
+def trimmed(trace: list[TraceStep], split: Split) -> list[TraceStep]:
     """No proposer reads a validation or test task's trace, so its long texts are cut."""
     limit = _BRIEF_CHARACTERS
     if split == "train":
-        sizes = [len(text) for event in trace for text in _texts(event)]
+        sizes = [len(text) for step in trace for text in _texts(step)]
         limit = max(fair_share(sizes, _TRAIN_CHARACTERS), limit)
     else:
-        trace = [{key: value for key, value in e.items() if key != "schemas"} for e in trace]
-    return [_within(event, limit) for event in trace]
+        trace = [{key: value for key, value in one.items() if key != "schemas"} for one in trace]
+    return [_within(step, limit) for step in trace]
 
 
-def _sent(event: Event) -> list[Event]:
-    return event.get("messages", []) if event.get("kind") in ("context", "prompt") else []
+def _sent(step: TraceStep) -> list[TraceStep]:
+    return step.get("messages", []) if step.get("kind") in ("context", "prompt") else []
 
 
-def _arguments(event: Event) -> dict[str, str]:
-    given = event["arguments"] if isinstance(event.get("arguments"), dict) else {}
+def _arguments(step: TraceStep) -> dict[str, str]:
+    given = step["arguments"] if isinstance(step.get("arguments"), dict) else {}
     return {name: value for name, value in given.items() if isinstance(value, str)}
 
 
-def _texts(event: Event) -> Iterator[str]:
-    yield from (event[key] for key in _LONG if isinstance(event.get(key), str))
-    yield from (message["content"] for message in _sent(event))
-    yield from _arguments(event).values()
+def _texts(step: TraceStep) -> Iterator[str]:
+    yield from (step[key] for key in _LONG if isinstance(step.get(key), str))
+    yield from (message["content"] for message in _sent(step))
+    yield from _arguments(step).values()
 
 
-def _within(event: Event, limit: int) -> Event:
-    cut: Event = {key: clip(event[key], limit) for key in _LONG if isinstance(event.get(key), str)}
-    if messages := _sent(event):
+def _within(step: TraceStep, limit: int) -> TraceStep:
+    cut: TraceStep = {
+        key: clip(step[key], limit) for key in _LONG if isinstance(step.get(key), str)
+    }
+    if messages := _sent(step):
         cut["messages"] = [one | {"content": clip(one["content"], limit)} for one in messages]
-    if texts := _arguments(event):
-        cut["arguments"] = event["arguments"] | {name: clip(v, limit) for name, v in texts.items()}
-    return event | cut
+    if texts := _arguments(step):
+        cut["arguments"] = step["arguments"] | {name: clip(v, limit) for name, v in texts.items()}
+    return step | cut

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import AgentFailed, Unscored
+from harnessopt.core.journal.events import Executed
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Link, Score, Task, digest
 from harnessopt.core.text import redacted
@@ -52,11 +53,14 @@ def execute(
     role: str = "agent",
     done: list[Execution] | None = None,
 ) -> list[Execution]:
-    """One rollout of each harness, on the model of this role. A cap cannot empty `done`."""
-    blind, finished = _without_targets(task), dict[int, Execution]()
+    """Run each harness once, unscored, on the model of this role.
+
+    Finished rollouts are added to `done` even if the cap is reached.
+    """
+    bare, finished = _without_targets(task), dict[int, Execution]()
 
     def job(n: int, harness: Harness, agent: Agent) -> Execution:
-        finished[n] = _execute(evaluator, blind, world, harness, agent, f"{draw}/{n}", role)
+        finished[n] = _execute(evaluator, bare, world, harness, agent, f"{draw}/{n}", role)
         return finished[n]
 
     jobs = [partial(job, n, one, evaluator.agent(one)) for n, one in enumerate(harnesses)]
@@ -88,29 +92,30 @@ def _execute(
 ) -> Execution:
     budget, store = evaluator.budget, evaluator.budget.journal.path.with_name("delivered")
     key = digest(budget.run, "executed", harness.hash, task.identity, draw)
-    if not (event := budget.journal.find(key)):
+    if not (stored := budget.journal.find(key)):
         models = {**evaluator.models, "agent": evaluator.models[role]}
         meter = Meter(models, budget, key, rollout=True)
-        data: dict[str, Any] = {"output": "", "files": {}, "error": None}
+        new = Executed(
+            harness=harness.hash, task=task.id, role=role, output="", files={}, error=None, trace=[]
+        )
         with Box(evaluator.confinement, meter) as box:
             episode, start = Episode(task.input, meter, box), dict[str, tuple[int, int]]()
             episode.on_begin = lambda: start.update(_stamps(box.folder))
             try:
                 if world:
                     episode.environment = opened(world, task, episode, _unjudged)
-                data["output"] = act(agent, episode).output
-                data["files"] = _keep_changes(box.folder, start, harness, store)
+                new.output = act(agent, episode).output
+                new.files = _keep_changes(box.folder, start, harness, store)
             except AgentFailed as failure:
                 episode.trace.append({"kind": "failure", "reason": str(failure)})
             except Unscored as error:
-                data["error"] = str(error)
-        data |= {"harness": harness.hash, "task": task.id, "trace": episode.trace, "role": role}
-        data["cost"] = meter.cost
-        data = redacted(data, episode.secrets)
-        event = budget.journal.append(budget.run, "executed", data, None if data["error"] else key)
-    data = event.data
-    files = {path: store / name if name else None for path, name in data["files"].items()}
-    return Execution(event.id, harness, data["output"], data["trace"], files, data["error"])
+                new.error = str(error)
+        new.trace, new.cost = episode.trace, meter.cost
+        new = Executed.model_validate(redacted(new.payload(), episode.secrets))
+        stored = budget.journal.append(budget.run, new, key=None if new.error else key)
+    done = stored.read(Executed)
+    files = {path: store / name if name else None for path, name in done.files.items()}
+    return Execution(stored.id, harness, done.output, done.trace, files, done.error)
 
 
 def _stamps(folder: Path) -> dict[str, tuple[int, int]]:

@@ -5,12 +5,13 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
-from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.event import Event
+from harnessopt.core.journal.events import BranchMove, Landing, Note, NotLanded
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.secrets import without_keys
 from harnessopt.core.text import one_line
@@ -134,11 +135,10 @@ class Branch:
         entries: Entries,
         text: str,
         run: str,
-        kind: str,
-        data: Mapping[str, Any],
+        event: BranchMove,
         over: str | None = None,
     ) -> str:
-        """Commit these entries, and then record an event of this kind with the commit.
+        """Commit these entries, and then record the event with the commit filled in.
 
         They were made from the harness in `over`, which the branch must therefore still hold.
         """
@@ -153,15 +153,20 @@ class Branch:
                 )
             self._require_clean(before, differing(before, entries))
             commit = self._commit(tip, entries, with_seal(text, repository, self._journal), run)
-            intent: dict[str, Any] = {"ref": self.ref, "from": tip, "to": commit, "kind": kind}
-            if repository.layout.folder:
-                intent["folder"] = repository.layout.folder
+            landing = Landing(
+                ref=self.ref,
+                before=tip,
+                to=commit,
+                then_kind=event.kind,
+                then_data={key: one for key, one in event.payload().items() if key != "commit"},
+                folder=repository.layout.folder or None,
+            )
             # The journal names it, and a detached HEAD or a squash would let it go.
             kept = f"refs/harnessopt/{run or 'reverts'}/landed/{commit[:12]}"
             repository.git("update-ref", kept, commit)
-            self._journal.append(run, "landing", intent | {"data": dict(data)})
+            self._journal.append(run, landing)
             try:
-                self._move(commit, tip, kind)
+                self._move(commit, tip, event.kind)
                 return commit
             except HarnessoptError:
                 if self.tip in (tip, commit) or tries == _TRIES:
@@ -189,7 +194,7 @@ class Branch:
                 return self.repository.commit(parent, entries, text, sign=True)
             except HarnessoptError as error:
                 said = f"This commit is not signed: {one_line(str(error), 300)}"
-                self._journal.append(run, "note", {"text": said})
+                self._journal.append(run, Note(text=said))
         return self.repository.commit(parent, entries, text)
 
     def _move(self, commit: str, tip: str | None, why: str) -> None:
@@ -214,27 +219,26 @@ def _moving(journal: Journal) -> Iterator[BinaryIO]:
 
 
 @_uninterrupted()
-def finish_landing(repository: Repository, journal: Journal) -> Stored | None:
+def finish_landing(repository: Repository, journal: Journal) -> Event | None:
     """Complete the last move of a branch, or drop it if the branch never moved.
 
     Returns the event that completes it.
     """
     with _moving(journal):
-        events = journal.events("landing", *MOVES, "not_landed")
-    if not events or events[-1].kind != "landing":
+        events = journal.events(Landing, *MOVES, NotLanded)
+    if not events or not isinstance(intent := events[-1].event, Landing):
         return None
-    run, intent = events[-1].run, events[-1].data
-    if not repository.succeeds("merge-base", "--is-ancestor", intent["to"], intent["ref"]):
-        journal.append(run, "not_landed", {"commit": intent["to"]})
+    run = events[-1].run
+    if not repository.succeeds("merge-base", "--is-ancestor", intent.to, intent.ref):
+        journal.append(run, NotLanded(commit=intent.to))
         return None
-    if repository.current_ref() == intent["ref"]:
-        # 0.3.0 had one such folder, and did not name it.
-        if folder := intent.get("folder", "coevolution" if "sides" in intent else None):
+    if repository.current_ref() == intent.ref:
+        if folder := "coevolution" if intent.sides else intent.folder:
             repository = Repository(repository.root, Layout.of_folder(folder))
-        before, after = repository.entries(intent["from"]), repository.entries(intent["to"])
+        before, after = repository.entries(intent.before), repository.entries(intent.to)
         # Only paths that are still as we left them: whatever the user has done since wins.
         ours = {*differing(before, after)} - {*differing(after, repository.entries("HEAD"))}
         staged, working = repository.staged_entries(), repository.working_entries()
         repository.check_out(after, sorted(ours - {*differing(before, working)}))
         repository.set_index(after, sorted(ours - {*differing(before, staged)}))
-    return journal.append(run, intent["kind"], {**intent["data"], "commit": intent["to"]})
+    return journal.append_raw(run, intent.then_kind, intent.then_data | {"commit": intent.to}).event

@@ -13,12 +13,12 @@ from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Sealed
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.harness.repository import Repository
 
 VERSION = 1
-SEALED = "sealed"
 TRAILER = "Audit"
 MOVES = ("landed", "rolled_back", "reverted", "moved")  # each ends a move of a branch
 # The kinds that are sealed, with what a seal repeats of each. None of that is anyone's text.
@@ -56,6 +56,7 @@ class Seal:
 
 
 def entry_of(event: Stored) -> Entry:
+    """What a seal says of an event. It reads the stored payload, which may be damaged."""
     facts = {name: event.data[name] for name in FACTS.get(event.kind, ()) if name in event.data}
     stamp = digest(event.id, event.time, event.run, event.kind, event.data)
     head = {"event": event.id, "kind": event.kind, "run": event.run, "time": event.time}
@@ -102,12 +103,12 @@ def _parsed(text: str) -> Seal:
 
 def seal(repository: Repository, journal: Journal, late: bool = False) -> str | None:
     """Seal what is new, and return the log's last commit. Only under the harness's lock."""
-    last = journal.latest(SEALED, "")
-    noted, through = (last.data["commit"], last.data["through"]) if last else (None, 0)
+    last = journal.latest(Sealed, "")
+    noted, through = (last.event.commit, last.event.through) if last else (None, 0)
     if not (events := journal.since(through, *FACTS)):
         return noted
     first = journal.get(1) or events[0]
-    ref = last.data["ref"] if last else ref_of(repository, journal.path, first.time)
+    ref = last.event.ref if last else ref_of(repository, journal.path, first.time)
     cited = sorted({number for event in events for number in event.data.get("evidence", ())})
     entries = [entry_of(event) for event in (*filter(None, map(journal.get, cited)), *events)]
     if (tip := repository.resolve(ref)) and tip != noted:  # a kill came before the note, perhaps
@@ -115,8 +116,7 @@ def seal(repository: Repository, journal: Journal, late: bool = False) -> str | 
         entries = [entry for entry in entries if entry["digest"] not in known]
     if entries:
         tip = _extend(repository, ref, tip, entries, late)
-    note = {"version": VERSION, "ref": ref, "commit": tip, "through": events[-1].id}
-    journal.append("", SEALED, note)
+    journal.append("", Sealed(version=VERSION, ref=ref, commit=tip, through=events[-1].id))
     return tip
 
 

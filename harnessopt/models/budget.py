@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from itertools import count
-from typing import Any
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, Interrupted
+from harnessopt.core.journal.events import Note, Opened, Reserved, Settled, Spent, Stopped, Timed
 from harnessopt.core.journal.store import Journal
+from harnessopt.models.base import Reply
 
 TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 
 
 @dataclass(frozen=True)
 class Spend:
+    """An amount of each measure that a cap can limit."""
+
     cost: float = 0
     calls: float = 0
     rollouts: float = 0
@@ -33,7 +36,12 @@ class Spend:
     def __mul__(self, factor: float) -> "Spend":
         return Spend(*(amount * factor for amount in _amounts(self)))
 
+    def recorded(self) -> Spent:
+        """As the journal stores it."""
+        return Spent.model_validate(vars(self))
+
     def within(self, other: "Spend") -> "Spend":
+        """The smaller of the two, measure by measure."""
         return Spend(*map(min, _amounts(self), _amounts(other)))
 
     def times(self, each: "Spend") -> float:
@@ -62,19 +70,23 @@ def read_spend(journal: Journal, run: str) -> Spend:
     """What a run has spent. A call that never settled stays charged at its reservation."""
     costs: dict[int, float] = {}
     rollouts, minutes = 0, 0.0
-    for event in journal.stream("opened", "reserved", "settled", "stepped", "stopped", run=run):
-        minutes = max(minutes, event.data["minutes"])
-        if event.kind == "opened":
-            rollouts += 1
-        elif event.kind == "reserved":
-            costs[event.id] = event.data["cost"]
-            rollouts += event.data["opens_rollout"]
-        elif event.kind == "settled":
-            costs[event.data["reservation"]] = event.data["cost"]
+    # A training's steps call no model, and still take time.
+    for stored in journal.stream(Opened, Reserved, Settled, Stopped, "stepped", run=run):
+        match event := stored.event:
+            case Opened():
+                rollouts += 1
+            case Reserved():
+                costs[stored.id] = event.cost
+                rollouts += event.opens_rollout
+            case Settled():
+                costs[event.reservation] = event.cost
+        minutes = max(minutes, (event if isinstance(event, Timed) else stored.read(Timed)).minutes)
     return Spend(math.fsum(costs.values()), len(costs), rollouts, minutes)
 
 
 class Budget:
+    """One command's caps and spending. Safe to share between threads."""
+
     def __init__(self, caps: Caps, journal: Journal, run: str) -> None:
         self.limit = limit_of(caps)
         self.set_aside = Spend()  # the sealed test's share, which the search may not touch
@@ -131,7 +143,7 @@ class Budget:
                 return
             if measure := (self.spent + self._barred + Spend(rollouts=1)).passes(self.limit):
                 raise CapReached(measure)
-            self._record("opened", {}, key)
+            self.journal.append(self.run, Opened(minutes=self._minutes()), key=key)
             self._spent += Spend(rollouts=1)
 
     def reserve(
@@ -163,28 +175,49 @@ class Budget:
                 if not (wanted + Spend(others)).passes(self.limit):
                     break
                 self._changed.wait(0.2)
-            data = {"cost": cost, "opens_rollout": opens_rollout, "role": role, "model": model}
-            reservation = self._record("reserved", data)
+            event = Reserved(
+                cost=cost,
+                opens_rollout=opens_rollout,
+                role=role,
+                model=model,
+                minutes=self._minutes(),
+            )
+            reservation = self.journal.append(self.run, event).id
             self._in_flight[reservation] = cost
             self._spent += Spend(0, 1, opens_rollout)
             return reservation
 
     def settle(
-        self, reservation: int, cost: float | None, outcome: dict[str, Any], key: str | None = None
+        self,
+        reservation: int,
+        cost: float | None,
+        *,
+        reply: Reply | None = None,
+        error: str | None = None,
+        estimated: bool = False,
+        key: str | None = None,
     ) -> float:
-        """An unknown cost stays charged at the reservation. Returns the charge."""
+        """Replace a reservation by the real cost, if that is known. Returns the charge."""
         with self._changed:
             reserved = self._in_flight.pop(reservation)
             charge = reserved if cost is None else cost
             self._spent += Spend(charge)
-            for kind in TOKENS if "reply" in outcome else ():
-                self.tokens[kind] += outcome["reply"].get(kind) or 0
+            for kind in TOKENS if reply else ():
+                self.tokens[kind] += getattr(reply, kind) or 0
             self._changed.notify_all()
-            self._record("settled", {"reservation": reservation, "cost": charge, **outcome}, key)
+            event = Settled(
+                reservation=reservation,
+                cost=charge,
+                reply=vars(reply) if reply else None,
+                error=error,
+                estimated=estimated or None,
+                minutes=self._minutes(),
+            )
+            self.journal.append(self.run, event, key=key)
             return charge
 
     def _explain_if_oversized(self, cost: float) -> None:
-        """Or else a command would reach its cap with nothing spent, and give no reason."""
+        """Say so if one call can never fit, or a command would stop with nothing spent."""
         room = self.limit.cost - self._barred.cost
         if cost > room and not self._explained:
             self._explained = True
@@ -192,10 +225,7 @@ class Budget:
                 f"One call could cost up to ${cost:.4f}, and the cap has room for ${room:.4f}. "
                 "Raise --max-cost, or lower model.max_tokens."
             )
-            self._record("note", {"text": text})
-
-    def _record(self, kind: str, data: dict[str, Any], key: str | None = None) -> int:
-        return self.journal.append(self.run, kind, {**data, "minutes": self._minutes()}, key).id
+            self.journal.append(self.run, Note(text=text, minutes=self._minutes()))
 
     def _minutes(self) -> float:
         return self._spent.minutes + (time.monotonic() - self._began) / 60

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from harnessopt.core.errors import CapReached, HarnessoptError, Unscored
+from harnessopt.core.journal.events import Settled
 from harnessopt.core.nouns import digest
 from harnessopt.core.stopwatch import Stopwatch
 from harnessopt.models.base import CallFailed, Model, Rejected, Reply, Request
@@ -145,10 +146,10 @@ class Meter:
             self.calls += 1
             self.worst_cost = max(self.worst_cost, worst)
             key = digest(self.budget.run, self.scope, self.calls, role, request.messages, *rest)
-        if settled := self.budget.journal.find(key):
+        if (stored := self.budget.journal.find(key)) and (settled := stored.read(Settled)).reply:
             self._opens_rollout = False
-            self._charge(settled.data["cost"])
-            return Reply(**settled.data["reply"])
+            self._charge(settled.cost)
+            return Reply(**settled.reply)
         with self._away.running():
             return self._answer(_Call(role, model, request, key, wanted))
 
@@ -210,14 +211,14 @@ class Meter:
             with self._waiting.running() if queued else self._unless_answered():
                 reply = call.complete(self.budget.seconds_left())
         except BaseException as error:
-            cost, outcome = None, dict[str, object](error=str(error))
+            cost, unusable = None, None
             if isinstance(error, CallFailed) and error.reply:
-                cost, outcome["reply"] = error.reply.cost, vars(error.reply)
+                cost, unusable = error.reply.cost, error.reply
             elif isinstance(error, CallFailed) and not error.billed:
                 cost = 0
-            self._charge(settle(reservation, cost, outcome))
+            self._charge(settle(reservation, cost, reply=unusable, error=str(error)))
             raise
-        self._charge(settle(reservation, reply.cost, {"reply": vars(reply)}, call.key))
+        self._charge(settle(reservation, reply.cost, reply=reply, key=call.key))
         return reply
 
     @contextmanager

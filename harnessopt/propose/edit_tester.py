@@ -34,7 +34,7 @@ class EditTester:
     def score(self, harness: Harness, tasks: Sequence[Task]) -> list[Rollout]:
         """One rollout of each. The search reuses them if it measures this very harness."""
         with self._turn:
-            return [one for ((one,),) in self.evaluator.rollouts([Arm(harness)], tasks, trials=1)]
+            return self.evaluator.once(Arm(harness), tasks)
 
     def execute(
         self,

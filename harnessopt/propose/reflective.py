@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harnessopt.core.errors import Unscored
+from harnessopt.core.journal.events import Doubted
 from harnessopt.core.nouns import Edit, Message, Rollout, as_text, digest
 from harnessopt.core.secrets import without_keys
 from harnessopt.core.text import encodable, one_line
@@ -212,4 +213,4 @@ class _Investigation:
             if isinstance(doubt, dict) and (task := as_text(doubt.get("task"))) in tasks:
                 why = without_keys(encodable(one_line(as_text(doubt.get("why") or ""), 300)))
                 if why and not budget.journal.find(key := digest(budget.run, "doubted", task)):
-                    budget.journal.append(budget.run, "doubted", {"task": task, "why": why}, key)
+                    budget.journal.append(budget.run, Doubted(task=task, why=why), key=key)

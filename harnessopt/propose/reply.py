@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harnessopt.core.errors import InputError
+from harnessopt.core.journal.events import MalformedReply
 from harnessopt.core.nouns import Edit, Rollout, as_text
 from harnessopt.core.text import encodable, find_json
 from harnessopt.harness.snapshot import Harness
@@ -22,8 +23,7 @@ class Malformed(Exception):
 
 
 def record_malformed(meter: Meter, attempt: int, fault: str) -> None:
-    data = {"attempt": attempt, "fault": fault}
-    meter.budget.journal.append(meter.budget.run, "malformed", data)
+    meter.budget.journal.append(meter.budget.run, MalformedReply(attempt=attempt, fault=fault))
 
 
 def parse_edit(text: str, harness: Harness, shown: Sequence[Rollout]) -> Edit:

@@ -16,6 +16,7 @@ from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.files import replace_text
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Measuring, Note
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import Task
 from harnessopt.core.secrets import redacted
@@ -79,11 +80,12 @@ def _left(option: Namespace, spent: Spend) -> Caps:
 def _measure(project: Project, tasks: Sequence[Task], caps: Caps, option: Namespace) -> Json:
     result: Json = {"run": None, "notes": [], "reused": 0, "spent": {}}
 
-    def watch(event: Stored) -> None:
-        if event.kind == "measuring":
-            result["run"], result["notes"] = event.run, list(event.data["notes"])
-        elif event.kind == "note":
-            result["notes"].append(event.data["text"])
+    def watch(stored: Stored) -> None:
+        match stored.event:
+            case Measuring(notes=notes):
+                result["run"], result["notes"] = stored.run, list(notes)
+            case Note(text=text):
+                result["notes"].append(text)
 
     trials = option.harnessopt_trials or project.config.trials
     concurrency, cache = option.harnessopt_concurrency, not option.harnessopt_no_cache

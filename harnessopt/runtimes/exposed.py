@@ -78,7 +78,7 @@ class Allowance:
         budget = self._meter.budget
         while self._counted < min(account.turns, steps):
             turn = budget.reserve(0, False, self._role, self._subscription.name)
-            budget.settle(turn, 0, {"estimated": True})
+            budget.settle(turn, 0, estimated=True)
             self._counted += 1
             self._meter.calls += 1
         if account.turns > account.finished:
@@ -90,7 +90,7 @@ class Allowance:
         """A turn that was `cut_off` reports no tokens, so it is charged as the dearest."""
         unseen = self._subscription.cost((account.context or self._prompt) + _GROWTH, _REPLY)
         cost = self._used(account) + unseen * (cut_off and account.turns > account.finished)
-        self._meter.cost += self._meter.budget.settle(self._reservation, cost, {"estimated": True})
+        self._meter.cost += self._meter.budget.settle(self._reservation, cost, estimated=True)
 
     def _used(self, account: Account) -> float:
         return self._subscription.cost(round(account.tokens_in), round(account.tokens_out))

@@ -19,7 +19,7 @@ from harnessopt.core.journal.event import Stored
 from harnessopt.core.result import INTERRUPTED, REGRESSION, CommandResult
 from harnessopt.engine.project.env_file import load_env
 from harnessopt.sandbox.teardowns import catch_up
-from harnessopt.views.progress import Progress
+from harnessopt.views.progress import ProgressView
 from harnessopt.views.wording import line, warning
 
 R = TypeVar("R", bound=CommandResult | dict[str, Any])
@@ -50,7 +50,7 @@ def perform(
                 errors.print(warning(text))
         catch_up(directory, lambda text: errors.print(warning(text)))
         # A scorer or a library that prints must not spoil the JSON on stdout.
-        with redirect_stdout(sys.stderr), Progress(errors) as progress:
+        with redirect_stdout(sys.stderr), ProgressView(errors) as progress:
             found = work(progress.watch)
         result: dict[str, Any] = found if isinstance(found, dict) else found.as_json()
         status = _status(found) if isinstance(found, dict) else found.exit_status

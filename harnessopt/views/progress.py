@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -10,9 +10,32 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from harnessopt.core.journal.event import Stored
-from harnessopt.core.journal.runs import LINE, PRUNER
-from harnessopt.core.nouns import Effect
+from harnessopt.core.config import Caps
+from harnessopt.core.journal.candidate import LINE, PROBE, PRUNER
+from harnessopt.core.journal.event import Event, Stored
+from harnessopt.core.journal.events import (
+    EditLanded,
+    Executed,
+    Measuring,
+    Note,
+    Opened,
+    Phase,
+    Played,
+    Reserved,
+    Settled,
+    Stopped,
+    WithNotes,
+)
+from harnessopt.core.journal.run_events import (
+    Divided,
+    Entered,
+    Gating,
+    Judged,
+    Planned,
+    Proposed,
+    Reflected,
+    Skipped,
+)
 from harnessopt.engine.feature import features
 from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
@@ -21,7 +44,7 @@ from harnessopt.views.wording import line
 _PHASES = {
     "observe": "reading failures on train",
     "propose": "proposing",
-    "screen": "probing on train",
+    PROBE: "probing on train",
     "sweep": "checking the line on train",
     "gate": "at the gate on validation",
     "regression": "on the regression suites",
@@ -34,11 +57,13 @@ _PHASES = {
 _QUIET_SECONDS = 30
 
 
-class Progress:
+class ProgressView:
+    """Listens to the journal, and draws on the console."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._live: Live | None = None
-        self._caps: dict[str, Any] = {}
+        self._caps: dict[str, float | None] = {}
         self._used = dict.fromkeys(("cost", "calls", "rollouts", "minutes"), 0.0)
         self._estimated = False  # whether the dollars are, as on a subscription
         self._expected = self._rounds = self._round = self._done = 0
@@ -54,13 +79,14 @@ class Progress:
         if self._live:
             self._live.stop()
 
-    def watch(self, event: Stored) -> None:
-        kind, data = event.kind, event.data
-        self._count(kind, data)
+    def watch(self, stored: Stored) -> None:
+        event = stored.event
+        self._count(event)
         texts = [
-            *self._follow_run(kind, data),
-            *self._follow_edit(kind, data),
-            *self._follow_features(event),
+            *map(line, stored.read(WithNotes).notes),
+            *self._follow_run(event),
+            *self._follow_edit(event),
+            *self._follow_features(stored),
         ]
         if (
             not texts
@@ -76,44 +102,46 @@ class Progress:
             self._last_line = time.monotonic()
             self._console.print(text)
 
-    def _count(self, kind: str, data: dict[str, Any]) -> None:
-        match kind:
-            case "opened":
+    def _count(self, event: Event) -> None:
+        match event:
+            case Opened():
                 self._used["rollouts"] += 1
-            case "reserved":
+            case Reserved():
                 self._used["calls"] += 1
-                self._used["rollouts"] += data["opens_rollout"]
-            case "settled":
-                self._used["cost"] += data["cost"]
-                self._estimated |= data.get("estimated", False)
-            case "rollout" | "executed":
+                self._used["rollouts"] += event.opens_rollout
+            case Settled():
+                self._used["cost"] += event.cost
+                self._estimated |= bool(event.estimated)
+            case Played() | Executed():
                 self._done += 1
 
-    def _follow_run(self, kind: str, data: dict[str, Any]) -> Iterator[Text]:
-        yield from map(line, data.get("notes", ()))
-        match kind:
-            case "measuring":
-                self._begin(data["caps"], data["rollouts"])
-            case "plan":
-                self._used, self._rounds = dict(data["spent"]), data["rounds"]
-                yield from wording.plan(data)
-                self._begin(data["caps"], data["estimate"]["rollouts"])
-            case "note":
-                yield line(data["text"])
-            case "phase":
-                self._phase, self._round = _PHASES[data["phase"]], data.get("round", self._round)
-                if data["phase"] in ("observe", "prune", "test", "side", "check"):
-                    self._candidate = data.get("side", "")
-            case "divided" if data["folds"] > 1:
-                teach, judge = data["tasks"]["train"], data["tasks"]["validation"]
-                fold = f"Fold {data['fold'] + 1} of {data['folds']}"
+    def _follow_run(self, event: Event) -> Iterator[Text]:
+        match event:
+            case Measuring():
+                self._begin(event.caps, event.rollouts)
+            case Planned():
+                self._used, self._rounds = dict(event.spent), event.rounds
+                yield from wording.plan(event.payload())
+                self._begin(event.caps, event.estimate.rollouts)
+            case Note():
+                yield line(event.text)
+            case Phase():
+                self._phase, self._round = (
+                    _PHASES[event.phase],
+                    self._round if event.round is None else event.round,
+                )
+                if event.phase in ("observe", "prune", "test", "side", "check"):
+                    self._candidate = event.side or ""
+            case Divided() if event.folds > 1:
+                teach, judge = event.tasks["train"], event.tasks["validation"]
+                fold = f"Fold {event.fold + 1} of {event.folds}"
                 yield line((f"{fold}: {teach} tasks teach, and {judge} judge", "dim"))
-            case "stopped" if self._live:  # `learn --watch` goes on, and may begin another run
+            case Stopped() if self._live:  # `learn --watch` goes on, and may begin another run
                 self._live.stop()
                 self._live = None
 
-    def _follow_features(self, event: Stored) -> Iterator[Text]:
-        for shown in (one for feature in features() for one in feature.progress(event)):
+    def _follow_features(self, stored: Stored) -> Iterator[Text]:
+        for shown in (one for feature in features() for one in feature.progress(stored)):
             if isinstance(shown, Text):
                 yield shown
             elif shown.round:
@@ -122,45 +150,46 @@ class Progress:
                 self._phase, self._round, self._score, self._candidate = shown.doing, 0, "", ""
                 self._caps, self._used = dict(shown.caps or {}), dict(shown.spent or {})
 
-    def _follow_edit(self, kind: str, data: dict[str, Any]) -> Iterator[Text]:
-        match kind:
-            case "proposed":
-                self._candidate, self._queue = data["id"], [data["id"]]
-                if data["proposer"] == PRUNER:  # the rest of its reason lists every piece
-                    brief = data | {"rationale": data["rationale"].partition("\n")[0].strip()}
+    def _follow_edit(self, event: Event) -> Iterator[Text]:
+        match event:
+            case Proposed():
+                self._candidate, self._queue = event.id, [event.id]
+                if event.proposer == PRUNER:  # the rest of its reason lists every piece
+                    brief = event.payload() | {
+                        "rationale": event.rationale.partition("\n")[0].strip()
+                    }
                     yield line("Pruning: ") + wording.heading(brief)
                 else:
-                    yield line(f"{self._step} {data['round']}: ") + wording.heading(data)
-            case "entered":
-                self._queue, self._candidate = data["ids"], ", ".join(data["ids"])
-            case "gating":
-                self._queue, self._candidate = data["ids"], ", ".join(data["ids"][-3:])
-            case "judged" if data["stage"] == LINE:
-                yield line(f"  {data['id']} ", ("looks good", "cyan"), f": {data['reason']}")
-            case "judged" if data["stage"] == "gate" and data["id"] in self._queue[:-1]:
+                    yield line(f"{self._step} {event.round}: ") + wording.heading(event.payload())
+            case Entered():
+                self._queue, self._candidate = event.ids, ", ".join(event.ids)
+            case Gating():
+                self._queue, self._candidate = event.ids, ", ".join(event.ids[-3:])
+            case Judged() if event.stage == LINE:
+                yield line(f"  {event.id} ", ("looks good", "cyan"), f": {event.reason}")
+            case Judged() if event.stage == "gate" and event.id in self._queue[:-1]:
                 pass  # the line's verdict is given once, with its last edit
-            case "skipped":
+            case Skipped():
                 yield line(
                     f"{self._step} {self._round}: ",
                     ("skipped", "yellow"),
-                    f" ({data['proposer']}) {data['reason']}",
+                    f" ({event.proposer}) {event.reason}",
                 )
-            case "judged":
-                named = self._queue if data["stage"] == "gate" else [data["id"]]
-                whose = f"{', '.join(named)} " * (self._queue != [data["id"]])
-                yield line(f"  {whose}") + wording.verdict(
-                    data["outcome"], data["reason"], data["effect"] and Effect(**data["effect"])
-                )
-                if data["effect"] and data["stage"] == "gate":
-                    standing = "after" if data["outcome"] == "accepted" else "before"
-                    self._score = f"{data['effect'][standing]:.0%}"
-            case "reflected":
-                yield _reflected(data)
-            case "landed":
-                yield line((f"  committed as {data['commit'][:10]}", "dim"))
+            case Judged():
+                named = self._queue if event.stage == "gate" else [event.id]
+                whose = f"{', '.join(named)} " * (self._queue != [event.id])
+                verdict = wording.verdict(event.outcome, event.reason, event.effect)
+                yield line(f"  {whose}") + verdict
+                if event.effect and event.stage == "gate":
+                    kept = event.outcome == "accepted"
+                    self._score = f"{event.effect.after if kept else event.effect.before:.0%}"
+            case Reflected():
+                yield _reflected(event)
+            case EditLanded():
+                yield line((f"  committed as {event.commit[:10]}", "dim"))
 
-    def _begin(self, caps: dict[str, Any], expected: int) -> None:
-        self._caps, self._expected, self._began = caps, expected, time.monotonic()
+    def _begin(self, caps: Caps, expected: int) -> None:
+        self._caps, self._expected, self._began = dict(caps), expected, time.monotonic()
         if self._console.is_terminal and not self._live:
             self._live = Live(console=self._console, get_renderable=self._view, transient=True)
             self._live.start()
@@ -198,9 +227,9 @@ class Progress:
         return view
 
 
-def _reflected(said: dict[str, Any]) -> Text:
-    if "fault" in said:
-        return line((f"  The Reflector gave no advice on {said['id']}: {said['fault']}", "dim"))
-    expected = f"expected {said['expect']}, measured {said['measured']}"
-    advice = " ".join(filter(None, [f"{said['advice']}.", said["cause"], said["next"]]))
-    return line(f"  Reflector on {said['id']} ", (f"({expected})", "dim"), f": {advice}")
+def _reflected(said: Reflected) -> Text:
+    if said.fault is not None:
+        return line((f"  The Reflector gave no advice on {said.id}: {said.fault}", "dim"))
+    expected = f"expected {said.expect}, measured {said.measured}"
+    advice = " ".join(filter(None, [f"{said.advice}.", said.cause, said.next]))
+    return line(f"  Reflector on {said.id} ", (f"({expected})", "dim"), f": {advice}")

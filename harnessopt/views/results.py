@@ -9,9 +9,10 @@ from typing import Any
 from rich.text import Text
 
 from harnessopt.core.config import EMBEDDED_MODEL
-from harnessopt.core.journal.runs import PRUNER
+from harnessopt.core.journal.candidate import PRUNER
 from harnessopt.core.text import one_line, some_of
 from harnessopt.engine.results import SpendSummary, WithEffect
+from harnessopt.engine.run.results import DryRun
 from harnessopt.views import wording
 from harnessopt.views.records import how_to_open
 from harnessopt.views.wording import command, count, line
@@ -102,10 +103,10 @@ def next_steps(steps: Iterable[tuple[str, str]]) -> Iterator[Text]:
         yield line("  ", (words.ljust(max(len(w) for w, _ in listed)), "cyan"), f"  # {purpose}")
 
 
-def dry_run(result: Result, directory: Path) -> Iterator[Text]:
-    yield from map(line, result["notes"])
-    yield from wording.plan(result)
-    if result["estimate"]["high"] and not result["estimate"]["measured"]:
+def dry_run(result: DryRun, directory: Path) -> Iterator[Text]:
+    yield from map(line, result.notes)
+    yield from wording.plan(result.as_json())
+    if result.estimate.high and not result.estimate.measured:
         measure = command("eval --split train", directory)
         yield line(f"No rollout is measured yet. After `{measure}` the estimate is closer.")
     yield line("A run costs less if its proposers run out of edits. Nothing was run.")

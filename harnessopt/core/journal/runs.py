@@ -1,215 +1,117 @@
-"""Runs and candidates, as the journal's events tell them."""
+"""The state of a run, rebuilt from its events. So a resumed run is as an unbroken one would be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from harnessopt.core.journal.event import Stored
-from harnessopt.core.journal.store import Journal
-
-PRUNER = "prune"  # stands as the proposer of a removal
-MERGER = "merge"  # and, in runs stored by 0.3.0, of two edits joined
-# The stages at which an edit can stand on train.
-SCREEN = "screen"  # its probe showed no gain
-LINE = "line"  # its probe did, and it waits for the gate
-SWEEP = "sweep"  # it was taken off the line, as harmful or idle
-OVERTAKEN = "race"  # another edit left no place for it; it may be proposed again
-_KINDS = (
-    "started",
-    "resumed",
-    "noise",
-    "divided",
-    "proposed",
-    "skipped",
-    "entered",
-    "observed",
-    "released",
-    "turned",
-    "raced",
-    "joined",
-    "restacked",
-    "swept",
-    "climbed",
-    "gating",
-    "gated",
-    "weighed",
-    "judged",
-    "reflected",
-    "held",
-    "landed",
-    "declined",
-    "searched",
-    "pruned",
-    "tested",
-    "rolled_back",
-    "rebased",
-    "lapsed",
-    "stopped",
+from harnessopt.core.journal.candidate import LINE, NOT_JUDGED, OVERTAKEN, Candidate
+from harnessopt.core.journal.event import Event, Stored
+from harnessopt.core.journal.events import EditLanded, RolledBack, Stopped
+from harnessopt.core.journal.run_events import (
+    Climbed,
+    Declined,
+    Divided,
+    Entered,
+    Gated,
+    Gating,
+    Held,
+    Joined,
+    Judged,
+    Lapsed,
+    NoiseMeasured,
+    Observed,
+    Proposed,
+    Pruned,
+    Raced,
+    Rebased,
+    Reflected,
+    Reflection,
+    Released,
+    Restacked,
+    Resumed,
+    ScoreAndCost,
+    Searched,
+    Seen,
+    Skipped,
+    Started,
+    Swept,
+    Tested,
+    Turned,
+    Weighed,
 )
-UNMEASURED = "unmeasured"  # the stage of an edit that had no suite to face
+from harnessopt.core.journal.store import Journal, Kind
+from harnessopt.core.nouns import Verdict
+
+# The events that change a run.
+_KINDS = (
+    *(Started, Resumed, Rebased, Stopped),
+    *(Divided, Observed, Released, Turned, Proposed, Skipped, Entered),
+    *(Judged, Raced, Joined, Restacked, Swept, Reflected, Climbed),
+    *(NoiseMeasured, Gating, Gated, Weighed, Held, Declined, EditLanded),
+    *(Searched, Pruned, Tested, RolledBack, Lapsed),
+)
+_NAMES = {one.kind for one in _KINDS}
 
 
-class Seen(NamedTuple):
-    """The latest that is known of a train task."""
+class Look(NamedTuple):
+    """One finished visit of the line to the gate."""
 
-    rollout: int  # the id of its event
-    score: float
-
-
-@dataclass(eq=False)
-class Candidate:
-    id: str
-    run: str
-    round: int
-    parent: str  # a candidate's id, or the baseline's commit
-    parent_commit: str  # what it is an edit to: the incumbent, or the edit beneath it in the line
-    commit: str  # under refs/harnessopt/, and on the branch once it has landed
-    harness: str  # the content hash
-    proposer: str
-    strategy: str
-    rationale: str
-    components: list[str]
-    size_change: int
-    evidence: list[int]
-    predicted: list[str]
-    defect: str
-    situation: dict[str, Any] | None = None  # by which its lesson is filed
-    lessons: list[str] = field(default_factory=list)  # those that it follows
-    verdict: str = "inconclusive"
-    stage: str | None = None
-    reason: str = "not judged yet"
-    effect: dict[str, Any] | None = None
-    landed: bool = False
-    declined: bool = False
-    # These three differ from `parent` and `components` only where 0.3.0 stacked edits in one.
-    base: str = ""
-    merged: list[str] = field(default_factory=list)
-    own_components: list[str] = field(default_factory=list)
-    turn: int = 0  # its proposer's place in the list
-    train: dict[str, Any] | None = None  # from its probe: gain, tasks, and the changes by task
-    reflection: dict[str, Any] | None = None  # the Reflector's, with the effect that was measured
-    teachers: list[str] = field(default_factory=list)  # rows' fingerprints, if not the train split
-    held: str | None = None  # why it was left for `approve`, though accepted
-    line: list[str] = field(default_factory=list)  # the edits that the gate measured with it
-    joined: bool = False  # whether it has been on the line
-    seen: dict[str, Any] = field(default_factory=dict)  # by task, for `Run.seen`; None forgets it
-    written: tuple[str, str] = ("", "")  # its parent commit and its commit, as it was proposed
-
-    def __post_init__(self) -> None:
-        self.base = self.base or self.parent
-        self.own_components = self.own_components or self.components
-        self.written = self.parent_commit, self.commit
-
-    def take(self, verdict: dict[str, Any]) -> None:
-        self.verdict, self.stage = verdict["outcome"], verdict["stage"]
-        self.reason, self.effect = verdict["reason"], verdict["effect"]
-
-    @property
-    def gain(self) -> float:
-        """On train, as its probe estimated it."""
-        return float(self.train["gain"]) if self.train else 0
-
-    @property
-    def net(self) -> float:
-        """That gain in tasks, of those that had been observed. A saving has none."""
-        return float(self.train.get("net", 0)) if self.train else 0
-
-    @property
-    def large(self) -> bool:
-        """Whether that gain is worth the gate by itself."""
-        return bool(self.train and self.train.get("large"))
-
-    @property
-    def fixed(self) -> list[str]:
-        changes = self.train["changes"] if self.train else {}
-        return [task for task, change in changes.items() if change > 0]
-
-    @property
-    def broke(self) -> list[str]:
-        changes = self.train["changes"] if self.train else {}
-        return [task for task, change in changes.items() if change < 0]
-
-    @property
-    def out(self) -> bool:
-        """Whether it may not stay on the line."""
-        return self.verdict == "rejected" or self.declined or self.stage == "unscored"
-
-    @property
-    def builds_on(self) -> list[str]:
-        """The edits that it holds beside its own, which were not kept alone."""
-        return [self.parent] * (self.parent != self.base) + self.merged
-
-    @property
-    def barred(self) -> bool:
-        """Whether the user turned it down, or a regression suite did."""
-        return self.declined or self.stage == "regression"
-
-    @property
-    def prunes(self) -> bool:
-        return self.proposer == PRUNER
-
-    @property
-    def awaits_verdict(self) -> bool:
-        """Whether it has yet to be probed or, if it prunes, to meet the gate."""
-        return self.stage in (None, "cap", "outage") and not (
-            self.landed or self.declined or self.joined
-        )
-
-    @property
-    def awaits_landing(self) -> bool:
-        return self.verdict == "accepted" and not self.landed and not self.declined
-
-    @property
-    def waits(self) -> bool:
-        """Whether it is unmeasured, and the user has yet to approve it or turn it down."""
-        return self.stage == UNMEASURED and not self.landed and not self.declined
+    gating: Gating
+    passed: bool
 
 
 @dataclass
 class Run:
     id: str
-    settings: dict[str, Any]
-    baseline: str
-    incumbent: str  # the commit that the next candidate must beat
-    incumbent_id: str
+    settings: Started  # with what `--resume` has changed since
+    baseline: str = field(init=False)  # the commit that it started from
+    incumbent: str = field(init=False)  # the commit of the current harness, which edits must beat
+    incumbent_id: str = field(init=False)  # the candidate that made it, or else the baseline
+    stopped: str | None = None  # why its command ended, once it has
+    # Proposing.
     candidates: list[Candidate] = field(default_factory=list)
-    skipped: list[dict[str, Any]] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
     last_proposer: int = -1
-    deterministic: bool | None = None
-    searched: str | None = None  # why the search ended, once it has
-    pruned: dict[str, Any] | None = None
-    test: dict[str, Any] | None = None
-    rollbacks: list[dict[str, Any]] = field(default_factory=list)  # at most one on each branch
-    lapsed: bool = False  # whether the user took its edits out before any test of them
-    stopped: str | None = None
-    rounds: int = 0  # those whose entrants are known
-    entrants: list[Candidate] = field(default_factory=list)  # of the last round, in queue order
-    line: list[Candidate] = field(default_factory=list)  # each is an edit to the one before
+    rounds: int = 0  # those whose candidates are known
+    entrants: list[Candidate] = field(default_factory=list)  # the last round's, in order
+    divided: Divided | None = None  # the fold that teaches the latest round, if any does
     seen: dict[str, Seen] = field(default_factory=dict)  # by train task, along the line
     released: bool = False  # whether proposers may see the withheld tasks
+    climbed: str | None = None  # why proposing has ended, once it has
+    # The line.
+    line: list[Candidate] = field(default_factory=list)  # each is an edit to the one before
     unswept: int = 0  # edits that joined since the last sweep
     tidied: bool = False  # whether none has joined since the idle ones were dropped
-    climbed: str | None = None  # why proposing has ended, once it has
-    look: dict[str, Any] | None = None  # at validation, begun and not finished
-    looks: list[dict[str, Any]] = field(default_factory=list)  # those that share this `alpha`
+    # The gate.
+    deterministic: bool | None = None  # whether the model repeats itself, once that is measured
+    look: Gating | None = None  # begun and not finished
+    looks: list[Look] = field(default_factory=list)  # those that share this `alpha`
     looked_last: str | None = None  # the harness that met the look which ended the search
     landed_in: int = 0  # the round of the latest landing
-    weighed: dict[str, dict[str, Any]] = field(default_factory=dict)  # score and cost, by id
-    divided: dict[str, Any] | None = None  # the fold that teaches the latest round, if any does
+    weighed: dict[str, ScoreAndCost] = field(default_factory=dict)  # by candidate
+    # After the search.
+    searched: str | None = None  # why the search ended, once it has
+    pruned: Pruned | None = None
+    test: Tested | None = None
+    rollbacks: list[RolledBack] = field(default_factory=list)  # at most one on each branch
+    lapsed: bool = False  # whether the user took its edits out before any test of them
+
+    def __post_init__(self) -> None:
+        self.baseline = self.incumbent = self.incumbent_id = self.settings.baseline
 
     @property
     def tip(self) -> str:
-        """The commit that proposers edit."""
+        """The commit that proposers edit: the end of the line."""
         return self.line[-1].commit if self.line else self.incumbent
 
     @property
     def objective(self) -> str:
-        return str(self.settings.get("objective", "quality"))
+        return self.settings.objective
 
     @property
     def command(self) -> str:
-        """The one that resumes it."""
-        return str(self.settings.get("command", "run"))
+        """The command that resumes it."""
+        return self.settings.command
 
     @property
     def rolled_back(self) -> bool:
@@ -218,151 +120,170 @@ class Run:
     @property
     def prunes_all(self) -> bool:
         """Whether this is `prune`, which searches for nothing and leaves the test sealed."""
-        return self.settings.get("prune") == "all"
+        return self.settings.prune == "all"
 
     @property
     def needs_test(self) -> bool:
+        """Whether its kept edits have yet to meet the sealed test, or a higher cap reopens it."""
         if self.incumbent == self.baseline or self.rolled_back or self.prunes_all:
             return False
-        if not self.test or self.test["commit"] != self.incumbent or not self.test["conclusive"]:
+        test = self.test
+        if not test or test.commit != self.incumbent or not test.conclusive:
             return True
-        cut_short = self.test["tasks"] + self.test["unscored"] < self.test["available"]
-        return (
-            cut_short and not self.test["verified"] and self.test["caps"] != self.settings["caps"]
-        )
+        return test.cut_short and not test.verified and test.caps != self.settings.caps
 
     @property
     def unrepeatable(self) -> list[Candidate]:
-        """All but those that were only overtaken."""
+        """The candidates that may not be proposed again: all that were not merely overtaken."""
         return [one for one in self.candidates if one.stage != OVERTAKEN or one.declined]
 
     @property
     def spent_rows(self) -> list[str]:
-        """Those that taught its kept edits, where it has moved rows between splits."""
+        """The rows that taught its kept edits, if it has moved rows between splits."""
         return sorted({row for one in self.candidates if one.landed for row in one.teachers})
 
     def recalls(self, candidate: Candidate) -> bool:
-        """Whether it may shape this round. One from another fold came from the round's judges."""
-        return (
-            candidate.landed or not self.divided or candidate.teachers == self.divided["teachers"]
-        )
+        """Whether this round may use the candidate.
+
+        An unkept one from another fold saw tasks that now validate.
+        """
+        return candidate.landed or not self.divided or candidate.teachers == self.divided.teachers
 
     def candidate(self, name: str) -> Candidate:
         return next(one for one in reversed(self.candidates) if one.id == name)
 
-    def apply(self, event: Stored) -> None:
-        data = dict(event.data)
-        match event.kind:
-            case "resumed":
-                if any(self.settings[name] != data[name] for name in ("caps", "rounds")):
-                    cut_short = any(one.get("cut_short") for one in self.looks[-1:])
-                    # A finished search that is asked for more starts a new `alpha`.
-                    self.looks = [] if self.searched and self.looked_last else self.looks
-                    self.searched = self.pruned = self.climbed = None
-                    self.looked_last = None if cut_short else self.looked_last
-                self.settings, self.stopped = {**self.settings, **data}, None
-            case "searched":
-                self.searched = data["stopped"]
-            case "noise":
-                self.deterministic = data["deterministic"]
-            case "divided":
-                self.divided = data
-            case "proposed":
-                self.last_proposer = data["turn"]
-                data.pop("forecast", None)
-                self.candidates.append(new := Candidate(run=self.id, **data))
-                if not data.get("base"):  # it has no siblings to wait for
+    def follow(self, stored: Stored) -> None:
+        """A listener for the journal, which keeps this run up to date."""
+        if stored.run == self.id and stored.kind in _NAMES:
+            self.apply(stored.event)
+
+    def apply(self, event: Event) -> None:
+        """Take one event into account. Each of these passes over those that are not its own."""
+        self._apply_to_rounds(event)
+        self._apply_to_line(event)
+        self._apply_to_gate(event)
+        self._apply_to_course(event)
+
+    def _apply_to_rounds(self, event: Event) -> None:
+        match event:
+            case Divided():
+                self.divided = event
+            case Observed():
+                self._see(event.seen)
+            case Released():
+                self.released = True
+            case Turned():
+                self.seen, self.climbed = {}, None
+            case Proposed():
+                self.last_proposer = event.turn
+                self.candidates.append(new := Candidate.of(self.id, event))
+                if not event.base:  # it has no siblings to wait for
                     self.entrants = [new]
                     self.rounds += not new.prunes
-            case "entered":
-                self.entrants = list(map(self.candidate, data["ids"]))
+            case Skipped():
+                self.last_proposer = event.turn
+                self.skipped.append(event)
+                self.rounds += 1
+            case Entered():
+                self.entrants = list(map(self.candidate, event.ids))
                 self.rounds += 1
                 for one in self.entrants:
-                    one.stage, one.reason = None, Candidate.reason
-            case "raced":  # by 0.3.0
-                for name, train in data["train"].items():
+                    one.stage, one.reason = None, NOT_JUDGED
+            case Reflected():
+                self.candidate(event.id).reflection = Reflection.model_validate(dict(event))
+            case Climbed():
+                self.climbed = event.stopped
+
+    def _apply_to_line(self, event: Event) -> None:
+        match event:
+            case Judged():
+                (judged := self.candidate(event.id)).take(event.verdict)
+                if event.train:
+                    judged.train, judged.seen = event.train, event.own or {}
+                    self._see(event.parent or {})
+            case Raced():
+                for name, train in event.train.items():
                     self.candidate(name).train = train
-                self._take(data["verdicts"])
-            case "weighed":
-                self.weighed |= data["harnesses"]
-            case "skipped":
-                self.last_proposer = data["turn"]
-                self.skipped.append(data)
-                self.rounds += 1
-            case "judged":
-                (judged := self.candidate(data["id"])).take(data)
-                if "train" in data:
-                    judged.train, judged.seen = data["train"], data["own"]
-                    self._see(data["parent"])
-            case "reflected":
-                self.candidate(data.pop("id")).reflection = data
-            case "held":
-                self.candidate(data["id"]).held = data["reason"]
-            case "landed":
-                landed = self.candidate(data["id"])
-                landed.commit, landed.landed = data["commit"], True
-                landed.parent_commit = data.get("parent", landed.parent_commit)
+                self._take(event.verdicts)
+            case Joined():
+                self.line.append(edit := self.candidate(event.id))
+                edit.joined, self.tidied = True, False
+                self.unswept += 1
+                self._see(edit.seen)
+            case Restacked():
+                for name, position in event.edits.items():
+                    vars(self.candidate(name)).update(position)
+                if event.line is not None:
+                    self._restack(list(map(self.candidate, event.line)))
+            case Swept():
+                self._see(event.seen or {})
+                for name, tasks in (event.broke or {}).items():
+                    if probed := (edit := self.candidate(name)).train:
+                        changes = probed.changes | dict.fromkeys(tasks, -1.0)
+                        edit.train = probed.model_copy(update={"changes": changes})
+                self._take(event.verdicts)
+                self.tidied = bool(event.tidied)
+                self.unswept *= self.tidied  # dropping idle edits looks for no breaks
+
+    def _apply_to_gate(self, event: Event) -> None:
+        match event:
+            case NoiseMeasured():
+                self.deterministic = event.deterministic
+            case Gating():
+                self.look = event
+                for name in event.ids:
+                    self.candidate(name).line = event.ids
+            case Gated() if look := self.look:
+                self.looks.append(Look(look, event.passed))
+                self.looked_last = self.candidate(look.ids[-1]).harness if look.last else None
+                self.look, self.unswept = None, self.unswept * (not event.passed)
+            case Weighed():
+                self.weighed |= event.harnesses
+            case Held():
+                self.candidate(event.id).held = event.reason
+            case Declined():
+                self.candidate(event.id).declined = True
+            case EditLanded():
+                landed = self.candidate(event.id)
+                landed.commit, landed.landed = event.commit, True
+                landed.parent_commit = event.parent or landed.parent_commit
                 self.incumbent, self.incumbent_id = landed.commit, landed.id
                 self.line = [one for one in self.line if one is not landed]
                 self.landed_in = self.rounds
                 self.rollbacks, self.lapsed = [], False  # one approved after either needs a test
-            case "declined":
-                self.candidate(data["id"]).declined = True
-            case "pruned":
-                self.pruned = data
-            case "tested":
-                # A later run's test is of that run's start, and stands for these edits.
-                self.test = data | {"commit": data.pop("covers", data["commit"])}
-            case "rolled_back":
-                self.rollbacks.append(data)
-            case "rebased":  # onto the rollback of an earlier run's edits
-                self.baseline = self.incumbent = self.incumbent_id = data["baseline"]
-            case "lapsed":
-                self.lapsed = True
-            case "stopped":
-                self.stopped = data["stopped"]
-            case _:
-                self._climb(event.kind, data)
 
-    def _climb(self, kind: str, data: dict[str, Any]) -> None:
-        match kind:
-            case "observed":
-                self._see(data["seen"])
-            case "released":
-                self.released = True
-            case "turned":  # a co-evolution's sides are about to change the train tasks
-                self.seen, self.climbed = {}, None
-            case "climbed":
-                self.climbed = data["stopped"]
-            case "joined":
-                self.line.append(edit := self.candidate(data["id"]))
-                edit.joined, self.tidied = True, False
-                self.unswept += 1
-                self._see(edit.seen)
-            case "restacked":
-                for name, place in data["edits"].items():
-                    vars(self.candidate(name)).update(place)
-                if "line" in data:
-                    self._restack(list(map(self.candidate, data["line"])))
-            case "swept":
-                self._see(data.get("seen", {}))
-                for name, tasks in data.get("broke", {}).items():
-                    if train := self.candidate(name).train:
-                        changes = train["changes"] | dict.fromkeys(tasks, -1.0)
-                        self.candidate(name).train = train | {"changes": changes}
-                self._take(data["verdicts"])
-                self.tidied = data.get("tidied", False)
-                self.unswept *= self.tidied  # dropping idle edits looks for no breaks
-            case "gating":
-                self.look = data
-                for name in data["ids"]:
-                    self.candidate(name).line = data["ids"]
-            case "gated" if look := self.look:
-                self.looks.append(look | {"passed": data["passed"]})
-                self.looked_last = self.candidate(look["ids"][-1]).harness if look["last"] else None
-                self.look, self.unswept = None, self.unswept * (not data["passed"])
+    def _apply_to_course(self, event: Event) -> None:
+        match event:
+            case Resumed():
+                if (event.caps, event.rounds) != (self.settings.caps, self.settings.rounds):
+                    self._reopen()
+                self.settings, self.stopped = event.applied_to(self.settings), None
+            case Rebased():
+                self.baseline = self.incumbent = self.incumbent_id = event.baseline
+            case Searched():
+                self.searched = event.stopped
+            case Pruned():
+                self.pruned = event
+            case Tested():
+                tested = event.covers or event.commit
+                self.test = event.model_copy(update={"commit": tested, "covers": None})
+            case RolledBack():
+                self.rollbacks.append(event)
+            case Lapsed():
+                self.lapsed = True
+            case Stopped():
+                self.stopped = event.stopped
+
+    def _reopen(self) -> None:
+        """Let the search go on, since its rounds or its caps have changed."""
+        cut_short = any(look.gating.cut_short for look in self.looks[-1:])
+        # A finished search that is asked for more starts a new `alpha`.
+        self.looks = [] if self.searched and self.looked_last else self.looks
+        self.searched = self.pruned = self.climbed = None
+        self.looked_last = None if cut_short else self.looked_last
 
     def _restack(self, line: list[Candidate]) -> None:
+        """Replace the line, and forget the rollouts and verdicts that held only for the old one."""
         for gone in (one for one in self.line if one not in line):
             stale = self.seen if gone.large else [*gone.seen, *gone.broke]
             self._see(dict.fromkeys(stale))
@@ -374,27 +295,26 @@ class Run:
                 self.looked_last = None
         self.line = line
 
-    def _see(self, rollouts: dict[str, Any]) -> None:
+    def _see(self, rollouts: Mapping[str, Seen | None]) -> None:
         for task, latest in rollouts.items():
             self.seen.pop(task, None)
             if latest:
-                self.seen[task] = Seen(*latest)
+                self.seen[task] = latest
 
-    def _take(self, verdicts: dict[str, Any]) -> None:
+    def _take(self, verdicts: Mapping[str, Verdict]) -> None:
         for name, verdict in verdicts.items():
             self.candidate(name).take(verdict)
 
 
-def replayed(journal: Journal, *more: str) -> Iterator[tuple[Run, Stored]]:
+def replayed(journal: Journal, *more: Kind) -> Iterator[tuple[Run, Stored]]:
     """The events of every run, each with the run as it was just before. `more` are other kinds."""
     runs: dict[str, Run] = {}
-    for event in journal.events(*_KINDS, *more):
-        if event.kind == "started":
-            baseline = event.data["baseline"]
-            runs[event.run] = Run(event.run, event.data, baseline, baseline, baseline)
-        if run := runs.get(event.run):
-            yield run, event
-            run.apply(event)
+    for stored in journal.events(*_KINDS, *more):
+        if isinstance(stored.event, Started):
+            runs[stored.run] = Run(stored.run, stored.event)
+        if run := runs.get(stored.run):
+            yield run, stored
+            run.follow(stored)
 
 
 def read_runs(journal: Journal) -> list[Run]:

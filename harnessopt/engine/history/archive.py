@@ -9,7 +9,9 @@ from pathlib import Path
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.journal import rollouts
 from harnessopt.core.journal.event import Stored
-from harnessopt.core.journal.rollouts import EVALUATED, PLAYED, Record
+from harnessopt.core.journal.events import Evaluated, Measuring, Played, Spared
+from harnessopt.core.journal.rollouts import PAID, RolloutRecord, Traced
+from harnessopt.core.journal.run_events import Resumed, Started
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.history.history import resolve
@@ -29,12 +31,12 @@ class Archive:
     @cached_property
     def commands(self) -> list[str]:
         """The ids of runs and measurements, the latest to begin or go on last."""
-        events = self.journal.events("started", "resumed", "measuring", EVALUATED)
+        events = self.journal.events(Started, Resumed, Measuring, Evaluated)
         return list(dict.fromkeys(event.run for event in reversed(events)))[::-1]
 
     def latest(self) -> str:
         for run in reversed(self.commands):
-            if any(self.journal.latest(kind, run) for kind in (EVALUATED, *PLAYED)):
+            if any(self.journal.latest(kind, run) for kind in (Evaluated, *PAID)):
                 return run
         raise HarnessoptError("no rollout is recorded yet; `harnessopt eval` makes some")
 
@@ -45,19 +47,22 @@ class Archive:
 
     def record(
         self, event: Stored, side: str = "", reused: bool = False, outline: bool = False
-    ) -> Record:
-        name = side or self._names(event.run).get(event.data.get("harness", ""), "")
-        stand_in = event.data.get("probe") or event.data.get("role", "agent") != "agent"
+    ) -> RolloutRecord:
+        traced = event.read(Traced)
+        name = side or self._names(event.run).get(traced.harness, "")
+        stand_in = traced.probe or traced.role != "agent"
         model = "" if stand_in else self._model(event.run)
-        return rollouts.record_of(event, name, model, reused or event.kind == "spared", outline)
+        return rollouts.record_of(event, name, model, reused or event.kind == Spared.kind, outline)
 
-    def records(self, name: str, split: str = "all", outline: bool = False) -> Iterator[Record]:
+    def records(
+        self, name: str, split: str = "all", outline: bool = False
+    ) -> Iterator[RolloutRecord]:
         """Read as they are asked for. An unknown name is refused at once."""
         found = self._select(name)
         return (
             self.record(*one, outline)
             for one in found
-            if split in ("all", one[0].data.get("split"))
+            if split in ("all", one[0].read(Traced).split)
         )
 
     def _select(self, name: str) -> Iterator[tuple[Stored, str, bool]]:
@@ -65,18 +70,18 @@ class Archive:
         if event := self.trace(name):
             return iter([(event, "", False)])
         if name in self.commands:
-            if name in self.runs or not (listing := journal.latest(EVALUATED, name)):
-                return ((event, "", False) for event in journal.stream(*PLAYED, run=name))
+            if name in self.runs or not (listing := journal.latest(Evaluated, name)):
+                return ((event, "", False) for event in journal.stream(*PAID, run=name))
             return (
                 (event, side, event.run != name)
-                for side, ids in listing.data["sides"].items()
+                for side, ids in listing.event.sides.items()
                 for event in filter(None, map(journal.get, ids))
             )
         harness = self._harness(name)
         return (
-            (event, name, False)
-            for event in journal.stream("rollout", "spared")
-            if event.data["harness"] == harness and not event.data.get("probe")
+            (one, name, False)
+            for one in journal.stream(Played, Spared)
+            if one.event.harness == harness and not one.event.probe
         )
 
     def _harness(self, name: str) -> str:

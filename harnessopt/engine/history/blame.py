@@ -3,12 +3,14 @@
 import os
 from collections import Counter
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError, did_you_mean
-from harnessopt.core.journal.runs import Candidate, read_runs
+from harnessopt.core.journal.candidate import Candidate
+from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.history.history import cited
@@ -135,9 +137,12 @@ class _Authors:
                 for name in known:
                     one = self._known[name]
                     evidence = redacted(cited(journal, one.evidence))
-                    told = ("rationale", "proposer", "verdict", "reason", "effect")
+                    told = ("rationale", "proposer", "verdict", "reason")
                     edits[name] |= {key: getattr(one, key) for key in told}
-                    edits[name] |= {"evidence": evidence}
+                    edits[name] |= {
+                        "effect": one.effect and asdict(one.effect),
+                        "evidence": evidence,
+                    }
         return edits
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
-from harnessopt.core.journal.rollouts import Record
+from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.nouns import SPLITS, as_text
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.history.archive import Archive, opened
@@ -49,7 +49,7 @@ def export(
         suites = _suites(archive) if form == "csv" else _NO_SUITES
         check_output(archive.project, out, folder=apart, suites=suites.files)
 
-        def counted() -> Iterator[Record]:
+        def counted() -> Iterator[RolloutRecord]:
             nonlocal written
             for record in chain([first], records):
                 written += 1
@@ -80,7 +80,7 @@ def _format(given: str | None, out: Path | None) -> str:
     return form
 
 
-def _traces(form: str, records: Iterable[Record], out: Path) -> Iterator[str]:
+def _traces(form: str, records: Iterable[RolloutRecord], out: Path) -> Iterator[str]:
     by_line = _by_line(out)
     if form == "otel":
         for batch in ([one] for one in records) if by_line else [records]:
@@ -92,11 +92,11 @@ def _traces(form: str, records: Iterable[Record], out: Path) -> Iterator[str]:
         yield as_text(atif.trajectory(record)) + "\n" if by_line else _document(record)
 
 
-def _document(record: Record) -> str:
+def _document(record: RolloutRecord) -> str:
     return json.dumps(atif.trajectory(record), ensure_ascii=False, indent=2) + "\n"
 
 
-def _write_apart(records: Iterable[Record], folder: Path) -> None:
+def _write_apart(records: Iterable[RolloutRecord], folder: Path) -> None:
     for record in records:
         path = folder / f"{record.name}.json"
         if os.path.lexists(path) and not _is_ours(path, record):
@@ -105,7 +105,7 @@ def _write_apart(records: Iterable[Record], folder: Path) -> None:
             file.write(_document(record))
 
 
-def _is_ours(path: Path, record: Record) -> bool:
+def _is_ours(path: Path, record: RolloutRecord) -> bool:
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         return bool(json.loads(path.read_bytes())["extra"][atif.AGENT]["trace"] == record.trace)
     return False
@@ -118,11 +118,11 @@ def _suites(archive: Archive) -> Suites:
     return _NO_SUITES
 
 
-def _targets(suites: Suites) -> Callable[[Record], str]:
+def _targets(suites: Suites) -> Callable[[RolloutRecord], str]:
     """The journal keeps none. They come from the suites, if those still have the task."""
     tasks = {task.id: task for task in suites.tasks + suites.regression}
 
-    def target_of(record: Record) -> str:
+    def target_of(record: RolloutRecord) -> str:
         if not (task := tasks.get(record.task)) or task.target is None:
             return ""
         given, target = redacted([task.text, task.target])

@@ -11,6 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import (
+    Executed,
+    MalformedReply,
+    Moved,
+    Played,
+    RolloutEvent,
+    Settled,
+    Spared,
+    Stopped,
+)
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.journal.upkeep import ExclusiveJournal
@@ -19,7 +29,7 @@ from harnessopt.models.budget import TOKENS
 
 VERSION = 1
 DROPPED = [{"kind": "dropped", "by": "harnessopt gc"}]  # stands for a trace
-_TRACED = ("rollout", "spared", "executed")
+_TRACED = (Played, Spared, Executed)
 _BATCH = 500  # events to a transaction, so that a nearly full disk can hold its log
 
 
@@ -29,9 +39,9 @@ class Needed:
     harnesses: set[str]  # their rollouts, whoever paid for them
     events: set[int]
 
-    def covers(self, event: Stored) -> bool:
-        cached = event.kind != "executed" and event.data.get("harness") in self.harnesses
-        return cached or event.run in self.runs or event.id in self.events
+    def covers(self, stored: Stored) -> bool:
+        cached = isinstance(stored.event, RolloutEvent) and stored.event.harness in self.harnesses
+        return cached or stored.run in self.runs or stored.id in self.events
 
 
 def gc(directory: Path, keep: int = 1, dry_run: bool = False) -> dict[str, Any]:
@@ -68,9 +78,9 @@ def _needed(project: Project, journal: Journal, keep: int) -> Needed:
     if keep:
         harnesses.add(project.working_harness().hash)
     events = {number for run in runs for one in run.candidates for number in one.evidence}
-    for move in journal.events("moved"):
-        events |= {number for number, _ in move.data.get("trajectories", ())}
-    events |= {one.id - 1 for one in journal.events("malformed")}  # the reply, for training
+    for move in journal.events(Moved):
+        events |= {number for number, _ in move.event.trajectories or ()}
+    events |= {one.id - 1 for one in journal.events(MalformedReply)}  # the reply, for training
     return Needed({run.id for run in kept} | trainings, harnesses, events)
 
 
@@ -82,18 +92,18 @@ def _is_unfinished(run: Run) -> bool:
 
 def _unfinished_trainings(journal: Journal) -> set[str]:
     last = {event.data["command"]: event.run for event in journal.events("training")}
-    ends = {run: journal.latest("stopped", run) for run in last.values()}
-    return {run for run, end in ends.items() if not end or end.data["stopped"] != "done"}
+    ends = {run: journal.latest(Stopped, run) for run in last.values()}
+    return {run for run, end in ends.items() if not end or end.event.stopped != "done"}
 
 
 def _slimmed(journal: Journal, needed: Needed, counts: Counter[str]) -> Iterator[Stored]:
     """Scores, outputs, costs and tokens stay, so spend and every verdict can still be added up."""
-    for event in journal.stream(*_TRACED, "settled"):
+    for event in journal.stream(*_TRACED, Settled):
         data = event.data
         if needed.covers(event) or "collected" in data:
             continue
         slim: dict[str, Any]
-        if event.kind in _TRACED:
+        if event.kind != Settled.kind:
             kind, slim = "traces", {"trace": DROPPED}
         elif reply := data.get("reply"):
             kind, slim = "replies", {"reply": {name: reply.get(name) for name in TOKENS}}
@@ -109,8 +119,8 @@ def _spare_files(journal: Journal, needed: Needed) -> Iterator[Path]:
     """Beside the journal. What `solve` delivered and trained models are the user's, and stay."""
     home = journal.path.parent
     yield from home.glob("report-*.html")
-    executions = filter(needed.covers, journal.stream("executed"))
-    used = {name for event in executions for name in event.data["files"].values()}
+    executions = (one.event for one in journal.stream(Executed) if needed.covers(one))
+    used = {name for one in executions for name in one.files.values()}
     yield from (path for path in home.glob("delivered/*") if path.name not in used)
     yield from (path for path in home.glob("trainings/*") if path.name not in needed.runs)
 

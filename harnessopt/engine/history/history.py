@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from difflib import unified_diff
 from functools import cache
 from itertools import groupby
@@ -13,7 +13,10 @@ from typing import Any
 
 from harnessopt.core.charset import encoding_of
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
-from harnessopt.core.journal.runs import UNMEASURED, Candidate, Run, read_runs
+from harnessopt.core.journal.candidate import UNMEASURED, Candidate
+from harnessopt.core.journal.events import EditLanded
+from harnessopt.core.journal.run_events import Declined, Tested
+from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.engine.history.folders import Span, folder_names, span_of, spans_of_run
@@ -53,9 +56,9 @@ def resolve(repository: Repository, journal: Journal, revision: str) -> str:
     if revision == "baseline":
         return last_run(runs).baseline
     if revision == "verified":
-        for event in reversed(journal.events("tested")):
-            if event.data["verified"]:
-                return str(event.data["commit"])
+        for tested in reversed(journal.events(Tested)):
+            if tested.event.verified:
+                return tested.event.commit
         raise HarnessoptError("the test split has verified no state yet; try `--to baseline`")
     if commit := repository.resolve(named.get(revision, revision)):
         return commit
@@ -91,9 +94,11 @@ def _in_force(repository: Repository) -> InForce:
 
 
 def _described(branches: InForce, run: Run) -> list[dict[str, Any]]:
-    in_force, scores = branches(run.settings["ref"]), run.objective == "quality"
+    in_force, scores = branches(run.settings.ref), run.objective == "quality"
     return [
         {name: value for name, value in vars(one).items() if name not in _INTERNAL}
+        | {"effect": one.effect and asdict(one.effect), "train": one.train and one.train.as_json()}
+        | {"reflection": one.reflection and one.reflection.as_json()}
         | {"in_force": (run.id, one.id) in in_force, "unmeasured": one.stage == UNMEASURED}
         | {"fixed": one.fixed * scores, "broke": one.broke * scores}
         for one in run.candidates
@@ -116,15 +121,13 @@ def _offer(run: Run) -> Candidate | None:
     ]
     return max(
         waiting,
-        key=lambda c: (c.verdict == "accepted", (c.effect or {}).get("low", -1)),
+        key=lambda c: (c.verdict == "accepted", c.effect.low if c.effect else -1),
         default=next((one for one in run.candidates if one.waits), None),
     )
 
 
 def _test_of(run: Run) -> dict[str, Any] | None:
-    test = run.test and {
-        k: v for k, v in run.test.items() if k not in ("fingerprints", "spent", "caps")
-    }
+    test = run.test.model_dump(exclude={"fingerprints", "spent", "caps"}) if run.test else None
     if test:  # an edit approved since then has not been tested
         test["stale"] = test["commit"] != run.incumbent
         test["verified"] &= not test["stale"]
@@ -140,25 +143,25 @@ def run_summary(
         "command": run.command,
         "stopped": run.stopped,
         "cost": spent.cost,
-        "cost_estimated": run.settings.get("cost_estimated", False),
+        "cost_estimated": run.settings.cost_estimated,
         "calls": spent.calls,
         "rollouts": spent.rollouts,
         "minutes": spent.minutes,
         "errors": errors,
-        "caps": run.settings["caps"],
+        "caps": run.settings.caps.model_dump(),
         "baseline": run.baseline,
-        "branch": None if run.settings["checked_out"] else run.settings["ref"].split("/", 2)[-1],
-        "uncommitted": run.settings["uncommitted"],
+        "branch": None if run.settings.checked_out else run.settings.ref.split("/", 2)[-1],
+        "uncommitted": run.settings.uncommitted,
         "test": test,
         "rolled_back": run.rolled_back,
         "candidates": _described(branches or _in_force(project.require_repository()), run),
-        "skipped": [{"proposer": one["proposer"], "reason": one["reason"]} for one in run.skipped],
+        "skipped": [{"proposer": one.proposer, "reason": one.reason} for one in run.skipped],
         "offer": offer and offer.id,
-        "contributions": run.pruned["contributions"] if run.pruned else [],
+        "contributions": [one.as_json() for one in run.pruned.contributions] if run.pruned else [],
         "velocity": _velocity(run, test, spent),
         "objective": run.objective,
-        "front": front_of(run),
-        "predictions": {name: vars(record) for name, record in predictions(run).items()},
+        "front": [point.as_json() for point in front_of(run)],
+        "predictions": {name: record.as_json() for name, record in predictions(run).items()},
     }
 
 
@@ -166,7 +169,7 @@ def _velocity(run: Run, test: dict[str, Any] | None, spent: Spend) -> dict[str, 
     """The gate's gains stand in where there is no test, though they flatter."""
     tested = test is not None and not test["stale"]
     lines = {(*(c.line or [c.id]),): c.effect for c in run.candidates if c.landed and c.effect}
-    gated = sum(effect["gain"] for effect in lines.values())
+    gated = sum(effect.gain for effect in lines.values())
     gain = 0 if run.rolled_back else test["gain"] if test and tested else gated
     amounts = {"rollout": spent.rollouts, "dollar": spent.cost, "minute": spent.minutes}
     rates = {f"per_{name}": gain / amount if amount else None for name, amount in amounts.items()}
@@ -294,9 +297,9 @@ def approve(directory: Path, name: str | None = None, *, reject: bool = False) -
         runs = read_runs(journal)
         known = {one.id: (run, one) for run in runs for one in run.candidates}
         done = project.completed  # the same request again must not let a second edit in
-        again = done and done.kind == "landed" and name in (None, done.data["id"]) and not reject
-        if done and again and (name or _ends_its_line(known[done.data["id"]][1])):
-            name = done.data["id"]
+        again = isinstance(done, EditLanded) and name in (None, done.id) and not reject
+        if isinstance(done, EditLanded) and again and (name or _ends_its_line(known[done.id][1])):
+            name = done.id
         else:
             done = None
         named = name
@@ -319,7 +322,7 @@ def approve(directory: Path, name: str | None = None, *, reject: bool = False) -
         if reject:
             for one in [name] if named or not candidate.line else candidate.line:
                 if not run.candidate(one).landed:
-                    journal.append(run.id, "declined", {"id": one})
+                    journal.append(run.id, Declined(id=one))
             return {**result, "commit": None}
         if candidate.verdict == "rejected" or candidate.stage not in ("gate", UNMEASURED):
             raise HarnessoptError(f"{name} cannot be approved: {candidate.reason}")
@@ -328,7 +331,7 @@ def approve(directory: Path, name: str | None = None, *, reject: bool = False) -
                 f"{name} was measured with {gone[0]}, which has since been taken out; "
                 f"`harnessopt {run.command} --resume` measures the rest again"
             )
-        branch = Branch(repository, journal, run.settings["ref"])
+        branch = Branch(repository, journal, run.settings.ref)
         result |= {"unmeasured": candidate.stage == UNMEASURED, "uncommitted": []}
         if result["unmeasured"] and not done:
             candidate, result["uncommitted"] = rebased(

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.runs import Candidate, Run
+from harnessopt.core.journal.candidate import Candidate
+from harnessopt.core.journal.runs import Run
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.landed import Landed
 from harnessopt.harness.snapshot import File, Harness

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
+from harnessopt.core.journal.events import Reverted
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.engine.history.folders import Span, folder_names, span_of, spans_of_run
 from harnessopt.engine.history.history import check_component, resolve
@@ -38,8 +39,10 @@ def revert(
     repository = project.require_repository()
     with project.exclusive_journal(watch) as journal:
         asked, done = [revision, component], project.completed
-        if done and not to and done.data.get("asked") == asked:  # or a second edit would go too
-            return {key: done.data[key] for key in ("commit", "subject", "files", "branch")}
+        if (
+            isinstance(done, Reverted) and not to and done.asked == asked
+        ):  # or a second would go too
+            return done.model_dump(exclude={"asked"})
         runs = read_runs(journal)
         branch = Branch(repository, journal, _ref(repository, runs, to or revision))
         if not (tip := branch.tip):
@@ -81,9 +84,10 @@ def revert(
         changed, commit = result.changed_from(current), None
         if changed:
             text = message(subject, "", trailers)
-            data: dict[str, Any] = {"subject": subject, "files": changed, "branch": branch.name}
-            data |= {} if to else {"asked": asked}
-            commit = branch.advance(repository.store(result, tip), text, "", "reverted", data, tip)
+            event = Reverted(
+                subject=subject, files=changed, branch=branch.name, asked=None if to else asked
+            )
+            commit = branch.advance(repository.store(result, tip), text, "", event, tip)
         elif to and branch.checked_out and (dirty := _uncommitted(repository, tip, component)):
             raise HarnessoptError(f"{dirty} has uncommitted changes, so nothing was changed")
         if to == "baseline" and not component and runs[-1].command != "run":
@@ -107,7 +111,7 @@ def _undo_folder(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
     subject, changed, commit = f"Revert {name} in {span.folder}", result.changed_from(current), None
     if changed:
         text = message(subject, "", [("Side", "reverted")])
-        commit = branch.advance(repository.store(result, tip), text, "", "reverted", {}, tip)
+        commit = branch.advance(repository.store(result, tip), text, "", Reverted(), tip)
     return {
         "commit": commit,
         "subject": commit and subject,
@@ -123,7 +127,7 @@ def _restore_folder(branch: Branch, span: Span) -> tuple[str | None, list[str]]:
         return None, []
     text = message(f"Restore {span.folder} to baseline", "", [("Side", "reverted")])
     try:
-        return branch.advance(wanted, text, "", "reverted", {}, tip), paths
+        return branch.advance(wanted, text, "", Reverted(), tip), paths
     except HarnessChanged as change:
         raise HarnessoptError(f"the harness is restored, but in {span.folder}: {change}") from None
 
@@ -137,16 +141,14 @@ def _ref(repository: Repository, runs: list[Run], named: str | None) -> str:
     """The current branch, unless the run in question was sent to another and is only there."""
     owners = [run for run in runs if named in (run.id, *(one.id for one in run.candidates))]
     run = next(reversed(owners or (runs if named in (None, "baseline", "verified") else [])), None)
-    elsewhere = run and not run.settings["checked_out"] and run.incumbent != run.baseline
-    if run and not (elsewhere or run.settings["checked_out"] or run.command == "run"):
+    elsewhere = run and not run.settings.checked_out and run.incumbent != run.baseline
+    if run and not (elsewhere or run.settings.checked_out or run.command == "run"):
         # Its sides may have committed there, though no edit was kept.
-        elsewhere = not repository.succeeds(
-            "merge-base", "--is-ancestor", run.settings["ref"], "HEAD"
-        )
-    if run and elsewhere and repository.resolve(run.settings["ref"]):
+        elsewhere = not repository.succeeds("merge-base", "--is-ancestor", run.settings.ref, "HEAD")
+    if run and elsewhere and repository.resolve(run.settings.ref):
         here = landed_edits(repository, repository.resolve("HEAD"))
         if all(edit.run != run.id for edit in here):
-            return str(run.settings["ref"])
+            return run.settings.ref
     return repository.current_ref()
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.core.journal.rollouts import Record
+from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.secrets import redacted
 from harnessopt.core.text import clip
 from harnessopt.engine.history import history
@@ -38,7 +38,7 @@ def _committed_as(archive: Archive, name: str) -> str | None:
     return history.committed_as(repository, list(archive.runs.values()), name)
 
 
-def _trace(record: Record, name: str) -> dict[str, Any]:
+def _trace(record: RolloutRecord, name: str) -> dict[str, Any]:
     step = name if "." in name else None
     if step and all(event["id"] != step for event in record.events):
         raise InputError(
@@ -48,6 +48,6 @@ def _trace(record: Record, name: str) -> dict[str, Any]:
     return {"kind": "trace", "id": str(record.trace), "step": step, "trace": trace}
 
 
-def _listed(record: Record) -> dict[str, Any]:
+def _listed(record: RolloutRecord) -> dict[str, Any]:
     row = {name: vars(record)[name] for name in ("trace", "task", "split", "candidate", "score")}
     return row | {"error": record.error, "output": clip(record.output, _LISTED_CHARACTERS)}

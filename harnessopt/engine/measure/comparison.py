@@ -6,6 +6,7 @@ from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Played
 from harnessopt.core.journal.rollouts import note_evaluated
 from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.secrets import redacted
@@ -35,11 +36,11 @@ class Comparison:
         self._errors: dict[str, str] = {}  # by task
         evaluator.journal.listeners.append(self._note)
 
-    def _note(self, event: Stored) -> None:
-        if event.kind == "rollout" and event.data["error"]:
-            self._errors[event.data["task"]] = event.data["error"]
+    def _note(self, stored: Stored) -> None:
+        if isinstance(played := stored.event, Played) and played.error:
+            self._errors[played.task] = played.error
             for side, arm in self._arms.items():
-                self._traces[side] += [event.id] * (arm.harness.hash == event.data["harness"])
+                self._traces[side] += [stored.id] * (arm.harness.hash == played.harness)
 
     def described(self, tasks: Sequence[Task], guards: Sequence[Task]) -> Json:
         rows = [self._row(task, task.split) for task in tasks]

@@ -13,6 +13,7 @@ from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Played
 from harnessopt.core.journal.rollouts import note_evaluated
 from harnessopt.core.nouns import SPLITS, Rollout, Task, Verdict, count_trace
 from harnessopt.engine.history.history import resolve
@@ -54,9 +55,9 @@ def _rows(
     """A row for each rollout, the errors met, and what stopped it early."""
     fresh: dict[int, str | None] = {}  # errors, by the id of each rollout that was paid for here
 
-    def note(event: Stored) -> None:
-        if event.kind == "rollout":
-            fresh[event.id] = event.data["error"]
+    def note(stored: Stored) -> None:
+        if isinstance(stored.event, Played):
+            fresh[stored.id] = stored.event.error
 
     def row(one: Rollout) -> dict[str, Any]:
         return (

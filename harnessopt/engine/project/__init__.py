@@ -11,7 +11,9 @@ from pathlib import Path
 from harnessopt.core.config import CONFIG_NAME, ModelConfig, SuiteConfig
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.files import cache_folder
-from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.event import Event, Stored
+from harnessopt.core.journal.events import BranchMove
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.locks import locked
@@ -72,7 +74,7 @@ class Project:
             hint = "; give its directory" if directory.exists() else ""
             raise InputError(f"{directory}: not a directory{hint}")
         self.root = directory.resolve()
-        self.completed: Stored | None = None  # an earlier command's commit, finished by this one
+        self.completed: Event | None = None  # an earlier command's commit, finished by this one
         self.config = load_config(self.root)
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
@@ -133,8 +135,8 @@ class Project:
         layout, runs = self.layout, []
         if self.journal_path.exists():
             with self.journal() as journal:
-                runs = [event.data for event in journal.events("started")]
-        kept = [as_recorded(layout, run.get("layout", {})) for run in runs]
+                runs = [stored.event for stored in journal.events(Started)]
+        kept = [as_recorded(layout, run.layout) for run in runs]
         if resume:
             return kept[-1] if kept else layout
         found = {**layout.found}
@@ -143,7 +145,7 @@ class Project:
         for earlier in kept:
             found |= earlier.found
         # A scorer's helpers are known only from running it.
-        protected = layout.protected.union(*(run["protected"] for run in runs[-1:]))
+        protected = layout.protected.union(*(run.protected for run in runs[-1:]))
         return replace(layout, found=found, protected=protected)
 
     def suite_at(self, path: Path) -> SuiteConfig:
@@ -307,8 +309,13 @@ class Project:
 @contextmanager
 def _owning_up(journal: Journal) -> Iterator[None]:
     """Ctrl-C waits for a commit, and whoever pressed it must not think that none was made."""
-    made: list[str] = []
-    journal.listeners.append(lambda e: made.append(e.data["commit"]) if e.kind in MOVES else None)
+    made: list[str | None] = []
+
+    def note(stored: Stored) -> None:
+        if stored.kind in MOVES:
+            made.append(stored.read(BranchMove).commit)
+
+    journal.listeners.append(note)
     try:
         yield
     except KeyboardInterrupt:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import InputError
+from harnessopt.core.journal.events import Measuring, Note
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
@@ -130,7 +131,7 @@ def make_evaluator(
 
     if workers:
         concurrency = workers.concurrency
-        journal.append(run, "note", {"text": workers.description})
+        journal.append(run, Note(text=workers.description))
     executor = Threads(concurrency or _default_concurrency(project), stop, supplied.cancelled)
     settings, count = identity or cache_identity(project), trials or project.config.trials
     runtime, suites, confinement = project.runtime, project.suites, project.confinement
@@ -180,6 +181,5 @@ def measurement(
             project, models, journal, run, caps, concurrency, trials, workers=workers
         )
         evaluator.reuse = cache
-        plan = {"caps": caps.model_dump(), "rollouts": scores * evaluator.trials, "notes": notes}
-        journal.append(run, "measuring", plan)
+        journal.append(run, Measuring(caps=caps, rollouts=scores * evaluator.trials, notes=notes))
         yield evaluator

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.run_events import Divided, Folds, Started
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.core.small_suite import SmallSuiteConfig
@@ -38,16 +39,15 @@ def identity(config: Config) -> dict[str, str]:
     return {"small_suite": digest(given.folds, given.train_rows)} if given.moves_rows else {}
 
 
-def begin(project: Project, journal: Journal, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What a new run records beside these settings."""
+def begin(project: Project, journal: Journal, settings: Started) -> None:
+    """Add to a new run's settings how it divides the suite, and what the user is told of that."""
     shown = _shown(project, journal)
-    made = _arranged(project, shown, settings["baseline"], settings["seed"], _plain(settings))
-    recorded: dict[str, Any] = {"notes": settings["notes"] + made.notes, "advice": made.advice}
-    if made.division.folds:
-        recorded["division"] = made.division.record
+    made = _arranged(project, shown, settings.baseline, settings.seed, _plain(settings))
+    settings.notes, settings.advice = settings.notes + made.notes, made.advice
+    if folds := made.division.folds:
+        settings.division = Folds(folds=folds, fewest_judges=made.division.fewest_judges)
     elif is_small(project.suites):
-        recorded["teachers"] = sorted(rows_of(project.suites.split("train")))
-    return recorded
+        settings.teachers = sorted(rows_of(project.suites.split("train")))
 
 
 def applied(context: Context, project: Project) -> Context:
@@ -69,11 +69,9 @@ def for_next_run(project: Project, seed: int = 0) -> Arrangement:
     return _arranged(project, shown, tip, seed)
 
 
-def _plain(settings: Mapping[str, Any]) -> bool:
+def _plain(settings: Started) -> bool:
     """Whether it is `run`. Logs and a co-evolution's sides may hold any train row."""
-    return settings.get("command", "run") == "run" and not (
-        settings.get("learned") or settings.get("prune") == "all"
-    )
+    return settings.command == "run" and not (settings.learned or settings.prune == "all")
 
 
 def _arranged(
@@ -111,9 +109,13 @@ def _shown(project: Project, journal: Journal) -> Shown:
     if not is_small(project.suites):
         return {}
     shown, train = dict[str, set[str]](), rows_of(project.suites.split("train"))
-    for event in journal.events("started", "divided"):
-        usual = () if "division" in event.data else train
-        shown.setdefault(event.run, set()).update(event.data.get("teachers", usual))
+    for stored in journal.events(Started, Divided):
+        rows = shown.setdefault(stored.run, set())
+        match stored.event:
+            case Started(teachers=None, division=None):
+                rows |= train
+            case Started(teachers=teachers) | Divided(teachers=teachers):
+                rows.update(teachers or ())
     return shown
 
 

@@ -11,7 +11,9 @@ from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.errors import InputError
-from harnessopt.core.journal.runs import MERGER, Candidate, Run
+from harnessopt.core.journal.candidate import MERGER, Candidate
+from harnessopt.core.journal.run_events import Held
+from harnessopt.core.journal.runs import Run
 from harnessopt.core.text import one_line
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.exposure import exposed_code
@@ -57,13 +59,13 @@ def note_hold(context: Context, candidate: Candidate) -> list[str]:
     """Record why an edit needs `approve`, if it does. Returns the kinds of hold."""
     held = why_held(context, candidate)
     if held and candidate.held != (reason := "it " + ", and ".join(held.values())):
-        context.record("held", id=candidate.id, reason=reason)
+        context.record(Held(id=candidate.id, reason=reason))
     return list(held)
 
 
 def must_wait(context: Context, candidate: Candidate) -> bool:
     """Whether an accepted edit is left for `approve`, with all that the gate measured it with."""
-    run, waits = context.run, bool(context.run.settings["review"])
+    run, waits = context.run, context.run.settings.review
     for edit in map(run.candidate, candidate.line or [candidate.id]):
         if not edit.landed and (kinds := ", ".join(note_hold(context, edit))):
             waits = True

@@ -1,10 +1,13 @@
 """A candidate's two commits: one under refs/harnessopt/, and one on the branch if it is kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from harnessopt.core.errors import HarnessChanged
-from harnessopt.core.journal.runs import PRUNER, UNMEASURED, Candidate, Run
-from harnessopt.core.nouns import Edit
+from harnessopt.core.journal.candidate import PRUNER, UNMEASURED, Candidate
+from harnessopt.core.journal.events import EditLanded
+from harnessopt.core.journal.run_events import Proposed, Skipped
+from harnessopt.core.journal.runs import Run
+from harnessopt.core.nouns import Edit, Effect
 from harnessopt.core.secrets import without_keys
 from harnessopt.core.text import one_line
 from harnessopt.engine.search.checks import scope_fault
@@ -60,12 +63,11 @@ def register(
     if proposer != PRUNER:
         edit = amended(context, start, edit)
     reason = without_keys(edit.reason)
-    name = f"c{len(context.journal.events('proposed')) + 1}"
+    name = f"c{len(context.journal.events(Proposed)) + 1}"
     edited = start.edited(edit)
     changed = edited.changed_from(start)
     whole = [path for path in changed if path not in start.layout.parts]
-    context.record(
-        "proposed",
+    proposed = Proposed(
         id=name,
         round=run.rounds + 1,
         turn=turn,
@@ -84,8 +86,9 @@ def register(
         predicted=list(edit.predicted),
         situation=situation and situation.model_dump(),
         lessons=list(edit.lessons),
-        **({"teachers": context.teachers} if context.teachers else {}),
+        teachers=context.teachers or None,
     )
+    context.record(proposed)
 
 
 def in_turn(run: Run, count: int) -> list[int]:
@@ -107,7 +110,7 @@ def take_turn(
         try:
             edit = proposer.propose(evidence, meter)
         except ProposalFailed as failure:
-            context.record("skipped", turn=turn, proposer=proposer.name, reason=str(failure))
+            context.record(Skipped(turn=turn, proposer=proposer.name, reason=str(failure)))
             return True
         if edit:
             register(context, edit, proposer.name, turn, situation)
@@ -115,8 +118,8 @@ def take_turn(
     return False
 
 
-def scores_trailer(effect: Mapping[str, float]) -> str:
-    return f"{effect['before']:.3f} -> {effect['after']:.3f} on {effect['tasks']} validation tasks"
+def scores_trailer(effect: Effect) -> str:
+    return f"{effect.before:.3f} -> {effect.after:.3f} on {effect.tasks} validation tasks"
 
 
 def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = False) -> str:
@@ -148,6 +151,10 @@ def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = Fal
         trailers += [("Approved", "yes" if candidate.verdict == "accepted" else doubt)]
     subject = _subject(candidate.rationale)
     text = message(subject, candidate.rationale.removeprefix(subject).lstrip(". "), trailers)
-    data = {"id": candidate.id, "parent": candidate.parent_commit, "approved": approved}
-    data["measured"] = candidate.commit  # not the one proposed, if the line changed beneath it
-    return branch.advance(entries, text, candidate.run, "landed", data, candidate.parent_commit)
+    landed = EditLanded(
+        id=candidate.id,
+        parent=candidate.parent_commit,
+        approved=approved,
+        measured=candidate.commit,
+    )
+    return branch.advance(entries, text, candidate.run, landed, candidate.parent_commit)

@@ -10,7 +10,10 @@ from typing import Any
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.runs import Candidate, Run, read_runs
+from harnessopt.core.journal.candidate import Candidate
+from harnessopt.core.journal.event import Event
+from harnessopt.core.journal.events import Note
+from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.nouns import Rollout, Split, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.core.text import clip
@@ -51,11 +54,14 @@ class Context:
         self.scope = ""  # keeps its proposals apart from another search's on the same budget
         self.teachers: list[str] | None = None  # as in `Candidate.teachers`
 
-    def record(self, kind: str, **data: Any) -> None:
-        self.journal.append(self.run.id, kind, data)
+    def record(self, event: Event | str, **data: Any) -> None:
+        if isinstance(event, str):
+            self.journal.append_raw(self.run.id, event, data)
+        else:
+            self.journal.append(self.run.id, event)
 
     def note(self, text: str) -> None:
-        self.record("note", text=text)
+        self.record(Note(text=text))
 
     def harness(self, commit: str) -> Harness:
         if commit not in self._harnesses:
@@ -106,7 +112,7 @@ class Context:
         return known
 
     def seed(self, *purpose: object) -> int:
-        return int(digest(self.run.settings["seed"], *purpose), 16)
+        return int(digest(self.run.settings.seed, *purpose), 16)
 
     def shuffled(self, split: Split) -> list[Task]:
         tasks = sorted(self.suites.split(split), key=lambda task: task.id)

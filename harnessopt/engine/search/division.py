@@ -10,10 +10,10 @@ Rows go by their fingerprints. The test split and the regression suites take no 
 """
 
 import random
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.nouns import Task
 from harnessopt.core.small_suite import SmallSuiteConfig
 from harnessopt.engine.search.drafts import Admission, Draft, fingerprint
@@ -31,13 +31,9 @@ class Division:
     drafts: Sequence[Draft] = field(default=(), repr=False)
 
     @classmethod
-    def recorded(cls, settings: Mapping[str, Any], drafts: Sequence[Draft]) -> "Division":
+    def recorded(cls, settings: Started, drafts: Sequence[Draft]) -> "Division":
         """As a run began with it."""
-        return cls(**settings.get("division", {}), drafts=drafts)
-
-    @property
-    def record(self) -> dict[str, Any]:
-        return {"folds": self.folds, "fewest_judges": self.fewest_judges}
+        return cls(**dict(settings.division or ()), drafts=drafts)
 
     def turns(
         self, suites: Suites, spent: Collection[str], first: int = 0

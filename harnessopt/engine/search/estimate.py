@@ -6,6 +6,8 @@ from itertools import islice
 from statistics import fmean
 
 from harnessopt.core.config import Config
+from harnessopt.core.journal.events import Measuring, Played, Reserved, Settled
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import as_text
 from harnessopt.models.base import Model, Reply, Request
@@ -109,20 +111,26 @@ def _measured(journal: Journal, models: Mapping[str, Model]) -> tuple[list[Spend
     """Scored rollouts on the agent's model, and calls of the proposer's, from recent commands."""
     rollouts, proposals = list[Spend](), list[float]()
     names = {role: model.name for role, model in models.items()}
-    commands = dict.fromkeys(one.run for one in reversed(journal.events("started", "measuring")))
+    commands = dict.fromkeys(one.run for one in reversed(journal.events(Started, Measuring)))
     for run in islice(commands, _COMMANDS):
-        calls = list(islice(journal.stream("reserved", "settled", run=run), _EVENTS))
-        made = {one.id: (one.data.get("role"), one.data.get("model")) for one in calls}
+        calls = list(islice(journal.stream(Reserved, Settled, run=run), _EVENTS))
+        made = {
+            one.id: (one.event.role, one.event.model)
+            for one in calls
+            if isinstance(one.event, Reserved)
+        }
         # A rollout does not name its model, and `transfer` plays several.
         agents = {name for role, name in made.values() if role == "agent"}
         if agents == {names["agent"]} and len(rollouts) < _ROLLOUTS:
-            played = (one.data for one in islice(journal.stream("rollout", run=run), _ROLLOUTS))
-            scored = (one for one in played if one["score"] is not None and not one.get("probe"))
-            rollouts += [Spend(one["cost"], one.get("calls", 1), 1) for one in scored]
+            played = (one.event for one in islice(journal.stream(Played, run=run), _ROLLOUTS))
+            scored = (one for one in played if one.score is not None and not one.probe)
+            rollouts += [
+                Spend(one.cost, 1 if one.calls is None else one.calls, 1) for one in scored
+            ]
         proposals += [
-            one.data["cost"]
+            one.event.cost
             for one in calls
-            if one.kind == "settled" and "error" not in one.data
-            if made.get(one.data["reservation"]) == ("proposer", names.get("proposer"))
+            if isinstance(one.event, Settled) and one.event.error is None
+            if made.get(one.event.reservation) == ("proposer", names.get("proposer"))
         ]
     return rollouts, proposals

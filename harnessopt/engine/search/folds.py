@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from harnessopt.core.journal.run_events import Divided
 from harnessopt.engine.search.context import Context
 
 
@@ -13,12 +14,14 @@ def turns(context: Context) -> Iterator[None]:
         return
     number, last = run.rounds + 1, run.divided
     # A round that was cut off goes on with the fold that it had.
-    first = last["fold"] + (last["round"] != number) if last else 0
+    first = last.fold + (last.round != number) if last else 0
     for fold, teachers in division.turns(context.evaluator.suites, run.spent_rows, first):
         context.teach_from(teachers)
         sizes = {split: len(context.suites.split(split)) for split in ("train", "validation")}
-        where = {"round": number, "fold": fold, "folds": len(division.folds)}
-        context.record("divided", **where, teachers=teachers, tasks=sizes)
+        count = len(division.folds)
+        context.record(
+            Divided(round=number, fold=fold, folds=count, teachers=teachers, tasks=sizes)
+        )
         yield
 
 

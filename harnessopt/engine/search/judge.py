@@ -1,13 +1,15 @@
 """The verdicts that do not rest on train: the checks, the gate and the regression suites."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
 from harnessopt.core import stats
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.runs import Candidate
+from harnessopt.core.journal.candidate import Candidate
+from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.run_events import Judged, NoiseMeasured
 from harnessopt.core.nouns import Task, Verdict
 from harnessopt.engine.search import advice
 from harnessopt.engine.search.checks import content_fault
@@ -41,7 +43,7 @@ def at_gate(
 ) -> Verdict:
     """The incumbent against this edit and all beneath it in the line, on validation."""
     harness = context.harness(candidate.commit)
-    context.record("phase", phase="gate")
+    context.record(Phase(phase="gate"))
     if not candidate.prunes:
         set_aside(context, harness)  # if this one is kept, it is the one to be tested
         measure_noise(context)
@@ -81,7 +83,7 @@ def _better(
     verdict = test(measure)
     if not objective:
         return verdict
-    change = objective.change(objective.compared(expenses)["change"])
+    change = objective.change(objective.compared(expenses).change)
     if verdict.outcome == "accepted":
         return _no_worse(context, after, change, used)
     effect = stats.effect_of(context.pairs(before, after, used))
@@ -128,7 +130,7 @@ def raise_if_outage(context: Context, verdicts: Mapping[str, Verdict]) -> None:
     arm, tasks = Arm(context.incumbent, draw), tasks or context.train[:2]
     if error := patchy_service(context) or context.evaluator.outage(arm, tasks):
         for name, verdict in unscored.items():
-            context.record("judged", id=name, **asdict(replace(verdict, stage="outage")))
+            context.record(Judged.of(name, replace(verdict, stage="outage")))
         raise HarnessoptError(f"rollouts can no longer be scored: {error}")
 
 
@@ -158,7 +160,7 @@ def measure_noise(context: Context) -> None:
     twice = [(a, b) for (a,), (b,) in results if not (a.error or b.error)]
     same = [a.output == b.output and a.score == b.score for a, b in twice]
     deterministic = len(same) >= 4 and all(same)
-    context.record("noise", deterministic=deterministic, tasks=len(same), same=sum(same))
+    context.record(NoiseMeasured(deterministic=deterministic, tasks=len(same), same=sum(same)))
     given = context.evaluator.trials, len(context.suites.split("validation")), deterministic
     if text := advice.on_trials(*given, sum(a.score != b.score for a, b in twice)):
         context.note(text)
@@ -182,7 +184,7 @@ def vetoed(context: Context, edit: Candidate) -> Verdict | None:
     # The user's own splits say what may veto, whichever fold teaches.
     for name, tasks in guarded(context.evaluator.suites).items():
         if tasks:
-            context.record("phase", phase="regression")
+            context.record(Phase(phase="regression"))
         for before in (incumbent, start)[: 1 + (start.harness.hash != incumbent.harness.hash)]:
             pairs = context.pairs(before, candidate, tasks)
             if verdict := regression_verdict(name, tasks, pairs, context.config.alpha):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from harnessopt.core.journal.runs import Candidate
+from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.engine.search.context import Context
@@ -98,7 +98,7 @@ def _citation(context: Context, candidate: Candidate) -> Citation | None:
     if candidate.stage == "regression":  # its reason may name a task
         detail = "it did not pass the regression suites"
     elif effect := candidate.effect:
-        detail += f": {effect['before']:.0%} -> {effect['after']:.0%} on {effect['tasks']} tasks"
+        detail += f": {effect.before:.0%} -> {effect.after:.0%} on {effect.tasks} tasks"
     if candidate.verdict == "accepted" and not helped:
         detail += ", and then it was turned down or rolled back"
     return Citation(

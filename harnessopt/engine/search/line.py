@@ -1,10 +1,10 @@
 """The line: the incumbent plus the edits that look good on train, as a chain of commits."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from harnessopt.core.errors import HarnessChanged
-from harnessopt.core.journal.runs import LINE, OVERTAKEN, Candidate
+from harnessopt.core.journal.candidate import LINE, OVERTAKEN, Candidate
+from harnessopt.core.journal.run_events import Joined, Judged, Position, Restacked
 from harnessopt.core.nouns import Verdict
 from harnessopt.engine.search.candidates import commit_candidate
 from harnessopt.engine.search.checks import content_fault
@@ -60,7 +60,7 @@ def _join(context: Context, edit: Candidate) -> None:
     if edit.fixed and fixed.issuperset(edit.fixed) and not context.objective:
         _overtaken(context, edit, f"it fixes nothing beyond {_names(siblings)}")
     elif move_to_tip(context, edit):
-        context.record("joined", id=edit.id)
+        context.record(Joined(id=edit.id))
 
 
 def move_to_tip(context: Context, edit: Candidate) -> bool:
@@ -71,7 +71,7 @@ def move_to_tip(context: Context, edit: Candidate) -> bool:
         _overtaken(context, edit, "another edit changed the same lines first")
         return False
     place = _commit(context, edit, harness, context.run.tip)
-    context.record("restacked", edits={edit.id: place})
+    context.record(Restacked(edits={edit.id: place}))
     return True
 
 
@@ -81,22 +81,22 @@ def rebuild(context: Context, edits: Sequence[Candidate]) -> None:
     for edit in edits:
         if harness := applied(context, context.harness(parent), edit):
             places[edit.id] = _commit(context, edit, harness, parent)
-            parent = places[edit.id]["commit"]
+            parent = places[edit.id].commit
         else:
             _overtaken(context, edit, "it builds on an edit that was taken out")
-    context.record("restacked", edits=places, line=list(places))
+    context.record(Restacked(edits=places, line=list(places)))
 
 
-def _commit(context: Context, edit: Candidate, harness: Harness, parent: str) -> dict[str, str]:
+def _commit(context: Context, edit: Candidate, harness: Harness, parent: str) -> Position:
     if context.harness(edit.parent_commit).hash == context.harness(parent).hash:
-        return {"parent_commit": edit.parent_commit, "commit": edit.commit, "harness": edit.harness}
+        return Position(parent_commit=edit.parent_commit, commit=edit.commit, harness=edit.harness)
     ref = f"{edit.id}-{harness.hash[:8]}"  # the ref of the edit as it was written never moves
     commit = commit_candidate(context, edit.id, edit.rationale, harness, parent, ref)
-    return {"parent_commit": parent, "commit": commit, "harness": harness.hash}
+    return Position(parent_commit=parent, commit=commit, harness=harness.hash)
 
 
 def _overtaken(context: Context, edit: Candidate, why: str) -> None:
-    context.record("judged", id=edit.id, **asdict(Verdict("inconclusive", OVERTAKEN, why)))
+    context.record(Judged.of(edit.id, Verdict("inconclusive", OVERTAKEN, why)))
 
 
 def _names(edits: Sequence[Candidate]) -> str:

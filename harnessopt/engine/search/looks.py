@@ -6,9 +6,9 @@ on. So all the looks of a run together let useless edits land at most `alpha` of
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import asdict
 
-from harnessopt.core.journal.runs import LINE, Candidate
+from harnessopt.core.journal.candidate import LINE, Candidate
+from harnessopt.core.journal.run_events import Gated, Gating, Judged
 from harnessopt.core.nouns import Verdict
 from harnessopt.engine.search import line, sweep
 from harnessopt.engine.search.approval import note_hold, why_held
@@ -28,15 +28,15 @@ _SURE, _ENOUGH_TASKS = 2.5, 50
 
 
 def alpha_left(context: Context) -> float:
-    failed = (look for look in context.run.looks if not look["passed"])
-    spent = sum(look["alpha"] * (1 if look["last"] else _SURCHARGE) for look in failed)
+    failed = (look.gating for look in context.run.looks if not look.passed)
+    spent = sum(look.alpha * (1 if look.last else _SURCHARGE) for look in failed)
     return max(round(context.config.alpha - spent, 9), 0)
 
 
 def begin_early(context: Context) -> bool:
     """Send the line to the gate now, if its newest edit is a large gain."""
     run = context.run
-    failed = sum(not look["passed"] and not look["last"] for look in run.looks)
+    failed = sum(not look.passed and not look.gating.last for look in run.looks)
     if not run.line or not run.line[-1].large or run.line[-1].stage != LINE:
         return False
     share = EARLY_SHARES[failed] if failed < len(EARLY_SHARES) else 0
@@ -49,7 +49,7 @@ def begin_early(context: Context) -> bool:
         return True
     if large not in (edits := _set_held_aside(context)):
         return False
-    context.record("gating", ids=_ids(edits), alpha=alpha, last=False, tasks=tasks)
+    context.record(Gating(ids=_ids(edits), alpha=alpha, last=False, tasks=tasks))
     return True
 
 
@@ -66,7 +66,7 @@ def begin_last(context: Context, later: int, room: Spend) -> bool:
     alpha = alpha_left(context) / (1 + later + (len(edits) < len(run.line)))
     tasks = count if (count := _affordable(context)) >= _FEWEST_TASKS else MAX_TASKS
     short = tasks < min(len(context.suites.split("validation")), MAX_TASKS)
-    context.record("gating", ids=_ids(edits), alpha=alpha, last=True, tasks=tasks, cut_short=short)
+    context.record(Gating(ids=_ids(edits), alpha=alpha, last=True, tasks=tasks, cut_short=short))
     return True
 
 
@@ -85,20 +85,19 @@ def finish(context: Context) -> None:
     """Carry out the look that was begun, and give each of its edits the verdict."""
     run, look = context.run, context.run.look
     assert look
-    edits = list(map(run.candidate, look["ids"]))
-    verdict = at_gate(context, edits[-1], look["alpha"], look["tasks"], not look["last"])
+    edits = list(map(run.candidate, look.ids))
+    verdict = at_gate(context, edits[-1], look.alpha, look.tasks, not look.last)
     passed, verdicts = verdict.outcome == "accepted", dict.fromkeys(_ids(edits), verdict)
     # An inconclusive line may be offered for approval, so it faces the regression suites too.
     if verdict.outcome != "rejected" and verdict.stage == "gate":
         verdicts = _vetoes(context, edits) or verdicts
     raise_if_outage(context, verdicts)
-    said = {name: asdict(one) for name, one in verdicts.items()}
-    for name, one in said.items():
-        context.record("judged", id=name, **one)
+    for name, one in verdicts.items():
+        context.record(Judged.of(name, one))
     if verdict.outcome != "rejected":
         for edit in edits:
             note_hold(context, edit)
-    context.record("gated", passed=passed)
+    context.record(Gated(passed=passed))
 
 
 def _vetoes(context: Context, edits: Sequence[Candidate]) -> dict[str, Verdict]:

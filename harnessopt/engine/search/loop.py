@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 
 from harnessopt.core.errors import CapReached, HarnessChanged
-from harnessopt.core.journal.runs import PRUNER, Candidate
+from harnessopt.core.journal.candidate import PRUNER, Candidate
+from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.run_events import Climbed, Judged, Pruned, Searched
 from harnessopt.core.nouns import Verdict
 from harnessopt.engine.search import folds, line, looks, sealed, sweep
 from harnessopt.engine.search.approval import must_wait
@@ -32,11 +33,11 @@ def optimize(
 
     A `course` takes the place of the one search, and calls `search` as often as it likes.
     """
-    course = course or partial(search, context, proposers, context.run.settings["rounds"])
+    course = course or partial(search, context, proposers, context.run.settings.rounds)
     try:
         stopped = context.run.searched or course()
         if stopped != "review":
-            context.record("searched", stopped=stopped)
+            context.record(Searched(stopped=stopped))
             stopped = _tidy(context, stopped)
         if stopped != "review":
             sealed.verify(context)
@@ -76,9 +77,9 @@ def search(context: Context, proposers: Sequence[Proposer], rounds: int, later: 
             elif looks.begin_early(context):
                 continue
             elif why := _climb(context, proposers, rounds, looks.gate_share(context, room)):
-                context.record("climbed", stopped=why)
+                context.record(Climbed(stopped=why))
         except CapReached as cap:
-            return _capped(context, cap, run.look["ids"] if run.look else [])
+            return _capped(context, cap, run.look.ids if run.look else [])
 
 
 def _end(context: Context, proposers: Sequence[Proposer], later: int) -> str:
@@ -87,7 +88,7 @@ def _end(context: Context, proposers: Sequence[Proposer], later: int) -> str:
         while reflect_on_next(context, proposers):
             pass
     if later:
-        context.record("climbed", stopped=None)
+        context.record(Climbed(stopped=None))
     return stopped
 
 
@@ -118,17 +119,16 @@ def _climb(
 
 def _probe(context: Context, edit: Candidate) -> None:
     if fault := check(context, edit):
-        context.record("judged", id=edit.id, **asdict(fault))
+        context.record(Judged.of(edit.id, fault))
     elif line.move_to_tip(context, edit):
-        found = probe(context, edit)
-        raise_if_outage(context, {edit.id: found.verdict})
-        learnt = {"train": found.train, "parent": found.parent, "own": found.own}
-        context.record("judged", id=edit.id, **asdict(found.verdict), **learnt)
+        judged = probe(context, edit)
+        raise_if_outage(context, {edit.id: judged.verdict})
+        context.record(judged)
 
 
 def _capped(context: Context, cap: CapReached, undecided: Sequence[str]) -> str:
     for name in undecided:
-        context.record("judged", id=name, **asdict(_CAPPED))
+        context.record(Judged.of(name, _CAPPED))
     context.note(f"The search has used its share of the cap on {cap}.")
     return "cap"
 
@@ -136,13 +136,13 @@ def _capped(context: Context, cap: CapReached, undecided: Sequence[str]) -> str:
 def _tidy(context: Context, stopped: str) -> str:
     """Prune, and measure what each kept edit contributes, as far as the cap allows."""
     run = context.run
-    wanted = run.prunes_all or (run.settings.get("prune") and run.incumbent != run.baseline)
+    wanted = run.prunes_all or (run.settings.prune and run.incumbent != run.baseline)
     # Pruning looks at the score alone, and would take out what was added to save money.
     wanted = wanted and not run.line  # or the edits on offer would no longer fit
-    if not wanted or context.objective or (run.pruned and run.pruned["commit"] == run.incumbent):
+    if not wanted or context.objective or (run.pruned and run.pruned.commit == run.incumbent):
         return stopped
     require_untouched(context)
-    context.record("phase", phase="prune")
+    context.record(Phase(phase="prune"))
     folds.settle(context)
     sealed.set_aside(context, context.incumbent)
     try:
@@ -153,7 +153,7 @@ def _tidy(context: Context, stopped: str) -> str:
         if run.prunes_all:
             return "cap"
     try:
-        context.record("pruned", commit=run.incumbent, contributions=contributions(context))
+        context.record(Pruned(commit=run.incumbent, contributions=contributions(context)))
     except CapReached as cap:
         context.note(f"The cap on {cap} left too little to measure what each edit contributes.")
     return stopped
@@ -179,7 +179,7 @@ def _prune(context: Context, may_search: bool) -> str | None:
 
 
 def require_untouched(context: Context) -> None:
-    if context.run.settings["checked_out"] and not context.branch.checked_out:
+    if context.run.settings.checked_out and not context.branch.checked_out:
         raise HarnessChanged(f"{context.branch.name} is no longer checked out")
     context.branch.require_unchanged(context.run.incumbent)
 
@@ -190,7 +190,7 @@ def _judge_removal(context: Context, removal: Candidate) -> None:
         if verdict.outcome != "rejected" and verdict.stage == "gate":
             verdict = vetoed(context, removal) or verdict
     except CapReached:
-        context.record("judged", id=removal.id, **asdict(_CAPPED))
+        context.record(Judged.of(removal.id, _CAPPED))
         raise
     raise_if_outage(context, {removal.id: verdict})
-    context.record("judged", id=removal.id, **asdict(verdict))
+    context.record(Judged.of(removal.id, verdict))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
 from harnessopt.core import stats
 from harnessopt.core.config import Config
+from harnessopt.core.journal.run_events import ExpenseChange
 from harnessopt.core.nouns import Rollout, count_tokens, count_trace
 from harnessopt.models.base import Model
 
@@ -48,10 +48,10 @@ class Expense:
     def change(self, share: float) -> str:
         return f"{share:+.0%} in {self.unit}"
 
-    def compared(self, pairs: Sequence[stats.Pair]) -> dict[str, Any]:
+    def compared(self, pairs: Sequence[stats.Pair]) -> ExpenseChange:
         """Means for each rollout, and the p-value that the second side is cheaper."""
         both = [(a, b) for a, b in pairs if a is not None and b is not None] or [(0, 0)]
         before, after = (fmean(side) for side in zip(*both, strict=True))
         p = stats.p_value([(a - b) / (before or 1) for a, b in both])
         change = after / before - 1 if before else float(after > 0)
-        return {"unit": self.unit, "before": before, "after": after, "change": change, "p": p}
+        return ExpenseChange(unit=self.unit, before=before, after=after, change=change, p=p)

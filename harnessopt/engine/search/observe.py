@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.runs import Candidate, Seen
+from harnessopt.core.journal.candidate import Candidate
+from harnessopt.core.journal.run_events import Observed, Seen
 from harnessopt.core.nouns import Edit, Rollout, count_trace
 from harnessopt.engine.search.checks import edit_fault, room_in
 from harnessopt.engine.search.context import Context
@@ -35,7 +36,7 @@ def withheld(context: Context) -> set[str]:
 def observe(context: Context, doublings: int = 0) -> None:
     """Bring what is known of the line up to a sample of 8 train tasks, doubled so many times."""
     if found := seen_of(sample(context, context.tip, context.run.seen, doublings)):
-        context.record("observed", seen=found)
+        context.record(Observed(seen=found))
 
 
 def sample(
@@ -64,7 +65,7 @@ def sample(
         batch = tasks[start : max(start + BATCH, size if start else 0)]
         tried = known.keys() | {one.task.id for one in fresh}  # the unscored too
         batch = [task for task in batch if task.id not in tried]
-        fresh += [one for ((one,),) in context.evaluator.rollouts([arm], batch, trials=1)]
+        fresh += context.evaluator.once(arm, batch)
         if len(fresh) >= min(2 * BATCH, len(tasks)) and not seen_of(fresh):
             raise HarnessoptError(f"no train task could be scored: {fresh[-1].error}")
     return [one for one in fresh if one.score is not None]
@@ -103,9 +104,9 @@ def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> 
         agent_model=config.model.name,
         private=context.privacy.covers,
         advice=[
-            advice_in(one.reflection, one.strategy or one.rationale)
+            advice_in(dict(one.reflection), one.strategy or one.rationale)
             for one in filter(context.run.recalls, context.run.entrants)
-            if one.reflection and "advice" in one.reflection
+            if one.reflection and one.reflection.advice
         ],
     )
 

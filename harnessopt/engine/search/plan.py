@@ -1,9 +1,9 @@
 """What a run will cost and what its suites can show, worked out with no model call."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from harnessopt.core.config import Caps, Config
+from harnessopt.core.journal.run_events import Estimate, RunPlan
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import SPLITS
 from harnessopt.core.stats import tasks_to_rule_out
@@ -36,7 +36,7 @@ def make_plan(
     beside: int = 0,
     journal: Journal | None = None,
     until_dry: bool = False,
-) -> dict[str, Any]:
+) -> RunPlan:
     """`beside` is the rollouts that a co-evolution's sides and checks would like."""
     sizes: dict[str, int] = {split: len(suites.split(split)) for split in SPLITS}
     prices = prices_of(config, suites, agent, models, journal)
@@ -72,24 +72,25 @@ def make_plan(
     if dearest_call > limit.cost - test.cost:
         advice = "raise the cap, or lower model.max_tokens"
         warnings.append(f"one call reserves up to ${dearest_call:.4f}; {advice}")
-    return {
-        "tasks": {**sizes, "regression": len(suites.regression)},
-        "caps": caps.model_dump(),
-        "smallest_gain": shown,
-        "power": POWER,
-        "smallest_regression": regression,
-        "estimate": {
-            "candidates": int(min(expected, affordable)),
-            "cost": whole.cost,
-            "low": min(low, whole.cost),
-            "high": max(high, whole.cost),
-            "measured": prices.measured,
-            "calls": round(whole.calls),
-            "rollouts": round(whole.rollouts),
-            "steps": round(prices.steps, 1),
-        },
-        "warnings": warnings,
-    }
+    estimate = Estimate(
+        candidates=int(min(expected, affordable)),
+        cost=whole.cost,
+        low=min(low, whole.cost),
+        high=max(high, whole.cost),
+        measured=prices.measured,
+        calls=round(whole.calls),
+        rollouts=round(whole.rollouts),
+        steps=round(prices.steps, 1),
+    )
+    return RunPlan(
+        tasks={**sizes, "regression": len(suites.regression)},
+        caps=caps,
+        smallest_gain=shown,
+        power=POWER,
+        smallest_regression=regression,
+        estimate=estimate,
+        warnings=warnings,
+    )
 
 
 def _siblings(config: Config) -> int:

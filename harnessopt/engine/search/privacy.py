@@ -20,6 +20,7 @@ import regex
 
 from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.files import scratch_folder
+from harnessopt.core.journal.events import Played
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Edit, Task
 from harnessopt.core.personal import kind_of_column, personal_data
@@ -193,7 +194,7 @@ class Privacy:
 
     def _seen(self) -> Iterator[str]:
         kinds = (kind for one in features() for kind in one.shown_to_proposers)
-        for event in self._journal.stream("rollout", *kinds) if self._journal else ():
+        for event in self._journal.stream(Played, *kinds) if self._journal else ():
             yield " ".join(strings(event.data))
 
 

@@ -7,12 +7,12 @@ benchmarks/long_tail.py measures that trade.
 import math
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 from harnessopt.core import stats
-from harnessopt.core.journal.runs import LINE, SCREEN, Candidate, Seen
+from harnessopt.core.journal.candidate import LINE, PROBE, Candidate
+from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.run_events import Judged, ProbeResult, Seen
 from harnessopt.core.nouns import Rollout, Task, Verdict
 from harnessopt.core.stats import TIE
 from harnessopt.engine.search.context import Context
@@ -31,16 +31,9 @@ _BEYOND_LUCK = 4  # a lead of so many tasks needs no second try
 _TRIFLE = 0.02  # a saving that is not worth having, however sure
 
 
-@dataclass
-class Probed:
-    verdict: Verdict
-    train: dict[str, Any]  # as in `Candidate.train`
-    parent: dict[str, Seen] = field(default_factory=dict)  # what was learnt of the line
-    own: dict[str, Seen | None] = field(default_factory=dict)  # as in `Candidate.seen`
-
-
-def probe(context: Context, candidate: Candidate) -> Probed:
-    context.record("phase", phase="screen")
+def probe(context: Context, candidate: Candidate) -> Judged:
+    """Try the edit on train tasks. Returns its verdict, for the caller to record."""
+    context.record(Phase(phase=PROBE))
     if context.probe:
         cheap = _Probe(context, candidate, context.probe)
         probed = cheap.run()
@@ -84,10 +77,10 @@ class _Probe:
     def scores_vary(self) -> bool:
         return len({one.score for one in [*self._old.values(), *self._new.values()]} - {None}) > 1
 
-    def run(self) -> Probed:
+    def run(self) -> Judged:
         return self._for_saving() if self._context.objective else self._for_quality()
 
-    def _for_quality(self) -> Probed:
+    def _for_quality(self) -> Judged:
         self._look_further(until=STAGES[0])  # an edit may quote all the failures that were known
         strata = self._run_stages()
         if not (self._fixed or strata[0] or self._lost) and self._look_further(until=STAGES[-1]):
@@ -96,13 +89,13 @@ class _Probe:
         (gain, error), size = self._estimate(strata), max(sum(map(len, strata)), 1)
         blind = not (named or others)  # no task could have shown a gain, so it need only do no harm
         good = gain > TIE or (blind and gain > -TIE)
-        probed = self._result(good, gain / size, self._is_large(gain, error, size), self._changes)
-        probed.train["net"] = gain
         # Its fixes may reach the failures that it was not tried on, so those are to be run again.
         spreads = any(self._changes.get(task.id, 0) > TIE for task in others)
-        unsure = [task for task in named + others * spreads if task.id not in probed.own]
-        probed.own |= dict.fromkeys(task.id for task in unsure)
-        return probed
+        large, changed = self._is_large(gain, error, size), _moved(self._changes)
+        train = ProbeResult(
+            gain=gain / size, tasks=len(self._new), changes=changed, large=large, net=gain
+        )
+        return self._result(good, train, unsure=named + others * spreads)
 
     def _run_stages(self) -> Strata:
         """Try more and more tasks, until its gain is clear or it has had its chance."""
@@ -136,8 +129,7 @@ class _Probe:
         for start in range(0, min(len(unseen), room), BATCH):
             if sum(map(self._fails, self._fair)) < until:
                 batch = unseen[start : start + BATCH]
-                rows = self._context.evaluator.rollouts([self._before], batch, trials=1)
-                self._seen |= seen_of(one for ((one,),) in rows)
+                self._seen |= seen_of(self._context.evaluator.once(self._before, batch))
         return len(self._seen) > known
 
     def _strata(self) -> Strata:
@@ -215,7 +207,7 @@ class _Probe:
     def _is_stale(self, task: Task) -> bool:
         return self._seen[task.id].rollout != self._old[task.id].id
 
-    def _for_saving(self) -> Probed:
+    def _for_saving(self) -> Judged:
         objective = self._context.objective
         assert objective
         saving, error, savings, holds = 0.0, 0.0, {}, False
@@ -232,7 +224,9 @@ class _Probe:
             if self._lost or not holds or abs(saving) > 2 * error:
                 break
         good = holds and saving > error / 2
-        return self._result(good, saving, good and saving > 2 * error, savings)
+        large = good and saving > 2 * error
+        train = ProbeResult(gain=saving, tasks=len(self._new), changes=_moved(savings), large=large)
+        return self._result(good, train)
 
     def _spare(self, tasks: Sequence[Task]) -> None:
         if self._context.search.skip_unaffected:
@@ -240,30 +234,33 @@ class _Probe:
             spare(self._evaluator, self._before, self._after, tasks, 1, deterministic)
 
     def _played(self, arm: Arm, tasks: Sequence[Task]) -> dict[str, Rollout]:
-        rows = self._evaluator.rollouts([arm], tasks, trials=1) if tasks else []
-        return {one.task.id: one for ((one,),) in rows}
+        return {one.task.id: one for one in self._evaluator.once(arm, tasks)}
 
-    def _result(self, good: bool, gain: float, large: bool, changes: dict[str, float]) -> Probed:
+    def _result(self, good: bool, train: ProbeResult, unsure: Sequence[Task] = ()) -> Judged:
+        """The verdict, and the rollouts to remember. `unsure` tasks are to be run again."""
         broke = sum(change < -TIE for change in self._changes.values())
         said = f"fixed {self._fixed} and broke {broke} of {len(self._changes)} train tasks"
         if objective := self._context.objective:
-            said = f"{objective.change(-gain)}, and {said}"
+            said = f"{objective.change(-train.gain)}, and {said}"
         said += " on the probe model" * (not self._own_model)
-        verdict = Verdict("inconclusive", LINE, said) if good else Verdict("rejected", SCREEN, said)
+        verdict = Verdict("inconclusive", LINE, said) if good else Verdict("rejected", PROBE, said)
         if self._lost:
             error = next(r.error for r in [*self._new.values(), *self._old.values()] if r.error)
             lost = f"{len(self._new) - len(self._changes)} of {len(self._new)} train tasks"
             verdict = Verdict("inconclusive", "unscored", f"{lost} could not be scored: {error}")
-        changed = {name: change for name, change in changes.items() if _sign(change)}
-        train = {"gain": gain, "tasks": len(self._new), "changes": changed, "large": large}
-        known = self._context.run.seen
-        probed = Probed(verdict, train, {n: s for n, s in self._seen.items() if n not in known})
+        parent = {n: one for n, one in self._seen.items() if n not in self._context.run.seen}
+        own: dict[str, Seen | None] = {}
         if self._own_model:
-            probed.parent |= seen_of(self._old.values())
+            parent |= seen_of(self._old.values())
             # A change that was luck would send proposers after a failure that is not there.
             sound = (r for r in self._new.values() if r.score == 1 or r.task.id not in self._old)
-            probed.own |= seen_of([*sound, *(self._new[name] for name in changed)])
-        return probed
+            own |= seen_of([*sound, *(self._new[name] for name in train.changes)])
+        own |= {task.id: None for task in unsure if task.id not in own}
+        return Judged(id=self._candidate.id, **vars(verdict), train=train, parent=parent, own=own)
+
+
+def _moved(changes: dict[str, float]) -> dict[str, float]:
+    return {name: change for name, change in changes.items() if _sign(change)}
 
 
 def _sign(change: float) -> int:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached
+from harnessopt.core.journal.run_events import Removals, RemovedPiece
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Edit
 from harnessopt.core.text import one_line, words
@@ -15,7 +16,7 @@ from harnessopt.engine.search.gate import MAX_TASKS
 from harnessopt.engine.search.judge import measure_noise
 from harnessopt.engine.search.observe import BATCH
 from harnessopt.engine.search.overlap import find_overlaps
-from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.content import read_retrieval
 from harnessopt.harness.pieces import Piece, pieces_of, removable, removal
 from harnessopt.harness.snapshot import Harness
@@ -78,8 +79,8 @@ class _Pruner:
             return None
         measure_noise(context)
         self._allowance = 0 if context.run.deterministic else _NOISE * len(self._tasks)
-        results = context.evaluator.rollouts([Arm(self._start)], self._tasks, trials=1)
-        self._scores = {one.task.id: one.score for ((one,),) in results if one.score is not None}
+        results = context.evaluator.once(Arm(self._start), self._tasks)
+        self._scores = {one.task.id: one.score for one in results if one.score is not None}
         context.budget.set_aside += self._gate_share()
         try:
             self._remove_harmful()
@@ -161,8 +162,8 @@ class _Pruner:
         needed = stats.TIE + self._allowance if must_gain else -stats.TIE - self._allowance
         for start in range(0, len(tasks), BATCH):
             batch = tasks[start : start + BATCH]
-            results = self._context.evaluator.rollouts([Arm(harness)], batch, trials=1)
-            scores |= {t.id: mean_score(one) or 0 for t, (one,) in zip(batch, results, strict=True)}
+            results = self._context.evaluator.once(Arm(harness), batch)
+            scores |= {one.task.id: one.score or 0 for one in results}
             gain = sum(scores[name] - before[name] for name in scores)
             room = sum(1 - before[name] for name in before.keys() - scores.keys())
             if gain + room < needed or (must_gain and gain <= 0 and start >= BATCH):
@@ -176,9 +177,14 @@ class _Pruner:
         )
         reason = f"Remove {len(removed)} piece(s) that the tasks do not need. \n" + "\n".join(lines)
         described = [
-            {"kind": one.kind, "path": one.path, "text": one.text, "reason": self._removed[one]}
-            | {"line": one.lines.start + 1 if one.lines else None}
+            RemovedPiece(
+                kind=one.kind,
+                path=one.path,
+                text=one.text,
+                reason=self._removed[one],
+                line=one.lines.start + 1 if one.lines else None,
+            )
             for one in removed
         ]
-        self._context.record("removals", pieces=described, considered=len(self._pieces))
+        self._context.record(Removals(pieces=described, considered=len(self._pieces)))
         return removal(self._start, removed, reason)

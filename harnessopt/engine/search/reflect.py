@@ -1,10 +1,10 @@
 """After a round, the Reflector reads each edit that ran, and its prediction is scored."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from harnessopt.core.errors import Unscored
-from harnessopt.core.journal.runs import LINE, OVERTAKEN, SCREEN, SWEEP, Candidate
+from harnessopt.core.journal.candidate import LINE, OVERTAKEN, PROBE, SWEEP, Candidate
+from harnessopt.core.journal.run_events import Reflected, Reflection
 from harnessopt.core.nouns import Briefing
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.observe import withheld
@@ -22,8 +22,8 @@ def measured_effect(candidate: Candidate) -> str | None:
     if candidate.stage == "regression":
         return "worse"
     if candidate.stage == "gate" and candidate.effect:
-        gain, believed = candidate.effect["gain"], candidate.verdict == "accepted"
-    elif candidate.stage in (SCREEN, LINE, SWEEP, OVERTAKEN) and candidate.train:
+        gain, believed = candidate.effect.gain, candidate.verdict == "accepted"
+    elif candidate.stage in (PROBE, LINE, SWEEP, OVERTAKEN) and candidate.train:
         gain, believed = candidate.gain, candidate.stage in (LINE, OVERTAKEN)
     else:
         return None
@@ -43,23 +43,24 @@ def reflect_on_next(context: Context, proposers: Sequence[Proposer]) -> bool:
         context.evaluator.models, context.budget, f"{context.scope}reflect/{candidate.id}"
     )
     said = reflection_on(trial, meter, worked=not (editor and editor.trained))
-    context.record("reflected", id=candidate.id, **said, measured=measured_effect(candidate))
+    said.measured = measured_effect(candidate)
+    context.record(Reflected(id=candidate.id, **dict(said)))
     return True
 
 
-def reflection_on(trial: Trial, meter: Meter, worked: bool) -> dict[str, Any]:
+def reflection_on(trial: Trial, meter: Meter, worked: bool) -> Reflection:
     """With the `reply` as it was written, and a `fault` if it is of no use."""
     if not trial.pairs:
-        return {"fault": "the agent's model has not run it"}
+        return Reflection(fault="the agent's model has not run it")
     asked = trial.messages(worked)
     try:
         reply = meter.ask("proposer", Request(asked, shared=len(asked) - 1)).text
     except Unscored as error:
-        return {"fault": str(error)}
+        return Reflection(fault=str(error))
     try:
-        return {**trial.read(reply), "reply": reply}
+        return Reflection(**trial.read(reply), reply=reply)
     except Malformed as error:
-        return {"fault": str(error), "reply": reply}
+        return Reflection(fault=str(error), reply=reply)
 
 
 def _unread(context: Context) -> Iterator[Candidate]:

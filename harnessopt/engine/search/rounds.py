@@ -6,7 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from harnessopt.core.errors import CapReached
-from harnessopt.core.journal.runs import Candidate, Run
+from harnessopt.core.journal.candidate import Candidate
+from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.run_events import Entered, Released, Skipped
+from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Edit
 from harnessopt.engine.search import folds, sealed
 from harnessopt.engine.search.candidates import in_turn, register
@@ -34,7 +37,7 @@ def dried_up(context: Context) -> bool:
     run, barren = context.run, _barren_rounds(context.run)
     edits = [one.round for one in run.candidates if one.round > run.rounds - barren]
     tries = len(edits) + barren - len({*edits})
-    return bool(run.settings.get("until_dry")) and barren >= _DRY_ROUNDS and tries >= _DRY_TRIES
+    return run.settings.until_dry and barren >= _DRY_ROUNDS and tries >= _DRY_TRIES
 
 
 def _barren_rounds(run: Run) -> int:
@@ -46,7 +49,7 @@ def _release(context: Context) -> bool:
     """Show proposers the withheld tasks from now on, if some of those fail."""
     seen = context.run.seen
     if worthwhile := any(name in seen and seen[name].score != 1 for name in withheld(context)):
-        context.record("released")
+        context.record(Released())
     return worthwhile
 
 
@@ -68,14 +71,14 @@ class _Round:
 
     def fill(self) -> bool:
         context = self._context
-        context.record("phase", phase="observe", round=self._number)
+        context.record(Phase(phase="observe", round=self._number))
         try:
             self._propose()
         except CapReached:
             if not self._edits:
                 raise
         if self._edits:
-            context.record("entered", round=self._number, ids=[one.id for one in self._edits])
+            context.record(Entered(round=self._number, ids=[one.id for one in self._edits]))
         return self._run.rounds == self._number
 
     def _propose(self) -> None:
@@ -83,15 +86,16 @@ class _Round:
         for turn in self._turns():
             proposer = self._proposers[turn]
             evidence = self._evidence(proposer)
-            context.record("phase", phase="propose")
+            context.record(Phase(phase="propose"))
             try:
                 outlasting(context, partial(self._ask, proposer, turn, evidence))
             except ProposalFailed as failure:
                 if self._edits:
                     context.note(f"{proposer.name} gave no further edit: {failure}")
                 else:
-                    data = {"turn": turn, "proposer": proposer.name, "reason": str(failure)}
-                    context.record("skipped", **data, broke=isinstance(failure, ProposerBroke))
+                    name, broke = proposer.name, isinstance(failure, ProposerBroke)
+                    skipped = Skipped(turn=turn, proposer=name, reason=str(failure), broke=broke)
+                    context.record(skipped)
                 return
             if self._edits:
                 return

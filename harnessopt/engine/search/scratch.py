@@ -14,6 +14,8 @@ from harnessopt.core import stats
 from harnessopt.core.config import Config, Hold
 from harnessopt.core.errors import CapReached, HarnessoptError, Unscored
 from harnessopt.core.files import scratch_folder
+from harnessopt.core.journal.events import Spared
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Rollout, Split, Task, digest
@@ -50,9 +52,9 @@ def scratch_search(
         repository.git("config", "commit.gpgSign", "false")
         start = repository.commit(None, repository.store(harness, ""), "Start\n")
         repository.git("update-ref", _REF, start)
-        run = Run(name, {"seed": seed, "review": False, "checked_out": False}, start, start, start)
+        run = Run(name, Started(baseline=start, seed=seed))
         with closing(Journal(folder / ".git" / "journal.db")) as journal:
-            journal.listeners.append(run.apply)
+            journal.listeners.append(run.follow)
             context = Context(run, config, evaluator, Branch(repository, journal, _REF))
             context.journal = journal
             yield context
@@ -79,7 +81,7 @@ class _Counting(Evaluator):
         self.asked: set[str] = set()
 
     def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
-        if not ((event := self._cached(key)) and event.kind == "spared"):
+        if not ((stored := self._cached(key)) and stored.kind == Spared.kind):
             self.asked.add(key)
         return super()._rollout(key, harness, agent, task, trial)
 

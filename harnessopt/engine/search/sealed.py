@@ -1,14 +1,14 @@
 """The sealed test: its share of the cap, its one opening, and the rollback."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
 
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached, HarnessoptError
+from harnessopt.core.journal.events import Phase, Played, RolledBack, TestOpened
+from harnessopt.core.journal.run_events import Saving, Tested
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
-from harnessopt.core.nouns import Task
+from harnessopt.core.nouns import Effect, Task
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import rows_of
 from harnessopt.engine.search.objective import margin_of
@@ -30,7 +30,7 @@ def set_aside(context: Context, final: Harness) -> None:
     rollouts = len(context.suites.split("test")) * evaluator.trials
     if not rollouts or run.prunes_all:
         return
-    most = (budget.limit - Spend(**run.test["spent"] if run.test else {})) * LARGEST_SHARE
+    most = (budget.limit - Spend(**dict(run.test.spent) if run.test else {})) * LARGEST_SHARE
     start = evaluator.typical_spend(context.harness(run.baseline))
     end = evaluator.typical_spend(final) or start
     if end is None:  # nothing is measured yet
@@ -66,11 +66,10 @@ def fingerprints(tasks: Sequence[Task]) -> list[str]:
 def threshold_for(journal: Journal, tasks: Sequence[Task]) -> float:
     """Halved for each journalled comparison that has used any of these test tasks."""
     now = set(fingerprints(tasks))
-    looks = (event.data for event in journal.events("tested", "looked"))
-    # One that an outage spoiled could verify nothing, so it used up no chance.
-    used = sum(
-        look.get("conclusive", True) and not now.isdisjoint(look["fingerprints"]) for look in looks
-    )
+    # A test that an outage spoiled could verify nothing, so it used up no chance.
+    looks = [one.event.fingerprints for one in journal.events(Tested) if one.event.conclusive]
+    looks += [one.event.fingerprints for one in journal.events(TestOpened)]
+    used = sum(not now.isdisjoint(look) for look in looks)
     return THRESHOLD * 0.5**used
 
 
@@ -79,7 +78,7 @@ def note_look(budget: Budget, tasks: Sequence[Task]) -> float:
     opened = [task for task in tasks if task.split == "test"]
     threshold = threshold_for(budget.journal, opened)
     if opened:
-        budget.journal.append(budget.run, "looked", {"fingerprints": fingerprints(opened)})
+        budget.journal.append(budget.run, TestOpened(fingerprints=fingerprints(opened)))
     return threshold
 
 
@@ -87,8 +86,8 @@ def verify(context: Context) -> None:
     run = context.run
     if run.needs_test and context.suites.split("test"):
         context.branch.require_unchanged(run.incumbent)
-        context.record("phase", phase="test")
-        measure(context, context.harness(run.baseline), context.incumbent, {})
+        context.record(Phase(phase="test"))
+        measure(context, context.harness(run.baseline), context.incumbent)
     if not (run.needs_test or run.rolled_back) and (why := harm(run)):
         roll_back(context, why)
 
@@ -96,19 +95,22 @@ def verify(context: Context) -> None:
 def harm(run: Run) -> str | None:
     """Why the run must be rolled back, if its test says so."""
     test = run.test
-    if not test or test["commit"] != run.incumbent or not test["conclusive"]:
+    if not test or test.commit != run.incumbent or not test.conclusive:
         return None
-    saving = test.get("objective")
-    if test["gain"] < -stats.TIE - (saving["margin"] if saving else 0):
-        scores = f"{test['after']:.1%}, against {test['before']:.1%} at the start"
+    saving = test.objective
+    if test.gain < -stats.TIE - (saving.margin if saving else 0):
+        scores = f"{test.after:.1%}, against {test.before:.1%} at the start"
         return f"The sealed test scored {scores}."
-    if saving and saving["change"] > stats.TIE:
-        return f"The sealed test took {saving['change']:.0%} more {saving['unit']}."
+    if saving and saving.change > stats.TIE:
+        return f"The sealed test took {saving.change:.0%} more {saving.unit}."
     return None
 
 
-def measure(context: Context, start: Harness, end: Harness, about: Mapping[str, str]) -> None:
-    """Run both on the test split, and record the result. Raises if too much goes unscored."""
+def measure(context: Context, start: Harness, end: Harness, by: Run | None = None) -> None:
+    """Run both on the test split, and record the result. Raises if too much goes unscored.
+
+    `by` is the later run that does this for the context's own, on the harness that it starts from.
+    """
     tasks = context.shuffled("test")
     context.budget.set_aside = Spend()
     before, after = context.arm(start, "test"), context.arm(end, "test")
@@ -117,59 +119,67 @@ def measure(context: Context, start: Harness, end: Harness, about: Mapping[str, 
         context.note("The cap paid for no test task, so the result is unverified.")
         return
     if effect := stats.effect_of(pairs):
-        found = asdict(effect) | _judged(context, before, after, tasks, pairs)
-        context.record("tested", **found | dict(about))
+        tested = _tested(context, before, after, tasks, pairs, effect)
+        if by:
+            tested.commit, tested.covers, tested.by = by.baseline, tested.commit, by.id
+        context.record(tested)
     if stats.too_many_unscored(pairs):
-        played = context.journal.stream("rollout", run=context.budget.run)
-        *_, last = "", *filter(None, (one.data["error"] for one in played))
+        played = context.journal.stream(Played, run=context.budget.run)
+        *_, last = "", *filter(None, (one.event.error for one in played))
         raise HarnessoptError(
             f"the kept edits are untested, since {stats.unscored(pairs)} of {len(pairs)} test "
             f"tasks could not be scored: {last}"
         )
 
 
-def _judged(
-    context: Context, before: Arm, after: Arm, tasks: list[Task], pairs: list[stats.Pair]
-) -> dict[str, Any]:
+def _tested(
+    context: Context,
+    before: Arm,
+    after: Arm,
+    tasks: list[Task],
+    pairs: list[stats.Pair],
+    effect: Effect,
+) -> Tested:
     p, threshold = stats.p_of_gain(pairs), threshold_for(context.journal, tasks)
-    conclusive, more, held = not stats.too_many_unscored(pairs), {}, True
+    conclusive, saving, held = not stats.too_many_unscored(pairs), None, True
     if objective := context.objective:  # both must be shown, so neither needs a stricter threshold
         recall, paid = context.evaluator.recall, tasks[: len(pairs) + _BATCH]
         spent = [
             (objective.mean(recall(before, t)), objective.mean(recall(after, t))) for t in paid
         ]
         margin = margin_of(context.config)
-        loss, saving = stats.loss_at_most(pairs, threshold), objective.compared(spent)
-        p, held = saving["p"], loss <= margin + stats.TIE
+        loss, change = stats.loss_at_most(pairs, threshold), objective.compared(spent)
+        p, held = change.p, loss <= margin + stats.TIE
         needed = stats.tasks_to_rule_out(margin, threshold, pairs)
-        more = {"objective": {**saving, "loss": loss, "margin": margin, "tasks_needed": needed}}
-    return {
-        **more,
-        "verified": p <= threshold and held and conclusive,
-        "conclusive": conclusive,
-        "caps": context.run.settings["caps"],
-        "p": p,
-        "threshold": threshold,
-        "reused": threshold < THRESHOLD,
-        "available": len(tasks),
-        "commit": context.run.incumbent,
-        "fingerprints": fingerprints(tasks),
-        "spent": asdict(context.budget.spent),
-    }
+        saving = Saving(**dict(change), loss=loss, margin=margin, tasks_needed=needed)
+    return Tested(
+        **vars(effect),
+        objective=saving,
+        verified=p <= threshold and held and conclusive,
+        conclusive=conclusive,
+        caps=context.run.settings.caps,
+        p=p,
+        threshold=threshold,
+        reused=threshold < THRESHOLD,
+        available=len(tasks),
+        commit=context.run.incumbent,
+        fingerprints=fingerprints(tasks),
+        spent=context.budget.spent.recorded(),
+    )
 
 
 def roll_back(context: Context, why: str) -> None:
     run = context.run
     context.branch.require_unchanged(run.incumbent)
-    commit_rollback(context, why, context.repository.entries(run.baseline), run.incumbent, {})
+    commit_rollback(
+        context, why, context.repository.entries(run.baseline), RolledBack(over=run.incumbent)
+    )
 
 
-def commit_rollback(
-    context: Context, why: str, entries: Entries, over: str, about: Mapping[str, str]
-) -> None:
-    """Put these files in place of those in the commit `over`, as the undoing of the run's edits."""
+def commit_rollback(context: Context, why: str, entries: Entries, event: RolledBack) -> None:
+    """Put these files in place of those in `event.over`, to undo the run's edits."""
     run = context.run
     landed = [candidate for candidate in run.candidates if candidate.landed]
     undone = [("Reverts", f"{run.id}/{one.id} {part}") for one in landed for part in one.components]
     text = message(f"Roll back run {run.id}", why, [("Run", run.id), *undone])
-    context.branch.advance(entries, text, run.id, "rolled_back", {**about, "over": over}, over)
+    context.branch.advance(entries, text, run.id, event, event.over)

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict
 
 from harnessopt.core.errors import CapReached
-from harnessopt.core.journal.runs import SWEEP, Candidate
+from harnessopt.core.journal.candidate import SWEEP, Candidate
+from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.run_events import Judged, Swept
 from harnessopt.core.nouns import Rollout, Task, Verdict
 from harnessopt.core.stats import TIE
 from harnessopt.engine.search import line
@@ -22,6 +22,7 @@ MOST_TASKS = 150
 _DROP = 0.25  # in a graded score, that counts as a break
 _TRACED = 12  # breaks that one sweep traces to their edits
 _WITNESSES = 3  # of the tasks that an edit fixed, tried without it
+_IDLE = Verdict("rejected", SWEEP, "the line passes the same tasks without it")
 
 
 def due(context: Context) -> bool:
@@ -38,17 +39,19 @@ def before_gate(context: Context, kept_back: Spend, sweeps: bool = True) -> None
         with context.budget.only(context.budget.left - kept_back):
             sweep(context) if sweeps else drop_idle(context)
     except CapReached:
-        _record(context, {}, tidied=not sweeps)
+        _record(context, Swept(verdicts={}, tidied=not sweeps))
 
 
 def sweep(context: Context) -> None:
     """Run the line on tasks that passed, and take out each edit that breaks too many of them."""
-    context.record("phase", phase="sweep")
+    context.record(Phase(phase="sweep"))
     seen, tip = context.run.seen, context.tip
     passed = [t for t in context.fair_train(tip) if t.id in seen and seen[t.id].score >= _DROP]
     passed.sort(key=lambda task: seen[task.id].rollout)  # those not run for longest
-    first = _played(context, Arm(tip), passed[:MOST_TASKS])
-    second = _played(context, redrawn(tip), [one.task for one in first if _fails(context, one)])
+    first = context.evaluator.once(Arm(tip), passed[:MOST_TASKS])
+    second = context.evaluator.once(
+        redrawn(tip), [one.task for one in first if _fails(context, one)]
+    )
     broken = [one.task for one in second if _fails(context, one)]
     broke = defaultdict[str, list[str]](list)
     for task in broken[:_TRACED]:
@@ -59,8 +62,9 @@ def sweep(context: Context) -> None:
         count = len({*edit.broke, *broke.get(edit.id, ())})
         # One that does far more good than harm stays, and proposers see its breaks as failures.
         if edit.id in broke and 2 * count * scale >= edit.net:
-            verdicts[edit.id] = f"it fixed {len(edit.fixed)} and broke {count} train tasks"
-    _record(context, verdicts, seen=seen_of([*first, *second]), broke=broke)
+            why = f"it fixed {len(edit.fixed)} and broke {count} train tasks"
+            verdicts[edit.id] = Verdict("rejected", SWEEP, why)
+    _record(context, Swept(verdicts=verdicts, seen=seen_of([*first, *second]), broke=broke))
 
 
 def _culprit(context: Context, task: Task) -> Candidate | None:
@@ -68,7 +72,7 @@ def _culprit(context: Context, task: Task) -> Candidate | None:
     edits = context.run.line
 
     def fails(arm: Arm) -> bool:
-        return _fails(context, _played(context, arm, [task])[0])
+        return _fails(context, context.evaluator.once(arm, [task])[0])
 
     after = [context.harness(edit.commit) for edit in edits]
     place = bisect_left(after[:-1], True, key=lambda harness: fails(Arm(harness)))
@@ -79,7 +83,7 @@ def _culprit(context: Context, task: Task) -> Candidate | None:
 
 def drop_idle(context: Context) -> None:
     """Take out each edit without which the line still passes the tasks that the edit fixed."""
-    context.record("phase", phase="sweep")
+    context.record(Phase(phase="sweep"))
     kept, verdicts = list(context.run.line), {}
     tasks = {task.id: task for task in context.fair_train(context.tip)}
     for edit in reversed(context.run.line) if not context.objective else ():
@@ -89,22 +93,19 @@ def drop_idle(context: Context) -> None:
         witnesses = [tasks[name] for name in own_first if name in tasks][:_WITNESSES]
         if witnesses and rest and (without := line.stacked(context, rest)):
             arms, seen = (Arm(without), redrawn(without)), context.run.seen
-            rollouts = (_played(context, arm, [task])[0] for arm in arms for task in witnesses)
+            rollouts = (
+                context.evaluator.once(arm, [task])[0] for arm in arms for task in witnesses
+            )
             wanted = {t.id: seen[t.id].score if t.id in seen else 1 for t in witnesses}
             if all((one.score or 0) > max(wanted[one.task.id] - TIE, 0) for one in rollouts):
-                kept, verdicts[edit.id] = rest, "the line passes the same tasks without it"
-    _record(context, verdicts, tidied=True)
+                kept, verdicts[edit.id] = rest, _IDLE
+    _record(context, Swept(verdicts=verdicts, tidied=True))
 
 
-def _record(context: Context, reasons: dict[str, str], **found: object) -> None:
-    verdicts = {name: asdict(Verdict("rejected", SWEEP, why)) for name, why in reasons.items()}
-    context.record("swept", verdicts=verdicts, **found)
-    for name, verdict in verdicts.items():
-        context.record("judged", id=name, **verdict)
-
-
-def _played(context: Context, arm: Arm, tasks: Sequence[Task]) -> list[Rollout]:
-    return [one for ((one,),) in context.evaluator.rollouts([arm], tasks, trials=1)]
+def _record(context: Context, swept: Swept) -> None:
+    context.record(swept)
+    for name, verdict in swept.verdicts.items():
+        context.record(Judged.of(name, verdict))
 
 
 def _fails(context: Context, rollout: Rollout) -> bool:

@@ -1,11 +1,14 @@
 """Edits that no suite can judge: they pass the checks, wait, and land in any order."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import CapReached, HarnessChanged
-from harnessopt.core.journal.runs import UNMEASURED, Candidate, read_runs
+from harnessopt.core.journal.candidate import UNMEASURED, Candidate
+from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.run_events import Judged, Searched
+from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.nouns import Verdict
 from harnessopt.engine.search.candidates import take_turn
 from harnessopt.engine.search.checks import content_fault, room_in
@@ -23,23 +26,23 @@ def collect(context: Context, proposers: Sequence[Proposer]) -> str:
     """Propose until the rounds, the ideas or the cap run out. Returns which."""
     stopped = "rounds"
     try:
-        while context.run.rounds < context.run.settings["rounds"]:
+        while context.run.rounds < context.run.settings.rounds:
             if not _propose(context, proposers):
                 stopped = "exhausted"
                 break
     except CapReached:
         stopped = "cap"
-    context.record("searched", stopped=stopped)
+    context.record(Searched(stopped=stopped))
     return stopped
 
 
 def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
     run = context.run
-    context.record("phase", phase="propose", round=run.rounds + 1)
+    context.record(Phase(phase="propose", round=run.rounds + 1))
     known = len(run.candidates)
     taken = take_turn(context, proposers, _evidence(context))
     for candidate in run.candidates[known:]:
-        context.record("judged", id=candidate.id, **asdict(_checked(context, candidate)))
+        context.record(Judged.of(candidate.id, _checked(context, candidate)))
     return taken
 
 

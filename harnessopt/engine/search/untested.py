@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.event import Stored
-from harnessopt.core.journal.runs import UNMEASURED, Run, read_runs
+from harnessopt.core.journal.candidate import UNMEASURED
+from harnessopt.core.journal.events import Phase, RolledBack
+from harnessopt.core.journal.run_events import Lapsed, Rebased
+from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.search import sealed
 from harnessopt.engine.search.context import Context
@@ -37,7 +39,7 @@ def settle(context: Context) -> bool:
 
 def settled_by(journal: Journal, run: Run) -> list[Run]:
     """The earlier runs whose edits this one tested."""
-    return [one for one in read_runs(journal) if one.test and one.test.get("by") == run.id]
+    return [one for one in read_runs(journal) if one.test and one.test.by == run.id]
 
 
 def _is_owed(run: Run, ref: str) -> bool:
@@ -45,56 +47,47 @@ def _is_owed(run: Run, ref: str) -> bool:
     if not measured or run.prunes_all or run.lapsed:
         return False
     if run.rollbacks:  # one on another branch left the edits on their own
-        return ref == run.settings["ref"] and all(
-            one.get("ref", ref) != ref for one in run.rollbacks
-        )
+        return ref == run.settings.ref and all(one.ref not in (None, ref) for one in run.rollbacks)
     return not _has_result(run) or sealed.harm(run) is not None
 
 
 def _has_result(run: Run) -> bool:
     """A later run's cap may be far too small, so a test that it cut short must be finished."""
     test = run.test
-    if not test or test["commit"] != run.incumbent or not test["conclusive"]:
+    if not test or test.commit != run.incumbent or not test.conclusive:
         return False
-    whole = test["tasks"] + test["unscored"] == test["available"]
-    return whole or "by" not in test or test["verified"] or sealed.harm(run) is not None
+    return not test.cut_short or not test.by or test.verified or sealed.harm(run) is not None
 
 
 @contextmanager
 def _acting_for(earlier: Run, context: Context) -> Iterator[Context]:
     """With that run's objective, margin and records, on this run's budget and branch."""
-
-    def follow(event: Stored) -> None:
-        if event.run == earlier.id:
-            earlier.apply(event)
-
-    margin = earlier.settings.get("margin") or context.config.margin
-    context.journal.listeners.append(follow)
+    margin = earlier.settings.margin or context.config.margin
+    context.journal.listeners.append(earlier.follow)
     try:
         yield replace(
             context, run=earlier, config=context.config.model_copy(update={"margin": margin})
         )
     finally:
-        context.journal.listeners.remove(follow)
+        context.journal.listeners.remove(earlier.follow)
 
 
 def _test(theirs: Context, context: Context) -> bool:
     earlier, start = theirs.run, context.run.baseline
     without, names = _without_edits(context, earlier)
     if not names:
-        if context.branch.ref == earlier.settings["ref"]:
-            theirs.record("lapsed")
+        if context.branch.ref == earlier.settings.ref:
+            theirs.record(Lapsed())
         return True
     context.branch.require_unchanged(start)
     if not _has_result(earlier):
         context.note(f"Run {earlier.id} kept {names} and did not finish the sealed test.")
-        context.record("phase", phase="test")
-        about = {"commit": start, "covers": earlier.incumbent, "by": context.run.id}
-        sealed.measure(theirs, without, context.incumbent, about)
+        context.record(Phase(phase="test"))
+        sealed.measure(theirs, without, context.incumbent, by=context.run)
     if why := sealed.harm(earlier):
         entries = context.repository.store(without, start)
-        about = {"by": context.run.id, "ref": context.branch.ref}
-        sealed.commit_rollback(theirs, why, entries, start, about)
+        rollback = RolledBack(over=start, by=context.run.id, ref=context.branch.ref)
+        sealed.commit_rollback(theirs, why, entries, rollback)
         context.note(f"Rolled back {names}. {why}")
         keep_lessons(theirs)
     return _has_result(earlier)
@@ -127,5 +120,5 @@ def _start_from_rollback(context: Context, earlier: Run) -> None:
     """Read from the journal, so that a kill just after the rollback changes nothing."""
     run = context.run
     for rollback in earlier.rollbacks:
-        if (rollback.get("by"), rollback.get("over")) == (run.id, run.baseline):
-            context.record("rebased", baseline=rollback["commit"])
+        if (rollback.by, rollback.over) == (run.id, run.baseline):
+            context.record(Rebased(baseline=rollback.commit))

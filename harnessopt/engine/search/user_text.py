@@ -80,8 +80,7 @@ def _needs_it_gone(
     """Whether the edit mends these tasks as written, and clearly less with the user's text."""
 
     def scores(harness: Harness) -> list[float | None]:
-        results = context.evaluator.rollouts([Arm(harness)], failed, trials=1)
-        return [rollout.score for ((rollout,),) in results]
+        return [one.score for one in context.evaluator.once(Arm(harness), failed)]
 
     with_text = scores(restored)
     if all(score in (None, 1) for score in with_text):

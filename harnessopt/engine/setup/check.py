@@ -19,7 +19,7 @@ from harnessopt.engine.project.columns import named_columns
 from harnessopt.engine.project.env_file import EnvFile, load_env
 from harnessopt.engine.project.proposers import build_proposers, coding_agents, proposer_roles
 from harnessopt.engine.project.unmetered import unmetered_notes
-from harnessopt.engine.run.run import MOST_ROUNDS
+from harnessopt.engine.run.options import MOST_ROUNDS
 from harnessopt.engine.run.small_suite import for_next_run
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.plan import make_plan
@@ -230,6 +230,8 @@ def _plan(project: Project, suites: Suites, harness: Harness) -> dict[str, Any]:
     try:
         caps = measuring.caps_for(project, None, models)[0]
         agent = project.agent_to_estimate(harness)
-        return make_plan(project.config, suites, agent, models, caps, MOST_ROUNDS, until_dry=True)
+        return make_plan(
+            project.config, suites, agent, models, caps, MOST_ROUNDS, until_dry=True
+        ).as_json()
     except HarnessoptError as error:
         return {"warnings": [*suites.warnings, str(error)]}

@@ -8,6 +8,7 @@ from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import CapReached, InputError, Unscored
+from harnessopt.core.journal.events import Note
 from harnessopt.core.nouns import Task, as_text
 from harnessopt.core.text import clip, find_json, unfence
 from harnessopt.engine.project import Project, Watcher, draft_file, measuring
@@ -51,7 +52,7 @@ def draft(directory: Path, options: DraftOptions, watch: Watcher | None = None) 
     with measuring.ready(models), project.journal(watch) as journal:
         budget = Budget(caps, journal, measuring.new_id("d"))
         for text in notes:
-            journal.append(budget.run, "note", {"text": text})
+            journal.append(budget.run, Note(text=text))
         writer = _Writer(project, Meter(models, budget, "draft"), sources)
         outcome = writer.fill(options.per_row)
         return {
@@ -149,7 +150,7 @@ class _Writer:
         self._drafts.append(new)
         self.added.append({"id": new.task.id, **_case(new.task), "source": source.id})
         said = f"Drafted {len(self.added)}, from {source.id}"
-        self._meter.budget.journal.append(self._meter.budget.run, "note", {"text": said})
+        self._meter.budget.journal.append(self._meter.budget.run, Note(text=said))
         return None
 
     def _ask(self, source: Task) -> dict[str, Any]:

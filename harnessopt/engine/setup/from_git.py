@@ -10,6 +10,8 @@ from typing import Any
 from harnessopt.core.config import CONFIG_NAME, Caps, EnvironmentConfig, SuiteConfig
 from harnessopt.core.errors import InputError, Unscored
 from harnessopt.core.files import scratch_folder
+from harnessopt.core.journal.events import Note
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.text import one_line
 from harnessopt.engine.project import Project, Watcher
@@ -56,7 +58,7 @@ def _has_run(project: Project) -> bool:
     if not project.journal_path.exists():
         return False
     with project.journal() as journal:
-        return bool(journal.events("started"))
+        return bool(journal.events(Started))
 
 
 class _Builder:
@@ -161,7 +163,7 @@ class _Builder:
         self._listed = self._listed or list_suite(settings, self._entry)
 
     def _say(self, text: str) -> None:
-        self._journal.append("", "note", {"text": text})
+        self._journal.append("", Note(text=text))
 
     def _own_project(self) -> str | None:
         """A harness's folder is the project if it has tests of its own, as in a monorepo."""

@@ -3,11 +3,13 @@
 import itertools
 import threading
 from contextlib import suppress
-from typing import Any, cast
+from typing import cast
 
 from harnessopt.core.errors import Interrupted, Unscored
+from harnessopt.core.journal.events import Note
 from harnessopt.core.nouns import Task
 from harnessopt.core.stopwatch import Stopwatch
+from harnessopt.evaluate.play import PlayResult
 from harnessopt.evaluate.ray.messages import (
     Answer,
     Begin,
@@ -31,7 +33,7 @@ class Driver:
         workers = "1 Ray worker" if len(pool) == 1 else f"{len(pool)} Ray workers"
         self.description = f"Rollouts run on {workers}, up to {pool.concurrency} at once."
 
-    def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[dict[str, Any], Meter]:
+    def play(self, harness: Harness, task: Task, meter: Meter) -> tuple[PlayResult, Meter]:
         for attempt in range(1, ATTEMPTS + 1):
             meter = meter.again() if attempt > 1 else meter
             # The last is alone, so that a rollout which kills its workers costs no other its score.
@@ -51,7 +53,7 @@ class Driver:
 
 
 def _note(meter: Meter, text: str) -> None:
-    meter.budget.journal.append(meter.budget.run, "note", {"text": text})
+    meter.budget.journal.append(meter.budget.run, Note(text=text))
 
 
 class _Attempt:
@@ -64,7 +66,7 @@ class _Attempt:
         self._ended = False
         self._fatal: Exception | None = None  # such as the cap, which a worker's death cannot lift
 
-    def result(self, harness: Harness, task: Task) -> dict[str, Any]:
+    def result(self, harness: Harness, task: Task) -> PlayResult:
         try:
             message = self._converse(harness, task)
         except Lost:
@@ -78,7 +80,7 @@ class _Attempt:
             self._ended = True
         if isinstance(message, Failure):
             raise message.rebuilt()
-        return cast(dict[str, Any], message)
+        return cast(PlayResult, message)
 
     def _converse(self, harness: Harness, task: Task) -> object:
         pool, seat, meter = self._pool, self._seat, self._meter

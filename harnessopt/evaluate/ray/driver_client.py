@@ -89,7 +89,7 @@ class _FarBudget:
 
     def __init__(self, line: Line, seconds: float) -> None:
         self.stopping, self._deadline = line.stopping, time.monotonic() + seconds
-        self.journal = SimpleNamespace(append=lambda _, __, data: line.tell("note", data["text"]))
+        self.journal = SimpleNamespace(append=lambda _, note: line.tell("note", note.text))
 
     def seconds_left(self) -> float:
         if self.stopping.is_set():

@@ -10,6 +10,7 @@ from typing import Any
 
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached, Unscored
+from harnessopt.core.journal.events import Note
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.engine.search.context import Context
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
@@ -48,7 +49,7 @@ def examine(
             findings[kind] = _unmeasured(f"the cap on {cap} was reached")
             budget = turn.context.budget  # whose run is the audit, in an audit
             text = f"The cap left no room to check for {kind.replace('_', ' ')}."
-            budget.journal.append(budget.run, "note", {"text": text})
+            budget.journal.append(budget.run, Note(text=text))
     return findings
 
 

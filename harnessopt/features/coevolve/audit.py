@@ -8,12 +8,13 @@ from typing import Any
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
+from harnessopt.core.journal.events import Phase
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.nouns import Task, digest
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import build_proposers, prepare_programs, proposer_roles
 from harnessopt.engine.results import SpendSummary, outage
-from harnessopt.engine.run.run import changed_since
+from harnessopt.engine.run.start import changed_since
 from harnessopt.engine.search import folds
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import Division
@@ -56,8 +57,8 @@ def audit(
     project.require_tasks()
     run = _audited(project, name)
     changed = _as_it_was(project, run)
-    names, writes = list(run.settings.get("sides", ())), run.settings.get("writes", False)
-    use_rig_settings(project, run.settings.get("rig", {}))
+    names, writes = list(getattr(run.settings, "sides", ())), getattr(run.settings, "writes", False)
+    use_rig_settings(project, getattr(run.settings, "rig", {}))
     proposers = build_proposers(project, sandbox) if names else []
     prepare_programs(project, proposers)
     roles = {*(proposer_roles(project) if names else ()), *roles_for(project, names, writes)}
@@ -65,7 +66,7 @@ def audit(
         project, watch, caps, concurrency, 0, roles=sorted(roles)
     ) as evaluator:
         budget, journal = evaluator.budget, evaluator.budget.journal
-        branch = Branch(project.require_repository(), journal, run.settings["ref"])
+        branch = Branch(project.require_repository(), journal, run.settings.ref)
         division = Division.recorded(run.settings, ())  # rows that taught its edits do not judge
         folds.settle(context := Context(run, project.config, evaluator, branch, division=division))
         story = CoevolutionState.read(journal, run.id)
@@ -106,7 +107,7 @@ def _as_it_was(project: Project, run: Run) -> list[str]:
     changed = changed_since(run, project)
     if "the component paths" in changed:
         raise InputError(f"cannot audit run {run.id}: the component paths changed since it began")
-    layout = as_recorded(project.layout, run.settings.get("layout", {}))
+    layout = as_recorded(project.layout, run.settings.layout)
     project.layout = project.require_repository().layout = layout
     return changed
 
@@ -197,7 +198,7 @@ def _search_frozen(
     room = (before := read_spend(budget.journal, name)) + budget.left * (1 - _COMPARISON)
     own.limit = replace(room, rollouts=min(room.rollouts, equal.rollouts))
     own.stopping, own.tokens = budget.stopping, budget.tokens
-    budget.journal.append(budget.run, "phase", {"phase": "control"})
+    budget.journal.append(budget.run, Phase(phase="control"))
     evaluator = replace(context.evaluator, budget=own)
     harness, stopped = control.frozen_search(turn, evaluator, proposers, story)
     spent.append(used := replace(own.spent - before, minutes=0))  # the audit's clock ran meanwhile

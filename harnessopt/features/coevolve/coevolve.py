@@ -11,7 +11,8 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Task
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary
-from harnessopt.engine.run.run import RunExtension, RunOptions, start_or_resume
+from harnessopt.engine.run.options import RunOptions
+from harnessopt.engine.run.run import RunExtension, start_or_resume
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.leaks import LeakCheck
 from harnessopt.engine.search.loop import optimize
@@ -71,7 +72,7 @@ def _earlier(project: Project, resume: bool) -> Mapping[str, Any]:
     if not (resume and project.repository and project.journal_path.exists()):
         return {}
     with project.journal() as journal:
-        return next((run.settings for run in read_runs(journal)[-1:]), {})
+        return next((run.settings.payload() for run in read_runs(journal)[-1:]), {})
 
 
 def _chosen(project: Project, names: Sequence[str]) -> list[Task]:
@@ -156,7 +157,7 @@ def summary(journal: Journal, run: Run) -> dict[str, Any]:
     last = journal.events("paused", "resumed", run=run.id)[-1:]
     unfinished = {"moves": moves(len(story.rounds))} if len(story.rounds) > len(rounds) else {}
     return {
-        "sides": run.settings["sides"],
+        "sides": run.settings.payload()["sides"],
         "start": story.start,
         "rounds": rounds,
         "alarms": alarms,

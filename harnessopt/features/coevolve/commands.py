@@ -57,7 +57,7 @@ def rig(
     as_json: o.Json = False,
 ) -> None:
     """Wrap environments to probe the agent's weaknesses, and learn from the episodes."""
-    from harnessopt.engine.run.run import RunOptions
+    from harnessopt.engine.run.options import RunOptions
     from harnessopt.features.coevolve import coevolve as operation
     from harnessopt.features.coevolve import view as coevolve_views
     from harnessopt.views import output
@@ -105,7 +105,7 @@ def coevolve(
     as_json: o.Json = False,
 ) -> None:
     """Let environments, counterparts and the optimizer change along with the harness."""
-    from harnessopt.engine.run.run import RunOptions
+    from harnessopt.engine.run.options import RunOptions
     from harnessopt.features.coevolve import coevolve as operation
     from harnessopt.features.coevolve import view as coevolve_views
     from harnessopt.views import output

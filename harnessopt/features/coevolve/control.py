@@ -38,12 +38,12 @@ def frozen_search(
     audited, suites, run = turn.context, evaluator.suites, turn.context.run
     unsealed = replace(suites, tasks=[task for task in suites.tasks if task.split != "test"])
     evaluator = replace(evaluator, suites=unsealed, reuse=False)
-    start, name, seed = audited.harness(run.baseline), evaluator.budget.run, run.settings["seed"]
+    start, name, seed = audited.harness(run.baseline), evaluator.budget.run, run.settings.seed
     with scratch_search(evaluator, audited.config, start, name, seed) as context:
         context.leaks = audited.leaks
         own = replace(turn, context=context, sampler=sampler_of(evaluator))
         try:
-            stopped = _Control(own, proposers, story, max(run.settings["edits"], 1)).run()
+            stopped = _Control(own, proposers, story, max(run.settings.payload()["edits"], 1)).run()
         except CapReached:
             stopped = "cap"
         return context.incumbent, stopped

@@ -7,7 +7,9 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from harnessopt.core.errors import CapReached, HarnessoptError
+from harnessopt.core.journal.events import Moved, Phase
 from harnessopt.core.nouns import Edit, Rollout, Task
+from harnessopt.engine.history.folders import Span
 from harnessopt.engine.search import sealed
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.judge import measure_noise
@@ -16,7 +18,6 @@ from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve import alarms
 from harnessopt.features.coevolve.episodes import measured, require_service
 from harnessopt.features.coevolve.folder import SIDES_LAYOUT
-from harnessopt.features.coevolve.history import restored
 from harnessopt.features.coevolve.rigging.case import from_the_start
 from harnessopt.features.coevolve.settings import FOLDER, CoevolveConfig
 from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
@@ -56,7 +57,7 @@ def watched(context: Context, story: CoevolutionState) -> list[Task]:
 
 def _affordable(context: Context) -> int:
     """So many that measuring them at the start and in every round fits the checks' share."""
-    evaluator, reports = context.evaluator, context.run.settings["rounds"] + 1
+    evaluator, reports = context.evaluator, context.run.settings.rounds + 1
     typical = evaluator.typical_spend(context.incumbent)
     each = (typical[0] if typical else Spend(rollouts=1)) * evaluator.trials
     share = context.budget.limit * (_CHECKS_SHARE / reports)
@@ -122,13 +123,13 @@ class Rounds:
 
     def _next(self, story: CoevolutionState) -> Round | None:
         settings, done = self._run.settings, len(story.reports)
-        if done < settings["rounds"]:
+        if done < settings.rounds:
             return story.rounds[done] if done < len(story.rounds) else self._begin(story)
-        if not done or done != settings["rounds"] or done != len(story.rounds):
+        if not done or done != settings.rounds or done != len(story.rounds):
             return None
         # The last round's search goes on, if a cap stopped it and the caps have since changed.
         last = story.reports[-1]
-        recapped = last["search"] == "cap" and last.get("caps") != settings["caps"]
+        recapped = last["search"] == "cap" and last.get("caps") != settings.caps.model_dump()
         return story.rounds[-1] if recapped else None
 
     def _commit_own_files(self) -> None:
@@ -149,14 +150,14 @@ class Rounds:
         plateau = len(recent) == patience and not any(report["kept"] for report in recent)
         awake = [name for name, switch in self._cast.switches.items() if switch == "on" or plateau]
         begun = {"round": len(story.rounds) + 1, "awake": awake, "plateau": plateau}
-        begun |= {"of": run.settings["rounds"], "searches": run.rounds}
+        begun |= {"of": run.settings.rounds, "searches": run.rounds}
         self._context.record("turned", **begun, candidates=len(run.candidates))
         return self._story.rounds[-1]
 
     def _play(self, round_: Round) -> str:
         context, budget, number = self._context, self._budget, round_.number
         sealed.set_aside(context, context.incumbent)
-        share = budget.left * (1 / (self._run.settings["rounds"] - number + 1))
+        share = budget.left * (1 / (self._run.settings.rounds - number + 1))
         began, edits = budget.spent, self._cast.settings.edits
         awake = [side for side in self._cast.sides if side.name in round_.begun["awake"]]
         for_sides = share * (_SIDES_SHARE if edits else 1 - _CHECKS_SHARE)
@@ -171,7 +172,7 @@ class Rounds:
             rollouts = 2 * len(watched(context, self._story))
             checks = checks.within(typical[0] * rollouts + Spend(typical[1]))
         with budget.only(share - (budget.spent - began) - checks):
-            later = self._run.settings["rounds"] - number
+            later = self._run.settings.rounds - number
             stopped = search(context, proposers, round_.begun["searches"] + edits, later)
         if stopped != "review":
             self._report(self._story.rounds[-1], stopped)
@@ -181,7 +182,7 @@ class Rounds:
         context, budget, tip = self._context, self._budget, self._branch.tip
         turn = self._turn(number)
         require_untouched(context)
-        context.record("phase", phase="side", side=side.name)
+        context.record(Phase(phase="side", side=side.name))
         before = budget.spent
         try:
             with budget.only(share):
@@ -201,7 +202,7 @@ class Rounds:
         trailers = [("Run", self._run.id), ("Round", str(number)), ("Side", side.name)]
         text = message(move.summary, "", trailers)
         entries = self._repository.store(edited, tip)
-        self._branch.advance(entries, text, self._run.id, "moved", data, tip)
+        self._branch.advance(entries, text, self._run.id, Moved(**data), tip)
 
     def _stage(self, round_: Round) -> list[Proposer]:
         """Give the search the train tasks and the episodes that the sides have made."""
@@ -224,7 +225,7 @@ class Rounds:
 
     def _report(self, round_: Round, stopped: str) -> None:
         context, run, story = self._context, self._run, self._story
-        context.record("phase", phase="check")
+        context.record(Phase(phase="check"))
         tasks = watched(context, story) if self._cast.checked else []
         report = measured(context.evaluator, context.arm(context.incumbent, "incumbent"), tasks)
         require_service(context)
@@ -248,7 +249,7 @@ class Rounds:
             harness=run.incumbent,
             sides=self._branch.tip,
             spent=asdict(self._budget.spent),
-            caps=run.settings["caps"],
+            caps=run.settings.caps.model_dump(),
         )
 
     def _heed(self, story: CoevolutionState) -> str | None:
@@ -270,10 +271,11 @@ class Rounds:
         context, run, tip = self._context, self._run, self._branch.tip
         if not run.rolled_back:
             require_untouched(context)  # or one half would be rolled back without the other
-        wanted = restored(self._repository, tip, story)
+        start = story.start["sides"] if story.start else None
+        wanted = Span(FOLDER, self._repository, start, tip, run.id, story.written).restored(tip)
         if wanted != self._repository.entries(tip):
             text = message(f"Roll back {FOLDER}/ of run {run.id}", why, [("Run", run.id)])
-            self._branch.advance(wanted, text, run.id, "moved", {}, tip)
+            self._branch.advance(wanted, text, run.id, Moved(), tip)
         if run.incumbent != run.baseline and not run.rolled_back:
             sealed.roll_back(context, why)
         if context.repository.harness(self._branch.tip).hash != context.harness(run.baseline).hash:

@@ -74,7 +74,7 @@ def learn(
     as_json: Json = False,
 ) -> None:
     """Draft tasks and propose edits from the failures in agents' logs."""
-    from harnessopt.engine.run.run import RunOptions
+    from harnessopt.engine.run.options import RunOptions
     from harnessopt.features.learn import once
     from harnessopt.features.learn import view as learn_views
     from harnessopt.features.learn.watch import Watch

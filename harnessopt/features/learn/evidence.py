@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from harnessopt.core.journal.runs import UNMEASURED, read_runs
+from harnessopt.core.journal.candidate import UNMEASURED
+from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.text import words
 from harnessopt.engine.search.context import Context
@@ -72,7 +73,7 @@ def groups_between(journal: Journal, held_out: HeldOut, after: int, last: float)
 
 def fed_from_logs(context: Context, proposers: Sequence[Proposer]) -> Sequence[Proposer]:
     """The proposers of a run that `learn` began; any other run keeps its own."""
-    if not (span := context.run.settings.get("learned")):
+    if not (span := context.run.settings.learned):
         return proposers
     groups = groups_between(context.journal, HeldOut(context.suites), *span)
     offered = {

@@ -13,7 +13,8 @@ from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.locks import locked
 from harnessopt.engine.project import Project, Watcher
-from harnessopt.engine.run.run import RunOptions, run
+from harnessopt.engine.run.options import RunOptions
+from harnessopt.engine.run.run import run
 from harnessopt.features.learn.drafts import Drafts
 from harnessopt.features.learn.evidence import HeldOut, groups_between
 from harnessopt.features.learn.importers.reading import find_logs

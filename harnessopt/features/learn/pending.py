@@ -107,9 +107,9 @@ def stored_failures(journal: Journal) -> list[Stored]:
 def used_up_to(journal: Journal) -> int:
     """The last failure that a run has dealt with. One that was capped or failed used none."""
     finished = (
-        run.settings["learned"][1]
+        run.settings.learned[1]
         for run in read_runs(journal)
-        if run.settings.get("learned") and run.searched in ("rounds", "exhausted")
+        if run.settings.learned and run.searched in ("rounds", "exhausted")
         if run.candidates or (run.searched == "exhausted" and not run.skipped)
     )
     return max(finished, default=0)

@@ -4,13 +4,15 @@ from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.journal.events import Stopped
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.history.history import run_summary
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.guidance import read_guidance
 from harnessopt.engine.project.proposers import build_proposers, proposer_roles
-from harnessopt.engine.run.run import DEFAULT_ROUNDS, RunOptions
+from harnessopt.engine.run.options import DEFAULT_ROUNDS, RunOptions
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.unmeasured import collect
 from harnessopt.features.learn.evidence import LOG_READERS, fed_from_logs
@@ -29,11 +31,11 @@ def run_unmeasured(project: Project, options: RunOptions, watch: Watcher | None)
     with measuring.ready(models), project.exclusive_journal(watch) as journal:
         caps, said = measuring.caps_for(project, options.caps, models)
         run = _start(project, journal, options, {"caps": caps.model_dump(), "notes": notes + said})
-        journal.listeners.insert(0, run.apply)
+        journal.listeners.insert(0, run.follow)
         evaluator = measuring.make_evaluator(
             project, models, journal, run.id, caps, 1, identity="-"
         )
-        branch = Branch(project.require_repository(), journal, run.settings["ref"])
+        branch = Branch(project.require_repository(), journal, run.settings.ref)
         context, failure = Context(run, project.config, evaluator, branch), {}
         context.guidance = read_guidance(project.config.guidance, project.root)
         try:
@@ -43,7 +45,7 @@ def run_unmeasured(project: Project, options: RunOptions, watch: Watcher | None)
         except HarnessoptError as error:
             stopped = "interrupted"
             failure["error"] = f"{error}\nNo log is lost: the next `harnessopt learn` takes them."
-        context.record("stopped", stopped=stopped, minutes=context.budget.spent.minutes)
+        context.record(Stopped(stopped=stopped, minutes=context.budget.spent.minutes))
         return run_summary(project, journal, run) | failure
 
 
@@ -86,5 +88,5 @@ def _start(project: Project, journal: Journal, options: RunOptions, given: dict[
         "layout": record(project.layout),
         "learned": options.learned,
     }
-    journal.append(name, "started", settings | given)
+    journal.append(name, Started.model_validate(settings | given))
     return read_runs(journal)[-1]

@@ -12,7 +12,7 @@ from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.journal.event import Stored
 from harnessopt.engine.project import Watcher
-from harnessopt.engine.run.run import RunOptions
+from harnessopt.engine.run.options import RunOptions
 from harnessopt.features.learn.importers.reading import find_logs
 from harnessopt.features.learn.once import Result, learn_from
 

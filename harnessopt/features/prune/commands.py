@@ -73,7 +73,7 @@ def prune(
     as_json: o.Json = False,
 ) -> None:
     """Remove the rules, examples and skills that are shown to be no loss."""
-    from harnessopt.engine.run.run import RunOptions
+    from harnessopt.engine.run.options import RunOptions
     from harnessopt.features.prune import view
     from harnessopt.features.prune.prune import prune as operation
     from harnessopt.views import output

@@ -12,6 +12,7 @@ from harnessopt.core.config import Caps, ScorerConfig, SuiteConfig
 from harnessopt.core.errors import CapReached, InputError, Unscored, did_you_mean
 from harnessopt.core.files import json_records, read_text, replace_text
 from harnessopt.core.inputs import parse_input
+from harnessopt.core.journal.events import Note
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Task, as_text, digest
 from harnessopt.core.text import canonical, one_line
@@ -185,7 +186,7 @@ class _Solver:
 
     def _note(self, text: str) -> None:
         budget = self.lab.evaluator.budget
-        budget.journal.append(budget.run, "note", {"text": text})
+        budget.journal.append(budget.run, Note(text=text))
 
     def _lessons(self, cue: str) -> list[Lesson]:
         if library := self._library:

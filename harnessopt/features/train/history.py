@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.candidate import MERGER, PRUNER, Candidate
 from harnessopt.core.journal.event import Stored
-from harnessopt.core.journal.runs import MERGER, PRUNER, Candidate, Run, replayed
+from harnessopt.core.journal.runs import Run, replayed
 from harnessopt.core.nouns import Briefing, Rollout
 from harnessopt.core.text import one_line
 from harnessopt.engine.search.context import Context
@@ -102,7 +103,7 @@ class History:
 
     def _undone(self, run: Run) -> set[str]:
         repository = self.source.repository
-        tip = repository.resolve(run.settings["ref"]) or repository.resolve("HEAD")
+        tip = repository.resolve(run.settings.ref) or repository.resolve("HEAD")
         edits = landed_edits(repository, tip) if any(c.landed for c in run.candidates) else []
         return {edit.candidate for edit in edits if edit.run == run.id and not edit.in_force}
 
@@ -121,7 +122,7 @@ class History:
         if not pairs:
             self.left_out["its tasks are no longer in train"] += 1
             return None
-        own, below = (((c and c.train) or {}).get("gain", 0) for c in (one, parent))
+        own, below = (c.gain if c else 0 for c in (one, parent))
         used = any(map(trial.took_part, pairs))
         starts = {context.harness(one.written[0]).hash, before.hash}
         regressed = one.harness in self.vetoed or run.rolled_back
@@ -203,13 +204,13 @@ class History:
         return None
 
     def _reflection(self, outcome: Outcome) -> Decision:
-        trial, best, said = outcome.trial, self._best(outcome), outcome.candidate.reflection or {}
+        trial, best, said = outcome.trial, self._best(outcome), outcome.candidate.reflection
         others = [one for one in self._advices(outcome) if one.text != best.text]
         wrong = ("same", "revise") if outcome.effect == "better" else ("better", "keep")
         others += [Answer(trial.reply_for(*wrong), 0, outcome.events, "hindsight")]
-        if "reply" in said and said.get("expect") != outcome.effect:
-            reward = UNUSABLE * ("fault" in said)
-            others += [Answer(said["reply"], reward, outcome.events, "model")]
+        if said and said.reply is not None and said.expect != outcome.effect:
+            reward = UNUSABLE * (said.fault is not None)
+            others += [Answer(said.reply, reward, outcome.events, "model")]
         shown = [one.id for pair in trial.shown for one in pair]
         answers = [best, *(replace(one, good=False) for one in others)]
         told = "reflector", self.source.name, outcome.candidate.run, trial.messages()

@@ -57,11 +57,11 @@ class Contender:
         for skip in found.run.skipped:
             # Requests that its provider refuses would pass for an editor that gains nothing.
             name = self.model.name if self.model else ""
-            if skip["reason"].startswith(f"{name}: ") and not name.startswith("local/"):
-                raise Unscored(f"the {self.name} editor could not be measured: {skip['reason']}")
+            if skip.reason.startswith(f"{name}: ") and not name.startswith("local/"):
+                raise Unscored(f"the {self.name} editor could not be measured: {skip.reason}")
         edits = found.run.candidates
         read = [one.reflection for one in edits if one.reflection]
-        predictions = [(one.get("expect"), one["measured"]) for one in read]
+        predictions = [(one.expect, one.measured) for one in read if one.measured]
         kept = sum(one.landed for one in edits)
         return Search(found.gain, found.rollouts, len(edits), len(faults), kept, predictions)
 

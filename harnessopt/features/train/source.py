@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from harnessopt.core.config import Config
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Message
 from harnessopt.engine.search.context import Context
@@ -22,14 +23,14 @@ class Source:
     evaluator: Evaluator
 
     def context(self, run: Run) -> Context:
-        branch = Branch(self.repository, self.evaluator.journal, run.settings["ref"])
+        branch = Branch(self.repository, self.evaluator.journal, run.settings.ref)
         config = self.config.model_copy(update={"objective": "quality"})
         return Context(run, config, self.evaluator, branch)
 
     @cached_property
     def fresh(self) -> Context:
         """As at the start of a run with the usual seed, whose rollouts may well be cached."""
-        return self.context(Run("training", {"seed": 0, "ref": "HEAD"}, "", "", ""))
+        return self.context(Run("training", Started(baseline="")))
 
 
 @dataclass(frozen=True)

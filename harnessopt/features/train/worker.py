@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass, fields, replace
 from statistics import fmean
-from typing import Any
+from typing import cast
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Message, Rollout, Task, digest
 from harnessopt.evaluate.evaluator import Arm, Evaluator
-from harnessopt.evaluate.play import play
+from harnessopt.evaluate.play import PlayResult, play
 from harnessopt.features.train.datasets import Guard, Row, said
 from harnessopt.features.train.link import Policy, Sibling, Turn
 from harnessopt.harness.snapshot import Harness
@@ -47,11 +47,11 @@ class Transcribing(Evaluator):
 
     def _play(
         self, key: str, harness: Harness, agent: Agent, task: Task
-    ) -> tuple[dict[str, Any], Meter]:
+    ) -> tuple[PlayResult, Meter]:
         meter = _Listening(self.models, self.budget, key, rollout=True)
         meter.turns = []
         result = play(agent, task, self.suites.each[task.suite], meter, self.confinement)
-        return result | {"turns": list(map(asdict, meter.turns))}, meter
+        return cast(PlayResult, {**result, "turns": list(map(asdict, meter.turns))}), meter
 
     def turns(self, rollout: Rollout) -> list[Turn]:
         event = self.journal.get(rollout.id)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harnessopt.core.journal.runs import PRUNER
+from harnessopt.core.journal.candidate import PRUNER
 from harnessopt.core.stats import TIE
 from harnessopt.engine.search.power import POWER
 from harnessopt.views.report.words import counted, expense, plain, points, share

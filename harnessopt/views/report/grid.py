@@ -9,6 +9,7 @@ from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Played, RolloutEvent, Spared
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import digest, input_text
 from harnessopt.core.text import one_line
@@ -63,36 +64,36 @@ class Grid:
         self._cells: dict[str, dict[str, Cell]] = {one.harness: {} for one in self._columns}
         self._splits: dict[str, str] = {}
         self._inputs: dict[str, str] = {}
-        for event in reader.stream("rollout", "spared", run=run.id):
-            self._add(event)
-        for event in list(self._from_cache()):
-            self._add(event)
+        for stored in reader.stream(Played, Spared, run=run.id):
+            self._add(stored)
+        for stored in list(self._from_cache()):
+            self._add(stored)
 
-    def _add(self, event: Stored) -> None:
-        data, task = event.data, event.data["task"]
-        if data.get("probe") or (cells := self._cells.get(data["harness"])) is None:
+    def _add(self, stored: Stored[RolloutEvent]) -> None:
+        one, task = stored.event, stored.event.task
+        if one.probe or (cells := self._cells.get(one.harness)) is None:
             return
         if self._splits.get(task) != "test":
-            self._splits[task] = data["split"]
+            self._splits[task] = one.split
         if task not in self._inputs:
-            for step in (one for one in data["trace"] if one.get("kind") == "input"):
+            for step in (step for step in one.trace if step.get("kind") == "input"):
                 self._inputs.setdefault(task, input_text(step["messages"]))
-        cell = cells.get(task) or cells.setdefault(task, Cell(event.id))
-        if data["score"] is not None:
-            cell.event = event.id
-            cell.scores.append(data["score"])
+        cell = cells.get(task) or cells.setdefault(task, Cell(stored.id))
+        if one.score is not None:
+            cell.event = stored.id
+            cell.scores.append(one.score)
 
-    def _from_cache(self) -> Iterator[Stored]:
+    def _from_cache(self) -> Iterator[Stored[RolloutEvent]]:
         """What an earlier `eval` or run had paid for. Only its key shows that it applies here."""
         run, reader = self._run, self._reader
         splits = {"train", *["validation", *["test"] * bool(run.test)] * bool(run.deterministic)}
         found = [
-            (key, event)
-            for key, event in reader.earlier_rollouts(
+            (key, stored)
+            for key, stored in reader.earlier_rollouts(
                 run.id, self._cells, reader.span(run.id)[1].id
             )
-            if event.data["split"] in splits
-            and event.data["task"] not in self._cells[event.data["harness"]]
+            if stored.event.split in splits
+            and stored.event.task not in self._cells[stored.event.harness]
         ]
         try:
             suites = load_suites(self._project.config, self._project.root) if found else None
@@ -101,11 +102,11 @@ class Grid:
         if not suites:
             return
         tasks = {task.id: task for task in (*suites.tasks, *suites.regression)}
-        for key, event in found:
-            if task := tasks.get(event.data["task"]):
-                parts = event.data["harness"], task.identity, suites.each[task.suite].scoring
-                if key == digest(run.settings.get("cache"), *parts, "", event.data["trial"]):
-                    yield event
+        for key, stored in found:
+            if task := tasks.get(stored.event.task):
+                parts = stored.event.harness, task.identity, suites.each[task.suite].scoring
+                if key == digest(run.settings.cache, *parts, "", stored.event.trial):
+                    yield stored
 
     def data(self, show_test: bool, show_traces: bool) -> dict[str, Any]:
         """`scores` and `traces` are by column, then by row."""

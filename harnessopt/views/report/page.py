@@ -121,7 +121,7 @@ def _about(
 ) -> dict[str, Any]:
     repository = project.require_repository()
     commits, summary = Commits(repository), shareable(run_summary(project, reader, run))
-    tip = repository.resolve(run.settings["ref"]) or "HEAD"
+    tip = repository.resolve(run.settings.ref) or "HEAD"
     start, final, now = (
         harness.hash if (harness := commits.harness(commit)) else ""
         for commit in (run.baseline, run.incumbent, tip)

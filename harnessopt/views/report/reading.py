@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import cast
 
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Phase, Played, RolloutEvent, Settled, Stopped
+from harnessopt.core.journal.run_events import Judged, Started
 from harnessopt.core.journal.store import Journal
 
 
@@ -20,13 +23,13 @@ class Reader(Journal):
 
     def span(self, run: str) -> tuple[Stored, Stored]:
         """The run's first event, and the last that it did any work in."""
-        kinds = ("started", "phase", "rollout", "settled", "judged", "stopped")
+        kinds = (Started, Phase, Played, Settled, Judged, Stopped)
         found = [event for kind in kinds if (event := self.latest(kind, run))]
         return found[0], max(found, key=lambda event: event.id)
 
     def earlier_rollouts(
         self, run: str, harnesses: Collection[str], until: int
-    ) -> Iterator[tuple[str, Stored]]:
+    ) -> Iterator[tuple[str, Stored[RolloutEvent]]]:
         """Those that other commands scored these harnesses in, each with its cache key."""
         rows = self._query(
             "SELECT id, key, CASE WHEN json_valid(data) THEN json_extract(data, '$.harness') END "
@@ -36,4 +39,4 @@ class Reader(Journal):
         )
         for event_id, key, harness in rows:
             if key and harness in harnesses and (event := self.get(event_id)):
-                yield key, event
+                yield key, cast(Stored[RolloutEvent], event)

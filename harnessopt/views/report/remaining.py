@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.events import Doubted
 from harnessopt.core.journal.runs import Run
 from harnessopt.engine.project import Project
 from harnessopt.evaluate.evaluator import rollout_of
@@ -31,7 +32,7 @@ def remaining(project: Project, reader: Reader, run: Run) -> Remaining | None:
     rollouts = [rollout_of(event, task) for event, task in events if event and task]
     groups = group_failures(rollouts)
     doubts = {one.task: one.why for one in doubtful_targets(rollouts)}
-    doubts |= {one.data["task"]: one.data["why"] for one in reader.events("doubted", run=run.id)}
+    doubts |= {one.event.task: one.event.why for one in reader.events(Doubted, run=run.id)}
     if not (groups or doubts):
         return None
     return Remaining(

@@ -1,14 +1,17 @@
 """Where a run's money and rollouts went, and how much was gone at each verdict."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from harnessopt.core.journal.candidate import PROBE
+from harnessopt.core.journal.events import Opened, Phase, Reserved, Settled
+from harnessopt.core.journal.run_events import Judged, Tested
 from harnessopt.core.journal.store import Journal
 
 _PHASES = {
     "observe": "Finding failures",
     "propose": "Proposing edits",
-    "screen": "Probing on train tasks",
+    PROBE: "Probing on train tasks",
     "sweep": "Checking the line on train tasks",
     "gate": "The gate",
     "regression": "Regression suites",
@@ -17,7 +20,7 @@ _PHASES = {
     "check": "Checks between rounds",
     "test": "The sealed test",
 }
-_KINDS = ("opened", "reserved", "settled", "phase", "judged", "tested")
+_KINDS = (Opened, Reserved, Settled, Phase, Judged, Tested)
 TEST = "test"
 
 
@@ -44,29 +47,31 @@ def read_spending(journal: Journal, run: str) -> Spending:
     """As for the cap, a call that never settled stays charged at its reservation."""
     spending, phase = Spending(), _PHASES["observe"]
     pending: dict[int, tuple[float, list[Share]]] = {}
-    for event in journal.stream(*_KINDS, run=run):
-        data = event.data
-        if event.kind == "reserved":
-            role = spending.roles[data["role"], data["model"]]
-            pending[event.id] = data["cost"], [spending.total, spending.phases[phase], role]
-            for one in pending[event.id][1]:
-                one.cost += data["cost"]
-                one.calls += 1
-                one.rollouts += data["opens_rollout"]
-        elif event.kind == "settled":
-            (reserved, shares), reply = pending.pop(data["reservation"]), data.get("reply", {})
-            for one in shares:
-                one.cost = max(round(one.cost + data["cost"] - reserved, 12), 0)
-                one.input_tokens += reply.get("input_tokens") or 0
-                one.output_tokens += reply.get("output_tokens") or 0
-        elif event.kind == "opened":
-            spending.total.rollouts += 1
-            spending.phases[phase].rollouts += 1
-        elif event.kind == "phase":
-            spending.searched = Share(**vars(spending.total)) if data["phase"] == TEST else None
-            phase = _PHASES.get(data["phase"], data["phase"].capitalize())
-        else:
-            spending.until[data.get("id", TEST)] = Share(**vars(spending.total))
+    for stored in journal.stream(*_KINDS, run=run):
+        match event := stored.event:
+            case Reserved():
+                role = spending.roles[event.role, event.model]
+                pending[stored.id] = event.cost, [spending.total, spending.phases[phase], role]
+                for one in pending[stored.id][1]:
+                    one.cost += event.cost
+                    one.calls += 1
+                    one.rollouts += event.opens_rollout
+            case Settled():
+                reserved, shares = pending.pop(event.reservation)
+                for one in shares:
+                    one.cost = max(round(one.cost + event.cost - reserved, 12), 0)
+                    one.input_tokens += event.tokens("input_tokens")
+                    one.output_tokens += event.tokens("output_tokens")
+            case Opened():
+                spending.total.rollouts += 1
+                spending.phases[phase].rollouts += 1
+            case Phase():
+                spending.searched = replace(spending.total) if event.phase == TEST else None
+                phase = _PHASES.get(event.phase, event.phase.capitalize())
+            case Judged():
+                spending.until[event.id] = replace(spending.total)
+            case Tested():
+                spending.until[TEST] = replace(spending.total)
     order = dict.fromkeys([*_PHASES.values(), *spending.phases])
     spending.phases = {name: spending.phases[name] for name in order if name in spending.phases}
     spending.doing = phase

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from harnessopt.core.nouns import Effect
 from harnessopt.engine.history.audit_log.changes import Change
 from harnessopt.engine.history.audit_log.findings import Findings, named, some
 from harnessopt.engine.history.audit_log.records import Log
@@ -176,6 +177,6 @@ class Commits:
 
 def _scores(effect: object) -> str | None:
     try:
-        return scores_trailer(effect) if isinstance(effect, dict) else None
+        return scores_trailer(Effect(**effect)) if isinstance(effect, dict) else None
     except (KeyError, TypeError, ValueError):
         return "unreadable"

@@ -7,11 +7,12 @@ from datetime import datetime
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.core.journal.events import Sealed
 from harnessopt.core.journal.upkeep import ReadOnlyJournal
 from harnessopt.engine.history.audit_log.findings import Findings, named, some
 from harnessopt.harness import seals
 from harnessopt.harness.repository import Repository
-from harnessopt.harness.seals import FACTS, SEALED, Entry, Seal, entry_of
+from harnessopt.harness.seals import FACTS, Entry, Seal, entry_of
 
 
 @dataclass
@@ -68,7 +69,7 @@ def read_logs(repository: Repository, path: Path, found: Findings) -> list[Log]:
 
 def _own_log(repository: Repository, journal: ReadOnlyJournal, logs: dict[str, Log]) -> Log:
     notes, first = (
-        journal.events(SEALED),
+        journal.events(Sealed),
         journal.get(1) or next(iter(journal.events(*FACTS)), None),
     )
     refs = [str(note.data.get("ref")) for note in notes]
@@ -118,7 +119,7 @@ def _compare(entry: Entry, journal: ReadOnlyJournal, found: Findings) -> None:
 def _check_notes(journal: ReadOnlyJournal, log: Log, found: Findings) -> None:
     commits = {seal.commit for seal in log.seals}
     for note in (
-        one for one in journal.events(SEALED) if str(one.data.get("commit")) not in commits
+        one for one in journal.events(Sealed) if str(one.data.get("commit")) not in commits
     ):
         commit, how = str(note.data.get("commit")), "rewritten or cut" if commits else "deleted"
         text = f"{log.ref} was {how}: it lacks the seal {commit[:10]}, which event {note.id} notes"

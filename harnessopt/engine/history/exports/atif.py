@@ -3,7 +3,7 @@
 from typing import Any
 
 from harnessopt import __version__
-from harnessopt.core.journal.rollouts import Record
+from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.engine.history.exports.turns import Call, Turn, turns_of
 
 Json = dict[str, Any]
@@ -16,7 +16,7 @@ _METRICS = {
 }
 
 
-def trajectory(record: Record) -> Json:
+def trajectory(record: RolloutRecord) -> Json:
     # A trajectory needs a step, and a rollout can fail before its first event.
     turns = turns_of(record) or [Turn("note", record.error or "", {"kind": "failure"})]
     root = _trajectory(record, record.name, AGENT, turns)
@@ -30,7 +30,7 @@ def trajectory(record: Record) -> Json:
     return root | {"final_metrics": totals, "extra": {AGENT: record.facts}}
 
 
-def _trajectory(record: Record, name: str, agent: str, turns: list[Turn]) -> Json:
+def _trajectory(record: RolloutRecord, name: str, agent: str, turns: list[Turn]) -> Json:
     model = {"model_name": record.model} if record.model else {}
     delegated = [
         _trajectory(record, _name(record, call), call.name, call.delegated)
@@ -48,11 +48,11 @@ def _trajectory(record: Record, name: str, agent: str, turns: list[Turn]) -> Jso
     }
 
 
-def _name(record: Record, call: Call) -> str:
+def _name(record: RolloutRecord, call: Call) -> str:
     return f"{record.run}-{call.id}"
 
 
-def _step(record: Record, turn: Turn) -> Json:
+def _step(record: RolloutRecord, turn: Turn) -> Json:
     event, aside = turn.event, turn.source in ("system", "note")
     step: Json = {"source": "system" if aside else turn.source, "message": turn.text}
     if turn.source == "agent":
@@ -73,7 +73,7 @@ def _call(call: Call) -> Json:
     return {"tool_call_id": call.id, "function_name": call.name, "arguments": given}
 
 
-def _result(record: Record, call: Call) -> Json:
+def _result(record: RolloutRecord, call: Call) -> Json:
     result: Json = {"source_call_id": call.id}
     if call.result is not None:
         result["content"] = call.result

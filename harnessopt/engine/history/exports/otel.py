@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from harnessopt import __version__
-from harnessopt.core.journal.rollouts import Record
+from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.nouns import as_text, digest
 from harnessopt.engine.history.exports.turns import Call, Turn, turns_of
 
@@ -21,7 +21,7 @@ _USAGE = {
 }
 
 
-def request(records: Iterable[Record]) -> Iterator[str]:
+def request(records: Iterable[RolloutRecord]) -> Iterator[str]:
     """One export request on one line, in pieces, so that no more than a rollout is in memory."""
     service = _attributes({"service.name": "harnessopt", "service.version": __version__})
     scope = {"scope": {"name": "harnessopt", "version": __version__}, "spans": []}
@@ -34,7 +34,7 @@ def request(records: Iterable[Record]) -> Iterator[str]:
 
 
 class _Rollout:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: RolloutRecord) -> None:
         self._record, self._clock = record, count(round(record.time * 1e6) * 1000, _TICK)
         self._spans: list[Json] = []
 

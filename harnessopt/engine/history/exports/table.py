@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TextIO
 
 from harnessopt.core.escapes import spreadsheet_cell
-from harnessopt.core.journal.rollouts import Record
+from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.nouns import count_tokens, count_trace
 
 COLUMNS = (
@@ -15,7 +15,9 @@ COLUMNS = (
 )
 
 
-def write(records: Iterable[Record], file: TextIO, target_of: Callable[[Record], str]) -> None:
+def write(
+    records: Iterable[RolloutRecord], file: TextIO, target_of: Callable[[RolloutRecord], str]
+) -> None:
     file.write("\ufeff")  # without it, Excel takes the file for the system's legacy encoding
     writer = csv.writer(file)
     writer.writerow(COLUMNS)

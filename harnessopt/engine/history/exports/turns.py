@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from harnessopt.core.journal.rollouts import Record
+from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.nouns import as_text
 
 Item = dict[str, Any]  # one event of a trace
@@ -39,7 +39,7 @@ class Turn:
         return {k: v for k, v in self.event.items() if k not in told}
 
 
-def turns_of(record: Record) -> list[Turn]:
+def turns_of(record: RolloutRecord) -> list[Turn]:
     """They end with the output, where that is not simply the model's last reply."""
     turns = _turns(record.events, nested=False)
     # The gateway learns an outside agent's system prompt only after the task was given.

@@ -113,7 +113,7 @@ def choose(turn: Turn, count: int, done: set[str], usual: int) -> list[Task]:
 
 
 def observe(turn: Turn, tasks: Sequence[Task], settings: RigConfig) -> Iterator[Case]:
-    context, draw = turn.context, f"sampled/{turn.context.run.settings['seed']}"
+    context, draw = turn.context, f"sampled/{turn.context.run.settings.seed}"
     seen = sample(turn.sampler, context.incumbent, tasks, settings.rollouts, draw)
     for task, rollouts in zip(tasks, seen, strict=True):
         case = Case(task, [one for one in rollouts if one.score is not None], settings.band)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harnessopt.core.config import Config, SearchConfig
-from harnessopt.core.journal.runs import SCREEN, SWEEP, Candidate
+from harnessopt.core.journal.candidate import PROBE, SWEEP, Candidate
 from harnessopt.core.nouns import Task
 from harnessopt.engine.search.loop import search
 from harnessopt.engine.search.scratch import Bench, scratch_search
@@ -44,7 +44,7 @@ class Mechanism(Side):
         searches = Searches(outer.evaluator, self._benches, self._settings)
         earlier = CoevolutionState.read(outer.journal, outer.run.id).moves(self.name)
         edits = (edit for move in earlier for edit in move["details"].get("edits", ()))
-        decided = {edit["strategy"] for edit in edits if edit["stage"] in (SCREEN, SWEEP, "gate")}
+        decided = {edit["strategy"] for edit in edits if edit["stage"] in (PROBE, SWEEP, "gate")}
         proposers: list[Proposer] = [Knobs(self._benches[0].config.search, decided)]
         proposers += [Reflective()] if turn.writes and searches.reflects else []
         config = Config(alpha=outer.config.alpha, search=SearchConfig(skip_unaffected=False))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harnessopt.core.config import ScorerConfig, SuiteConfig
-from harnessopt.core.nouns import Message, Score, Task, digest, input_text
+from harnessopt.core.nouns import Effect, Message, Score, Task, digest, input_text
 from harnessopt.engine.search.scratch import Bench, small_search
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve.settings import MechanismConfig
@@ -24,11 +24,12 @@ T = TypeVar("T")
 _SCALE = 4  # no gain scores a half, and no search is short enough to reach 0 or 1
 
 
-def in_points(effect: dict[str, Any] | None) -> dict[str, float] | None:
-    return effect and {
-        "searches": effect["tasks"],
-        **{side: (effect[side] - 0.5) / _SCALE * 100 * 100 for side in ("before", "after")},
-    }
+def in_points(effect: Effect | None) -> dict[str, float] | None:
+    if not effect:
+        return None
+    sides = {"before": effect.before, "after": effect.after}
+    points = {side: (mean - 0.5) / _SCALE * 100 * 100 for side, mean in sides.items()}
+    return {"searches": effect.tasks, **points}
 
 
 class _InTurn:

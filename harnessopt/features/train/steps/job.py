@@ -18,7 +18,8 @@ from harnessopt.core.nouns import digest
 from harnessopt.core.settings import checked
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.unmetered import unmetered_notes
-from harnessopt.engine.run.run import RunExtension, RunOptions, start_or_resume
+from harnessopt.engine.run.options import RunOptions
+from harnessopt.engine.run.run import RunExtension, start_or_resume
 from harnessopt.engine.search.context import Context
 from harnessopt.features.train.link import Coach
 from harnessopt.features.train.settings import TrainConfig
@@ -151,7 +152,10 @@ class Job(Projects):
     def _caps_over(
         self, playing: Sequence[Project], was: Mapping[str, Any]
     ) -> tuple[Caps, list[str]]:
-        flags = self.project.config.budget.on_resuming(was, self.options.caps)
+        configured = Caps(**was["configured_caps"]) if was.get("configured_caps") else None
+        flags = self.project.config.budget.on_resuming(
+            Caps(**was["caps"]), configured, self.options.caps
+        )
         models = {f"{p.root}/{role}": m for p in playing for role, m in self.models(p).items()}
         caps, notes = measuring.caps_for(self.project, flags, models | self.also_paid)
         notes += [note for one in playing for note in unmetered_notes(one)]
@@ -180,7 +184,11 @@ class Job(Projects):
         return self.events.path.parent / "trainings" / self.id
 
     def _searches(self) -> list[Run]:
-        return [run for run in read_runs(self.events) if run.settings.get("training") == self.id]
+        return [
+            run
+            for run in read_runs(self.events)
+            if getattr(run.settings, "training", None) == self.id
+        ]
 
     def _spent_by(self, runs: Sequence[Run]) -> Spend:
         """Less their minutes, which this job's own clock has counted."""
@@ -222,7 +230,7 @@ class Job(Projects):
         self, stage: str, settings: Mapping[str, Any], share: float, branch: str | None = None
     ) -> Result:
         """A whole `run`, with these settings for harness.yaml's, on a share of what is left."""
-        own = [run for run in self._searches() if run.settings["stage"] == stage]
+        own = [run for run in self._searches() if getattr(run.settings, "stage", None) == stage]
         resumes = bool(own) and read_runs(self.events)[-1].id == own[-1].id
         project = Project(self.project.root, sandbox=self.options.sandbox, resume=resumes)
         project.config = project.config.model_copy(update=dict(settings))

@@ -9,7 +9,7 @@ from harnessopt.core.config import ProposerConfig
 from harnessopt.core.errors import CapReached
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import proposer_roles
-from harnessopt.engine.run.run import DEFAULT_ROUNDS
+from harnessopt.engine.run.options import DEFAULT_ROUNDS
 from harnessopt.features.train.steps.editor import base_editor, reinforce, teach
 from harnessopt.features.train.steps.fitting import require_runnable
 from harnessopt.features.train.steps.job import Job, Result, TrainOptions, shelf_of

@@ -13,7 +13,7 @@ from harnessopt.core.nouns import Rollout, Task, Verdict, digest
 from harnessopt.engine.feature import features
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import proposer_roles
-from harnessopt.engine.run.run import DEFAULT_ROUNDS
+from harnessopt.engine.run.options import DEFAULT_ROUNDS
 from harnessopt.engine.search.gate import gate
 from harnessopt.engine.search.judge import guarded, regression_verdict
 from harnessopt.engine.search.leaks import unquoted

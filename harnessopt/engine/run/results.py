@@ -1,0 +1,12 @@
+"""What `run` returns, apart from the code that makes it, so that views load quickly."""
+
+from harnessopt.core.journal.run_events import RunPlan
+from harnessopt.core.result import CommandResult
+
+
+class DryRun(CommandResult, RunPlan):
+    """The plan of a run that was not started."""
+
+    dry_run: bool = True
+    advice: list[str]
+    notes: list[str]
