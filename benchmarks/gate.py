@@ -9,8 +9,7 @@ import argparse
 import numpy as np
 
 from harnessopt.core import stats
-from harnessopt.engine.search.gate import gate
-from harnessopt.engine.search.power import gain_found_by_gate, gain_found_by_test
+from harnessopt.engine.search.gate import gain_found_by_gate, gain_found_by_test, gate
 from harnessopt.engine.search.sealed import THRESHOLD
 
 ALPHA = 0.10

@@ -18,8 +18,7 @@ from harnessopt.core import stats
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import digest
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.engine.search.division import Division, divide
-from harnessopt.engine.search.drafts import Draft, fingerprint
+from harnessopt.engine.search.division import Division, Draft, divide, fingerprint
 from harnessopt.engine.search.gate import gate
 
 ALPHA, ROUNDS, GAINS = 0.10, 8, (0, 0.1, 0.2, 0.3)

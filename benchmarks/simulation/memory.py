@@ -16,7 +16,6 @@ from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.nouns import Rollout
 from harnessopt.engine.project import Project
 from harnessopt.engine.run.options import MOST_ROUNDS
-from harnessopt.engine.search import folds
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import Division
 from harnessopt.engine.search.loop import optimize
@@ -171,7 +170,7 @@ def run(rows, prompt, runtime, proposers, seed, cap=None, rounds=None, trials=1,
     playing = Evaluator(runtime, suites, Budget(Caps(max_rollouts=cap), journal, "r"), trials)
     git = Git(start, journal)
     context = Context(begun, config, playing, git, division=division or Division())
-    folds.settle(context)
+    context.settle_folds()
     context.leaks = NoLeaks()
     optimize(context, proposers)
     return context

@@ -73,7 +73,7 @@ class Evaluator:
         return self.home or self.budget.journal
 
     def played_by(self, role: str, *identity: object) -> "Evaluator":
-        """With that role's model as the agent's. `identity` keeps its rollouts apart from ours."""
+        """A copy with that role's model as the agent's. `identity` keeps its rollouts apart."""
         models = {**self.models, "agent": self.models[role]}
         return replace(self, models=models, settings=digest(self.settings, *identity))
 
@@ -89,7 +89,7 @@ class Evaluator:
     def rollouts(
         self, arms: Sequence[Arm], tasks: Sequence[Task], trials: int | None = None
     ) -> list[list[list[Rollout]]]:
-        """By task, then arm, then trial. Arms take turns, so that an outage hits them alike."""
+        """Rollouts by task, then arm, then trial. Arms take turns, so an outage hits them alike."""
         count = trials or self.trials
         jobs = {
             self._key(arm, task, trial): (arm.harness, self.agent(arm.harness), task, trial)

@@ -68,7 +68,7 @@ def opened(world: World, task: Task, episode: Episode, judge: Judge) -> Environm
 def _judged(
     suite: Suite, episode: Episode, environment: Environment | None, task: Task, answer: str
 ) -> Score:
-    """By one task's own verifier or scorer, and then by any extra tests."""
+    """Score an answer by the task's own verifier or scorer, and then by any extra tests."""
     if environment and suite.config.verified:
         score = environment.verify(answer)
         verdict = {"score": score.value, "feedback": score.feedback}

@@ -13,7 +13,7 @@ _LONG = ("system", "observation", "diff", "output")
 
 
 def trimmed(trace: list[TraceStep], split: Split) -> list[TraceStep]:
-    """No proposer reads a validation or test task's trace, so its long texts are cut."""
+    """The trace with its long texts cut. No proposer reads those of validation or test tasks."""
     limit = _BRIEF_CHARACTERS
     if split == "train":
         sizes = [len(text) for step in trace for text in _texts(step)]

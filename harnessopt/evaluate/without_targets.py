@@ -39,7 +39,7 @@ class Execution:
 
     @property
     def deliverable(self) -> str:
-        """The same for two that delivered the same, and empty for one that delivered nothing."""
+        """A digest of what it delivered, or an empty string if that was nothing."""
         files = {path: content and content.name for path, content in self.files.items()}
         return digest(self.output.split(), files) if self.output.strip() or files else ""
 
@@ -77,7 +77,7 @@ def _without_targets(task: Task) -> Task:
 
 
 def _unjudged(environment: Environment, task: Task, answer: str) -> Score:
-    """A chain goes on to its next task, and no verifier runs."""
+    """Stands in for a verifier, so that a chain goes on to its next task with none run."""
     return Score(0.0)
 
 
@@ -119,7 +119,7 @@ def _execute(
 
 
 def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
-    """Of regular files alone: sandboxed code may have planted links."""
+    """The size and time of each regular file. Sandboxed code may have planted links."""
     found = ((p, os.lstat(folder / p)) for p in project_files(folder))
     return {
         path: (status.st_size, status.st_ctime_ns)

@@ -26,6 +26,7 @@ _TRIES = 5  # while others commit to the same branch
 
 
 def message(subject: str, body: str, trailers: list[tuple[str, str]]) -> str:
+    """A commit's message with our trailers, and without any key."""
     subject, body = without_keys(subject), without_keys(body)
     # Indented, so that a proposer's text is never read as a trailer.
     quoted = "\n".join(f"  {line}".rstrip() for line in body.strip().splitlines())
@@ -35,7 +36,7 @@ def message(subject: str, body: str, trailers: list[tuple[str, str]]) -> str:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits until the branch, the files and the journal agree again."""
+    """Hold Ctrl-C back until the branch, the files and the journal agree again."""
     caught: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) * (
         threading.current_thread() is threading.main_thread()
@@ -51,6 +52,8 @@ def _uninterrupted() -> Iterator[None]:
 
 
 class Branch:
+    """The user's branch. Each move is journalled first, so a kill loses nothing."""
+
     def __init__(self, repository: Repository, journal: Journal, ref: str) -> None:
         self.repository, self.ref, self._journal = repository, ref, journal
         self.name = ref.removeprefix("refs/heads/")
@@ -64,6 +67,7 @@ class Branch:
         return self.repository.resolve(self.ref)
 
     def require_writable(self) -> None:
+        """Raise unless it is safe to commit: no merge, rebase or other work tree is in the way."""
         repository = self.repository
         repository.require_faithful_work_tree()
         if not self.checked_out:
@@ -100,7 +104,7 @@ class Branch:
 
     @_uninterrupted()
     def commit_baseline(self, run: str, what: str = "the harness") -> tuple[str, list[str]]:
-        """The commit to start from, and the uncommitted files that went into it."""
+        """Commit the user's uncommitted harness. Returns the commit and the files that were."""
         repository, tip = self.repository, self.tip
         self.require_writable()
         if tip and not self.checked_out:
@@ -188,7 +192,7 @@ class Branch:
             )
 
     def _commit(self, parent: str | None, entries: Entries, text: str, run: str) -> str:
-        """Signed if the user signs. A key that is locked must not cost them the edit."""
+        """Commit, signed if the user signs. If their key is locked, unsigned and with a note."""
         if self.repository.switch("commit.gpgSign"):
             try:
                 return self.repository.commit(parent, entries, text, sign=True)
@@ -205,7 +209,10 @@ class Branch:
 
 @contextmanager
 def _moving(journal: Journal) -> Iterator[BinaryIO]:
-    """Git outlives a harnessopt that is killed. With this file for input, it holds the lock on."""
+    """Lock the moving of branches.
+
+    Git outlives a harnessopt that is killed. Given this file as its input, it keeps the lock.
+    """
     deadline = time.monotonic() + LOCK_SECONDS
     with journal.path.with_name("moving.lock").open("a+b") as lock:
         while True:

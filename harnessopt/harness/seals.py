@@ -48,6 +48,8 @@ Entry = dict[str, Any]
 
 @dataclass
 class Seal:
+    """One commit of the audit log, with an entry for each event that it covers."""
+
     commit: str
     time: float = 0
     late: bool = False  # made by a later command than the one that wrote the records
@@ -72,17 +74,17 @@ def content_of(repository: Repository, commit: str, form: str = "%an %ae%n%B") -
 
 
 def logs_of(repository: Repository) -> str:
-    """Where this harness's logs are. There is one for each journal, so that clones never clash."""
+    """The prefix of this harness's audit refs. Each journal has one, so clones never clash."""
     return f"refs/harnessopt/audit/{digest(repository.prefix)[:12]}"
 
 
 def ref_of(repository: Repository, journal: Path, began: object) -> str:
-    """`began` is the time of its first event, which tells it from another at the same path."""
+    """A journal's audit ref. `began`, the time of its first event, tells it from a new one."""
     return f"{logs_of(repository)}/{digest(journal.parent.name)[:8]}-{digest(began)[:12]}"
 
 
 def read_seals(repository: Repository, ref: str) -> list[Seal]:
-    """Oldest first."""
+    """The seals of one audit log, oldest first."""
     shown = ("--reverse", "--first-parent", "-z", "--no-show-signature", "--format=%H %ct%n%b")
     log = repository.text("log", *shown, ref, "--", stdin=b"", **AS_STORED)
     return [_parsed(text) for text in log.split("\0") if text]
@@ -147,7 +149,7 @@ def with_seal(text: str, repository: Repository, journal: Journal) -> str:
 
 @contextmanager
 def sealing(repository: Repository, journal: Journal) -> Iterator[None]:
-    """Around a command that holds the lock. What cannot be sealed now is sealed by the next."""
+    """Seal before and after a command that holds the lock. What fails is sealed by the next."""
     with suppress(HarnessoptError, OSError):
         seal(repository, journal, late=True)
     try:

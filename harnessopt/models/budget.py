@@ -118,7 +118,7 @@ class Budget:
 
     @contextmanager
     def only(self, share: Spend) -> Iterator[None]:
-        """Within this, `CapReached` comes once that much more is spent, on the capped measures."""
+        """Allow only `share` more to be spent within this block, on the capped measures."""
         pairs, before = zip(_amounts(self.left), _amounts(share), strict=True), self.kept_back
         self.kept_back += Spend(*(max(a - b, 0) if a < math.inf else 0 for a, b in pairs))
         try:
@@ -127,7 +127,7 @@ class Budget:
             self.kept_back = before
 
     def seconds_left(self) -> float:
-        """Raises once the time is up or the user has interrupted."""
+        """The time that the cap leaves. Raises once it is up, or the user has interrupted."""
         if self.stopping.is_set():
             raise Interrupted
         left = (self.limit.minutes - self._barred.minutes - self._minutes()) * 60
@@ -155,8 +155,9 @@ class Budget:
         refit: Callable[[float], float] | None = None,
         doubt: Callable[[], float] = lambda: 0,
     ) -> int:
-        """Waits while only other reservations are in the way; refuses what can never fit.
+        """Reserve a call's worst cost, and return the reservation's id.
 
+        It waits while only other reservations are in the way, and refuses what can never fit.
         After a wait, or if the cost is too high, `refit` is given the dollars that are left and
         returns the cost anew. `doubt` is the dollars by which each call might pass its bound: one
         call may go regardless, and more only if the cap has room for that too.

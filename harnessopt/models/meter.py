@@ -27,6 +27,8 @@ class _CutOff(CallFailed):
 
 @dataclass
 class _Call:
+    """One request, over all its attempts."""
+
     role: str
     model: Model
     request: Request
@@ -43,8 +45,10 @@ class _Call:
             raise CallFailed("the agent ended before its call was answered")
 
     def fit(self, dollars: float = math.inf) -> float:
-        """Choose the next attempt's output limit, within these dollars if it can be. Returns the
-        attempt's worst cost."""
+        """Choose the next attempt's output limit, within these dollars if possible.
+
+        Returns the attempt's worst cost.
+        """
         if not (limits := self.limits):
             return self.model.worst_cost(self.request)
         most, least = limits.wanted, limits.least
@@ -129,7 +133,7 @@ class Meter:
             self._opens_rollout = False
 
     def again(self) -> "Meter":
-        """For another try, which replays the settled calls and is not counted a second time."""
+        """A meter for another try, which replays the settled calls and is not counted twice."""
         return Meter(self.models, self.budget, self.scope, rollout=self._opens_rollout)
 
     def ask(self, role: str, request: Request) -> Reply:
@@ -138,7 +142,7 @@ class Meter:
     def call(
         self, model: Model, role: str, request: Request, wanted: Callable[[], bool] = lambda: True
     ) -> Reply:
-        """No attempt is sent once the reply is no longer `wanted`."""
+        """Replay the call if it has settled, or else send it while its reply is `wanted`."""
         rest: list[object] = [request.tools] if request.tools else []
         rest += [model.name, request.relay.protocol, request.relay.options] if request.relay else []
         worst = model.worst_cost(request)
@@ -223,7 +227,7 @@ class Meter:
 
     @contextmanager
     def _unless_answered(self) -> Iterator[None]:
-        """Off the agent's clock, unless a reply comes of it."""
+        """Keep this attempt's time off the agent's clock, unless a reply comes of it."""
         with self._lock:
             self._sent.append(began := time.monotonic())
         failed = True

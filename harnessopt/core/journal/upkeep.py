@@ -15,7 +15,7 @@ _WAIT_MILLISECONDS = 1000
 
 
 class ReadOnlyJournal(Journal):
-    """Read as of one moment, and never written. A row that is not a JSON object has no data."""
+    """Reads the journal as of one moment. A row that is not a JSON object has no data."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -41,7 +41,7 @@ class ReadOnlyJournal(Journal):
         return self._query(f"SELECT before + 1, id - 1 FROM ({before}) WHERE id > before + 1", ())
 
     def damage(self) -> str | None:
-        """An index that disagrees with the table would hide rows from every other command."""
+        """What SQLite finds wrong, such as an index that would hide rows from other commands."""
         found = self._query("PRAGMA integrity_check(1)", ())[0][0]
         return None if found == "ok" else " ".join(found.split())
 
@@ -63,7 +63,7 @@ class ExclusiveJournal(Journal):
             ) from None
 
     def rewrite(self, events: Iterable[Stored]) -> None:
-        """Give these their new data, all or none, and take them out of the cache."""
+        """Store new data for these events, all or none, and take them out of the cache."""
         self._query("BEGIN", ())
         for event in events:
             given = json.dumps(event.data), event.id

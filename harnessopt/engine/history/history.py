@@ -23,8 +23,8 @@ from harnessopt.engine.history.folders import Span, folder_names, span_of, spans
 from harnessopt.engine.history.totals import read_totals
 from harnessopt.engine.project import Project
 from harnessopt.engine.search.candidates import land
-from harnessopt.engine.search.front import front_of
-from harnessopt.engine.search.predictions import predictions
+from harnessopt.engine.search.figures import front_of
+from harnessopt.engine.search.probe import predictions
 from harnessopt.engine.search.unmeasured import rebased
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.landed import landed_edits

@@ -21,8 +21,8 @@ from harnessopt.engine.measure.comparison import Comparison, settings_differ
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.search import sealed
-from harnessopt.engine.search.judge import regression_verdict
 from harnessopt.engine.search.leaks import unquoted
+from harnessopt.engine.search.verdicts import regression_verdict
 from harnessopt.evaluate.evaluator import Arm, Evaluator
 from harnessopt.evaluate.executor import Placement
 from harnessopt.harness.revisions import with_own_imports

@@ -13,7 +13,7 @@ from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Task, digest
 from harnessopt.core.text import encodable
 from harnessopt.engine.project import Project
-from harnessopt.engine.search.drafts import Draft, fingerprint
+from harnessopt.engine.search.division import Draft, fingerprint
 from harnessopt.harness.ignoring import ignore_like
 from harnessopt.suites.suite import Suite
 

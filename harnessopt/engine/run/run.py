@@ -24,12 +24,12 @@ from harnessopt.engine.run.options import RunOptions, with_flags
 from harnessopt.engine.run.results import DryRun
 from harnessopt.engine.run.start import resume, start
 from harnessopt.engine.run.summary import resumable, summarize
-from harnessopt.engine.search import folds, untested
+from harnessopt.engine.search import untested
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.learning import keep_lessons
+from harnessopt.engine.search.lessons import keep_lessons
 from harnessopt.engine.search.loop import optimize
-from harnessopt.engine.search.outages import broken_proposer
 from harnessopt.engine.search.plan import make_plan
+from harnessopt.engine.search.rounds import broken_proposer
 from harnessopt.harness.branch import Branch
 from harnessopt.models.base import Model
 from harnessopt.propose.base import Proposer
@@ -109,7 +109,8 @@ def start_or_resume(
                 config = with_flags(project.config, run.settings)
                 probe = measuring.probing(project, evaluator) if searches else None
                 context = Context(run, config, evaluator, branch, project.lessons_folder, probe)
-                folds.settle(context := small_suite.applied(context, project))
+                context = small_suite.applied(context, project)
+                context.settle_folds()
                 context.guidance = run.settings.guidance or usual_guidance
                 error = _carry_out(context, proposers, extension)
             else:

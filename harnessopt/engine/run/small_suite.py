@@ -14,11 +14,20 @@ from harnessopt.core.small_suite import SmallSuiteConfig
 from harnessopt.engine.feature import trained_proposer
 from harnessopt.engine.project import Project
 from harnessopt.engine.project.draft_file import read_drafts
-from harnessopt.engine.search import advice
 from harnessopt.engine.search.candidates import TEACHERS
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.division import MOST_ROWS, Division, divide, is_small, judges, rows_of
-from harnessopt.engine.search.drafts import Admission
+from harnessopt.engine.search.division import (
+    FOLDS,
+    MOST_ROWS,
+    Admission,
+    Division,
+    advice_on_folds,
+    divide,
+    folds_may_help,
+    is_small,
+    judges,
+    rows_of,
+)
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.harness.landed import landed_edits
 from harnessopt.suites.suite import Suites
@@ -27,6 +36,8 @@ Shown = Mapping[str, set[str]]  # the rows that each run's proposers could read
 
 
 class Arrangement(NamedTuple):
+    """A suite's division for the next run, and what the user is told of it."""
+
     division: Division
     suites: Suites  # as the first round has them
     notes: list[str]
@@ -34,7 +45,10 @@ class Arrangement(NamedTuple):
 
 
 def identity(config: Config) -> dict[str, str]:
-    """Empty without the settings, so that a run begun without them still resumes."""
+    """The part of a run's identity that these settings make.
+
+    It is empty without them, so that a run begun without them still resumes.
+    """
     given = config.small_suite
     return {"small_suite": digest(given.folds, given.train_rows)} if given.moves_rows else {}
 
@@ -61,6 +75,7 @@ def applied(context: Context, project: Project) -> Context:
 
 
 def for_next_run(project: Project, seed: int = 0) -> Arrangement:
+    """How a run that started now would divide the suite."""
     shown: Shown = {}
     if is_small(project.suites) and project.journal_path.exists():
         with suppress(HarnessoptError), project.journal() as journal:  # a run would report it
@@ -70,7 +85,7 @@ def for_next_run(project: Project, seed: int = 0) -> Arrangement:
 
 
 def _plain(settings: Started) -> bool:
-    """Whether it is `run`. Logs and a co-evolution's sides may hold any train row."""
+    """Whether it is a plain `run`. Others bring in logs or tasks that may hold any train row."""
     return settings.command == "run" and not (settings.learned or settings.prune == "all")
 
 
@@ -92,10 +107,10 @@ def _arranged(
     if project.config.small_suite.moves_rows and not plain:
         notes.append("small_suite applies to `run` alone, so the suite's own splits are used.")
     advised, sizes = [], (len(suites.split(name)) for name in ("train", "validation"))
-    if plain and not settings.moves_rows and advice.folds_may_help(*sizes):
-        folded = divided(SmallSuiteConfig(folds=advice.FOLDS))[0]
+    if plain and not settings.moves_rows and folds_may_help(*sizes):
+        folded = divided(SmallSuiteConfig(folds=FOLDS))[0]
         if folded.fewest_judges:
-            advised = advice.on_folds(_most_judges(suites, folded), folded.fewest_judges)
+            advised = advice_on_folds(_most_judges(suites, folded), folded.fewest_judges)
     first = division.suites(suites, next(iter(division.folds), ()))
     return Arrangement(division, first, notes, advised)
 
@@ -105,7 +120,7 @@ def _most_judges(suites: Suites, division: Division) -> int:
 
 
 def _shown(project: Project, journal: Journal) -> Shown:
-    """A run that recorded no rows had the train split, which is taken to be today's."""
+    """The rows that each run showed. One that recorded none is taken to have had today's train."""
     if not is_small(project.suites):
         return {}
     shown, train = dict[str, set[str]](), rows_of(project.suites.split("train"))

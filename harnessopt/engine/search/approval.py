@@ -1,27 +1,30 @@
-"""Edits that wait for `approve` however well they score: a suite seldom shows what they risk.
+"""Which edits wait for `approve` however well they score, since a suite seldom shows their risk.
 
 Each is compared with the run's start as well, so a run may freely take back what it added itself.
 """
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from harnessopt.core.config import CONFIG_NAME
+from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.errors import InputError
+from harnessopt.core.files import read_text
 from harnessopt.core.journal.candidate import MERGER, Candidate
 from harnessopt.core.journal.run_events import Held
 from harnessopt.core.journal.runs import Run
+from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.text import one_line
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.exposure import exposed_code
 from harnessopt.engine.search.user_text import lost_text
 from harnessopt.harness.content import split_frontmatter
 from harnessopt.harness.discovery import PROSE
 from harnessopt.harness.locked import is_agent_settings
-from harnessopt.harness.settings import parse_structured, table
+from harnessopt.harness.settings import STRUCTURED, parse_structured, table
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.briefing import text_of
 from harnessopt.propose.mined.proposer import Mined
@@ -31,10 +34,13 @@ from harnessopt.runtimes.native.rules import read_rules, without_rules
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)  # Claude Code leaves these out
 _INLINE_COMMAND = re.compile(r"!`[^`]+`|```![^`]+")  # run as a skill or a command is loaded
 _LABELS = ("name", "description", "deny")  # frontmatter that does not limit where a file applies
+_DATA = (*PROSE, *STRUCTURED, ".jsonl", ".csv", ".tsv", ".xlsx", ".parquet")
+_ROOT = re.compile(r"[\"']|\$\{?HARNESSOPT_ROOT\}?\"?/")
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t].*", re.MULTILINE)
 
 
 def holds(context: Context, parent: Harness, edited: Harness) -> dict[str, str]:
-    """Why an edit must wait, by kind. Its parent is the incumbent, or is built on that."""
+    """Why an edit must wait, by kind. `parent` is the current harness, or is built on it."""
     config, start = context.config, context.harness(context.run.baseline)
     found = {
         "guardrails": lost_guardrail(start, parent, edited),
@@ -78,7 +84,10 @@ def must_wait(context: Context, candidate: Candidate) -> bool:
 
 
 def lost_guardrail(start: Harness, before: Harness, after: Harness) -> str | None:
-    """No code can tell a rewording from a weakening, so only added lines and rules pass."""
+    """Name a guardrail of the user's that the edit removes or changes, if there is one.
+
+    No code can tell a rewording from a weakening, so only added lines and rules pass.
+    """
     own, left = {*_guardrails(start)}, {*_guardrails(after)}
     for guardrail in _guardrails(before):
         if guardrail in own and guardrail not in left:
@@ -87,7 +96,7 @@ def lost_guardrail(start: Harness, before: Harness, after: Harness) -> str | Non
 
 
 def _guardrails(harness: Harness) -> Iterator[tuple[str, str]]:
-    """Each as a person would name it, and with all else that says where it applies."""
+    """Each guardrail's name for people, with whatever else says where it applies."""
     native = harness.layout.runtime == "native"
     for rule in read_rules(harness) if native else ():
         yield f"the rule against {rule.tool} {rule.match}".strip(), rule.match
@@ -103,7 +112,7 @@ def _guardrails(harness: Harness) -> Iterator[tuple[str, str]]:
 
 
 def changed_hook(start: Harness, before: Harness, after: Harness) -> str | None:
-    """A hook may be a guardrail itself, so changing or removing one counts too."""
+    """Name a hook that the edit adds, changes or removes. A hook may be a guardrail itself."""
     own, old, new = map(_hooks, (start, before, after))
     for path in sorted({*old, *new}):
         if new.get(path) not in (old.get(path), own.get(path)):
@@ -140,7 +149,7 @@ def _commands(data: Any, key: str = "") -> list[Any]:
 
 
 def _files_of(harness: Harness, component: str) -> list[str]:
-    """With those of other components that its links lead to."""
+    """A component's files, with those of other components that its links lead to."""
     owner, real = harness.layout.component_of, sorted(harness.files.keys() - harness.links.keys())
     return [path for path in real if component in map(owner, harness.names(path))]
 
@@ -161,3 +170,38 @@ def _only_recipes(run: Run, candidate: Candidate, before: Harness, after: Harnes
 def _mined(run: Run, candidate: Candidate) -> bool:
     own = candidate.proposer in (Mined.name, MERGER) or "plugins" not in candidate.own_components
     return own and all(_mined(run, run.candidate(name)) for name in candidate.builds_on)
+
+
+def exposed_code(root: Path, config: Config, before: Harness, after: Harness) -> str | None:
+    """Name an edited file that the user's own unsandboxed code could run, once it had landed.
+
+    That code is `setup`, `teardown`, scorers and environments. It is only read here, and never run.
+    """
+    written = (path for path in after.changed_from(before) if path in after.on_disk)
+    if not (code := [path for path in written if not path.endswith(_DATA)]):
+        return None
+    suites = [*config.suites, *config.regression_suites]
+    scorers = [one for suite in suites for one in (suite.scorer, suite.held_out_scorer) if one]
+    lines = [config.setup, config.teardown, *(one.command for one in scorers)]
+    commands = "\n".join(filter(None, lines))
+    named = map(posixpath.normpath, re.findall(r"[\w./+-]+", _ROOT.sub("", commands)))
+    own = {*named, *before.layout.protected}
+    own = {path for path in own if os.path.isfile(root / path) and not path.endswith(_DATA)}
+    text = "\n".join([commands, *(_text(root / path) for path in own)])
+    names = set(re.findall(r"[\w.+-]+", text))
+    names |= {f"{name}.py" for name in re.findall(r"\w+", "\n".join(_IMPORT.findall(text)))}
+    # Python looks beside a script first, so a new file there could stand in for any module.
+    searched = {posixpath.dirname(path) for path in own if path.endswith(".py")}
+    for path in code:
+        folder, name = posixpath.split(path)
+        folder = posixpath.dirname(folder) if name.startswith("__init__.") else folder
+        importable = name.endswith((".py", ".pyc", ".so")) and folder in searched
+        if name in names or (importable and path not in before.files):
+            return f"changes code that your own scorer or commands may run unsandboxed ({path})"
+    return None
+
+
+def _text(path: Path) -> str:
+    with suppress(InputError):  # a compiled program names nothing
+        return read_text(path, MEGABYTE)
+    return ""

@@ -1,11 +1,9 @@
 """A candidate's two commits: one under refs/harnessopt/, and one on the branch if it is kept."""
 
-from collections.abc import Sequence
-
 from harnessopt.core.errors import HarnessChanged
 from harnessopt.core.journal.candidate import PRUNER, UNMEASURED, Candidate
 from harnessopt.core.journal.events import EditLanded
-from harnessopt.core.journal.run_events import Proposed, Skipped
+from harnessopt.core.journal.run_events import Proposed
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Edit, Effect
 from harnessopt.core.secrets import without_keys
@@ -17,8 +15,6 @@ from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.layout import lineage
 from harnessopt.harness.repository import differing
 from harnessopt.harness.snapshot import Harness
-from harnessopt.models.meter import Meter
-from harnessopt.propose.base import Evidence, ProposalFailed, Proposer
 from harnessopt.propose.lessons.lesson import Situation
 
 TEACHERS = "Teachers"  # a trailer's name
@@ -30,14 +26,14 @@ def _subject(rationale: str) -> str:
 
 
 def amended(context: Context, parent: Harness, edit: Edit) -> Edit:
-    """A proposer's edit as it is committed and measured."""
+    """A proposer's edit with private data taken out, and the user's text put back."""
     return keeping_user_text(context, parent, context.privacy.cleaned(parent, edit))
 
 
 def commit_candidate(
     context: Context, name: str, reason: str, harness: Harness, parent: str, ref: str
 ) -> str:
-    """Commit it under the run's refs, apart from the user's branch."""
+    """Commit the harness under the run's refs, apart from the user's branch."""
     repository = context.repository
     text = message(f"Candidate {name}: {_subject(reason)}", reason, [("Proposal", name)])
     commit = repository.commit(parent, repository.store(harness, parent), text)
@@ -54,7 +50,10 @@ def register(
     *,
     sibling: bool = False,
 ) -> None:
-    """A `sibling` edits the line. Any other edits the incumbent, and is alone in its round."""
+    """Commit an edit, and record it as a candidate.
+
+    A `sibling` edits the end of the line. Any other edits the current harness, alone in its round.
+    """
     run = context.run
     line = run.line if sibling else []
     parent = line[-1].id if line else run.incumbent_id
@@ -92,30 +91,8 @@ def register(
 
 
 def in_turn(run: Run, count: int) -> list[int]:
-    """Places in the list of proposers, from the one after the last to speak."""
+    """The places in the list of proposers, beginning after the one that was asked last."""
     return [(run.last_proposer + step) % count for step in range(1, count + 1)]
-
-
-def take_turn(
-    context: Context,
-    proposers: Sequence[Proposer],
-    evidence: Evidence,
-    situation: Situation | None = None,
-) -> bool:
-    """Spend a round on the next proposer that has something to offer. False if none has."""
-    run = context.run
-    for turn in in_turn(run, len(proposers)):
-        proposer = proposers[turn]
-        meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
-        try:
-            edit = proposer.propose(evidence, meter)
-        except ProposalFailed as failure:
-            context.record(Skipped(turn=turn, proposer=proposer.name, reason=str(failure)))
-            return True
-        if edit:
-            register(context, edit, proposer.name, turn, situation)
-            return True
-    return False
 
 
 def scores_trailer(effect: Effect) -> str:
@@ -123,6 +100,7 @@ def scores_trailer(effect: Effect) -> str:
 
 
 def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = False) -> str:
+    """Commit a candidate to the user's branch, with trailers that say how it was measured."""
     repository = branch.repository
     parent = repository.entries(candidate.parent_commit)
     if moved := differing(parent, repository.entries(branch.tip)):
@@ -158,3 +136,10 @@ def land(branch: Branch, candidate: Candidate, cost: float, approved: bool = Fal
         measured=candidate.commit,
     )
     return branch.advance(entries, text, candidate.run, landed, candidate.parent_commit)
+
+
+def require_untouched(context: Context) -> None:
+    """Raise `HarnessChanged` if the user has edited the harness or left the branch."""
+    if context.run.settings.checked_out and not context.branch.checked_out:
+        raise HarnessChanged(f"{context.branch.name} is no longer checked out")
+    context.branch.require_unchanged(context.run.incumbent)

@@ -18,7 +18,7 @@ from harnessopt.runtimes.base import Runtime
 
 
 def scope_fault(edit: Edit, edited: Harness, ignored: Sequence[str]) -> str:
-    """What keeps the edit from being committed as written."""
+    """Why the edit cannot be committed as written, or an empty string."""
     # Proposers are shown it, and a path may hold what no request can.
     return clip(_out_of_scope(edit, edited, ignored), 400).encode("utf-8", "replace").decode()
 
@@ -40,6 +40,7 @@ def _out_of_scope(edit: Edit, edited: Harness, ignored: Sequence[str]) -> str:
 def content_fault(
     parent: Harness, candidate: Harness, config: Config, runtime: Runtime
 ) -> str | None:
+    """Why the edited harness is not worth a rollout: too large, locked, broken or unread."""
     changed = candidate.changed_from(parent)
     if not changed:
         return "it changes nothing"
@@ -65,7 +66,7 @@ def content_fault(
 
 
 def edit_fault(parent: Harness, edit: Edit, config: Config, runtime: Runtime) -> str | None:
-    """Both kinds of fault, for an edit that is only to be tried out."""
+    """Either kind of fault, for an edit that is only to be tried out."""
     edited = parent.edited(edit)
     return scope_fault(edit, edited, ()) or content_fault(parent, edited, config, runtime)
 
@@ -97,7 +98,7 @@ def placeholders_fault(parent: Harness, candidate: Harness) -> str | None:
 
 
 def _prompt(harness: Harness, path: str) -> str:
-    """Examples and scripts are no templates."""
+    """The text of a file that may hold placeholders. Examples and scripts do not."""
     texts = {} if is_script(harness, path) else wording(harness, path)
     return "\n\n".join(text for place, text in texts.items() if text and place != ROWS)
 

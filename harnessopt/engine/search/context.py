@@ -1,4 +1,4 @@
-"""What the steps of one run share."""
+"""What the steps of one run share: its state, its evaluator, its branch and its tasks."""
 
 import random
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ from harnessopt.models.budget import Spend
 
 @dataclass
 class Context:
-    """`run` follows the journal, so a resumed run is in the state that an unbroken one was."""
+    """One run at work. `run` follows the journal, so to record an event is to change it."""
 
     run: Run
     config: Config
@@ -70,21 +70,22 @@ class Context:
 
     @property
     def incumbent(self) -> Harness:
+        """The current harness: the start, with every edit that has landed."""
         return self.harness(self.run.incumbent)
 
     @property
     def tip(self) -> Harness:
-        """The incumbent with every edit of the line."""
+        """The current harness with every edit of the line."""
         return self.harness(self.run.tip)
 
     @property
     def rollout(self) -> Spend:
-        """What a usual one takes, on the newest state of the line that has been run."""
+        """What a usual rollout takes, on the newest state of the line that has been run."""
         return self._typical[0]
 
     @property
     def reservation(self) -> Spend:
-        """What must be free, beyond its real cost, for the last call to be made."""
+        """What must be free, beyond its real cost, for the last call to be reserved."""
         return Spend(self._typical[1])
 
     @property
@@ -95,7 +96,7 @@ class Context:
 
     @property
     def authorship(self) -> Authorship:
-        """Which of the incumbent's text is the user's."""
+        """Which text of the current harness is the user's."""
         known = self._earlier_authorship
         for one in (one for one in self.run.candidates if one.landed):
             known = known.after(self.harness(one.parent_commit), self.harness(one.commit))
@@ -103,7 +104,7 @@ class Context:
 
     @cached_property
     def _earlier_authorship(self) -> Authorship:
-        """From the journal: a commit that has our trailers may have been amended or squashed."""
+        """The authorship before this run. It comes from the journal, as commits get amended."""
         known, read = Authorship(), self.repository.harness
         runs = (r for r in read_runs(self.journal) if r.id != self.run.id and not r.rolled_back)
         for one in (one for run in runs for one in run.candidates if one.landed):
@@ -112,6 +113,7 @@ class Context:
         return known
 
     def seed(self, *purpose: object) -> int:
+        """A seed of this run's own for each purpose."""
         return int(digest(self.run.settings.seed, *purpose), 16)
 
     def shuffled(self, split: Split) -> list[Task]:
@@ -124,25 +126,29 @@ class Context:
         return self.shuffled("train")
 
     def train_on(self, tasks: list[Task]) -> None:
-        """Proposers and probes see these from now on. The gate and the test keep their own."""
+        """Give proposers and probes these tasks from now on. The gate and the test keep theirs."""
         self.train, self._fair = tasks, {}
 
     def teach_from(self, teachers: Sequence[str]) -> None:
-        """These rows and their drafts are the train split from now on, and the others judge."""
+        """Make these rows and their drafts the train split, and let the other rows validate."""
         if (self.division.folds or self.division.drafts) and self.teachers != list(teachers):
             self.teachers = list(teachers)
             self.suites = self.division.suites(self.evaluator.suites, teachers)
             self.leaks = LeakCheck.of(self.suites)
             self.train_on(self.shuffled("train"))
 
+    def settle_folds(self) -> None:
+        """Outside a round, only the rows behind the kept edits teach, or else the first fold."""
+        self.teach_from(self.run.spent_rows or next(iter(self.division.folds), ()))
+
     def fair_train(self, harness: Harness) -> list[Task]:
-        """The train tasks that it does not quote."""
+        """The train tasks that the harness does not quote."""
         if harness.hash not in self._fair:
             self._fair[harness.hash] = unquoted(self.train, harness)
         return self._fair[harness.hash]
 
     def added_by(self, candidate: Candidate) -> str:
-        """The start of the text that it put in."""
+        """The start of the text that a candidate added."""
         if candidate.id not in self._added:
             parent, edited = map(self.harness, candidate.written)
             added = added_text(edited, parent, edited.changed_from(parent))
@@ -151,7 +157,7 @@ class Context:
 
     @cached_property
     def objective(self) -> Expense | None:
-        """None when it is quality."""
+        """What the run minimizes, or None if it maximizes quality."""
         name = self.run.objective
         return None if name == "quality" else Expense(name, self.evaluator.models["agent"])
 
@@ -164,11 +170,14 @@ class Context:
         return Privacy(self.config, self.evaluator.suites, self.budget.journal)
 
     def arm(self, harness: Harness, purpose: str) -> Arm:
-        """A noisy model is sampled anew for each purpose, so that luck never counts twice."""
+        """The harness to measure. A noisy model is sampled anew for each purpose.
+
+        Otherwise one lucky draw would count twice.
+        """
         return Arm(harness, "" if self.run.deterministic else f"{self.run.id}/{purpose}")
 
     def paired(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[list[list[Rollout]]]:
-        """By task, then side, then trial."""
+        """Rollouts of both arms, by task, then arm, then trial. Some may be shared by the two."""
         evaluator, deterministic = self.evaluator, bool(self.run.deterministic)
         if self.search.skip_unaffected:
             spare(evaluator, before, after, tasks, evaluator.trials, deterministic)
@@ -178,4 +187,5 @@ class Context:
         return results
 
     def pairs(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Pair]:
+        """Each task's mean score before and after."""
         return [(mean_score(a), mean_score(b)) for a, b in self.paired(before, after, tasks)]

@@ -1,30 +1,57 @@
-"""Which rows of a small suite teach the proposers, and which judge at the gate.
+"""Small suites: which rows teach the proposers, which judge at the gate, and advice on that.
 
 In cross-fitting the train and validation rows are dealt into folds. One fold teaches in each round
 and all the others judge, so the gate tests the very edit that would land, on rows that had no part
 in it. Verdicts are never pooled across folds: those depend on each other, and pooling them keeps
 too many useless edits (benchmarks/small_suites.py). A fold that has taught a kept edit has shaped
-the incumbent, and through it every later edit, so it never judges again.
+the current harness, and through it every later edit, so it never judges again.
 
-Rows go by their fingerprints. The test split and the regression suites take no part.
+Rows go by their fingerprints. The test split and the regression suites take no part. Drafts are
+model-written cases, which may teach and never judge.
 """
 
 import random
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from harnessopt.core.journal.run_events import Started
-from harnessopt.core.nouns import Task
+from harnessopt.core.nouns import Task, digest
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.engine.search.drafts import Admission, Draft, fingerprint
+from harnessopt.core.text import canonical
+from harnessopt.engine.search.leaks import LeakCheck
+from harnessopt.runtimes.retrieval import Index
+from harnessopt.suites.scorers import targets
 from harnessopt.suites.suite import Suites
 
 MOST_ROWS = 1000  # past this the gate has all that it reads, and each commit lists its teachers
+_NEAR = 0.75  # a cosine over rare words, so a template's wording counts for little
+NO_SOURCE = "its source is not a train task"
+REPEATED = "it repeats a task or another draft"
+NEAR_COPY = "it is a near-copy of a held-out task"
+# For the advice on small suites.
+FOLDS = 4
+_FEW, _FEW_FOR_NOISE = 30, 100  # validation tasks
+_FEWEST_ROWS = 20  # below this a fold is too small to learn from
+_WORTHWHILE = 1.5  # times as many judges
+
+
+def fingerprint(task: Task) -> str:
+    """A digest of a task's input. It outlasts a new id, file or split, and duplicates share it."""
+    return digest(canonical(task.text))[:12]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A model-written case."""
+
+    task: Task
+    source: str  # the fingerprint of the one task that its writer saw
 
 
 @dataclass(frozen=True)
 class Division:
-    """Without folds, the suite's own splits stand."""
+    """The folds of a suite. Without any, the suite's own splits stand."""
 
     folds: Sequence[Sequence[str]] = ()  # each with the rows that always teach
     fewest_judges: int = 0  # as many as the gate would have had without it
@@ -32,7 +59,7 @@ class Division:
 
     @classmethod
     def recorded(cls, settings: Started, drafts: Sequence[Draft]) -> "Division":
-        """As a run began with it."""
+        """The division that a run began with."""
         return cls(**dict(settings.division or ()), drafts=drafts)
 
     def turns(
@@ -49,7 +76,7 @@ class Division:
                 yield number, teachers
 
     def suites(self, own: Suites, teachers: Collection[str]) -> Suites:
-        """With these rows and their drafts as the train split."""
+        """The suites with these rows and their drafts as the train split."""
         divided = _divided(own, teachers)
         if not self.drafts:
             return divided
@@ -76,6 +103,7 @@ def judges(suites: Suites, teachers: Collection[str]) -> int:
 
 
 def rows_of(tasks: Sequence[Task]) -> set[str]:
+    """The tasks' fingerprints."""
     return set(map(fingerprint, tasks))
 
 
@@ -86,7 +114,10 @@ def is_small(suites: Suites) -> bool:
 def divide(
     suites: Suites, settings: SmallSuiteConfig, spent: Collection[str], seed: int
 ) -> Division:
-    """`spent` rows have shaped the harness already. The gate never gets fewer judges by it."""
+    """Deal the rows into folds, if that gives the gate more tasks.
+
+    `spent` rows have shaped the harness already, so they always teach.
+    """
     if not (spent or settings.moves_rows):
         return Division()
     train, validation = rows_of(suites.split("train")), rows_of(suites.split("validation"))
@@ -109,3 +140,72 @@ def divide(
     folds = [sorted({*always, *fold}) for fold in dealt if fold or always]
     gainful = [fold for fold in folds if judges(suites, fold) > usual]
     return Division(gainful, usual) if gainful else plain
+
+
+class Admission:
+    """Lets drafts in one at a time, under one division of the user's own tasks."""
+
+    def __init__(self, suites: Suites) -> None:
+        self._suites, self._leaks = suites, LeakCheck.of(suites)
+        self._train = set(map(fingerprint, suites.split("train")))
+        self._known = set(self._train)
+
+    @cached_property
+    def _index(self) -> Index:
+        """The user's tasks, the held-out ones first."""
+        return Index([t.text for t in (*self._suites.held_out, *self._suites.split("train"))])
+
+    def refusal(self, draft: Draft) -> str | None:
+        """Why the draft is left out, naming no task, or None to let it in."""
+        task = draft.task
+        if draft.source not in self._train:
+            return NO_SOURCE
+        if fingerprint(task) in self._known:
+            return REPEATED
+        likeness = self._index.similarities(task.text)[: len(self._suites.held_out)]
+        quotes = any(map(self._leaks.quotes_held_out, [task.text, *targets(task)]))
+        if quotes or max(likeness, default=0) >= _NEAR or fingerprint(task) in self._held_out:
+            return NEAR_COPY
+        self._known.add(fingerprint(task))
+        return None
+
+    @cached_property
+    def _held_out(self) -> set[str]:
+        """Their fingerprints, since an input of symbols alone has no words to be alike by."""
+        return set(map(fingerprint, self._suites.held_out))
+
+    def admitted(self, drafts: Iterable[Draft]) -> list[Draft]:
+        return [draft for draft in drafts if not self.refusal(draft)]
+
+
+def folds_may_help(train: int, validation: int) -> bool:
+    """Whether folds might give the gate many more tasks, by the sizes alone."""
+    rows = train + validation
+    enough = rows * (FOLDS - 1) // FOLDS >= validation * _WORTHWHILE
+    return validation < _FEW and rows >= _FEWEST_ROWS and enough
+
+
+def advice_on_folds(judges: int, usual: int) -> list[str]:
+    advice = (
+        f"With `small_suite: {{folds: {FOLDS}}}` in harness.yaml, up to {judges} tasks would judge "
+        f"each edit in place of {usual}, and fewer would teach it."
+    )
+    return [advice] * (judges >= usual * _WORTHWHILE)
+
+
+def advice_on_trials(
+    trials: int, validation: int, deterministic: bool, rescored: int
+) -> str | None:
+    """Advice on `trials`. `rescored` tasks scored otherwise on a second try."""
+    if deterministic and trials > 1:
+        return (
+            f"The model gave the same replies twice, so `trials: {trials}` may be paying "
+            "for copies. If it always does, `trials: 1` shows as much."
+        )
+    if rescored and trials == 1 and validation < _FEW_FOR_NOISE:
+        return (
+            f"The model is noisy: {rescored} task(s) scored differently on a second try. In a "
+            "new run, `trials: 3` in harness.yaml would let the gate see smaller gains, for "
+            "three times its rollouts."
+        )
+    return None

@@ -8,13 +8,14 @@ many as `alpha` allows so far. A useless edit is just one more twin, so it is ac
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 from typing import TypeVar
 
 from harnessopt.core import stats
 from harnessopt.core.nouns import Verdict
 from harnessopt.core.stats import TIE, Pair
-from harnessopt.engine.search.power import gain_found_by_gate
 
 T = TypeVar("T")
 MAX_TASKS = 400
@@ -24,6 +25,9 @@ _SOON = 0.2  # spends three fifths of alpha on the first twelfth of the tasks
 # A sum is hopeless below a z-score that rises in a line between these two. They trade power
 # for rollouts, and cannot affect the error rate. benchmarks/gate.py measures all three.
 _HOPELESS_AT_START, _HOPELESS_AT_END = -1.4, 1.5
+POWER = 0.8
+_STEPS = 1000
+_CONTINUITY = 0.75  # tasks; a count of wins is whole, and the normal curve is not
 
 
 def gate(
@@ -33,7 +37,10 @@ def gate(
     seed: int,
     large: bool = False,
 ) -> Verdict:
-    """Where a `large` gain is expected, most of `alpha` is spent on the first tasks."""
+    """Measure tasks in batches until the edit is accepted, hopeless or out of tasks.
+
+    Where a `large` gain is expected, most of `alpha` is spent on the first tasks.
+    """
     import numpy as np  # `eval` loads this module, and has no use for it
 
     random = np.random.default_rng(seed)
@@ -79,3 +86,38 @@ def _not_kept(pairs: list[Pair], available: int, alpha: float) -> Verdict:
     if effect and effect.gain > TIE:
         return Verdict("inconclusive", "gate", "ahead on validation, but within chance", effect)
     return Verdict("rejected", "gate", "no gain on validation", effect)
+
+
+def gain_found_by_test(tasks: int, alpha: float, trials: int = 1) -> float | None:
+    """The smallest gain that one paired test finds four times in five, if it finds any."""
+    return _smallest_gain(tasks, alpha, trials, NormalDist().inv_cdf(1 - alpha))
+
+
+def gain_found_by_gate(tasks: int, alpha: float, trials: int = 1) -> float | None:
+    """The smallest gain that the gate finds four times in five, if any.
+
+    The gate looks often and may give up early, which costs it more the more tasks it has.
+    """
+    # Fitted to simulations of the gate on 8 to 400 tasks, with alpha from 0.01 to 0.2.
+    bar = 0.16 + 0.785 * NormalDist().inv_cdf(1 - alpha) + 0.038 * math.sqrt(tasks)
+    return _smallest_gain(tasks, alpha, trials, bar)
+
+
+def _smallest_gain(tasks: int, alpha: float, trials: int, bar: float) -> float | None:
+    """Solve for the gain that passes the z-score `bar`.
+
+    The tasks are taken to be pass or fail, with two runs of one harness disagreeing on a quarter of
+    them. A gain turns some share of the failures into passes. benchmarks/gate.py checks the figures.
+    """
+    if 0.5**tasks > alpha:
+        return None
+
+    def found(step: int) -> bool:
+        gain = step / _STEPS
+        changed = max(0.25 + gain / 2, gain)
+        lasting = min(1.5 * gain**2, changed)  # of the mean square; trials average out the rest
+        square = lasting + (changed - lasting) / trials
+        spread = bar * math.sqrt(square) + NormalDist().inv_cdf(POWER) * math.sqrt(square - gain**2)
+        return tasks * gain >= _CONTINUITY / trials + math.sqrt(tasks) * spread
+
+    return bisect_left(range(_STEPS), True, key=found) / _STEPS

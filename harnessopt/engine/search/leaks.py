@@ -23,7 +23,7 @@ def _windows(tokens: Phrase) -> Iterator[Phrase]:
 
 
 class Haystack:
-    """Its pairs of neighbouring words rule most phrases out, with no search of the text."""
+    """Texts to search for phrases. Their word pairs rule most phrases out with no search."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._wholes = {" ".join(words(text)) for text in texts}
@@ -39,11 +39,11 @@ class Haystack:
         return {passage for piece in pieces for passage in _windows(piece)}
 
     def may_hold(self, text: str) -> bool:
-        """By its first few words, since a suite is too large to split whole at each step."""
+        """A quick test on the text's first few words, since a suite is too large to split whole."""
         return self._pairs.issuperset(pairwise(words(text[:_OPENING].rpartition(" ")[0])))
 
     def quoted_from(self, tokens: Phrase, answers: Sequence[str]) -> set[Phrase]:
-        """The passages of a long text, or a short one whole."""
+        """What it quotes of a text: passages of a long one, or a short one whole."""
         if len(tokens) < _PASSAGE:
             return {tokens} if self.quotes(tokens, answers) else set()
         return self._passages.intersection(_windows(tokens))
@@ -59,7 +59,7 @@ class Haystack:
         return text in self._text  # a script without spaces
 
     def quotes(self, phrase: Sequence[str], answers: Sequence[str] = ()) -> bool:
-        """Holds it, and not by chance: any prompt might hold `cancel` or `I don't know`."""
+        """Whether it holds the phrase, and not by chance as it might `cancel` or `I don't know`."""
         if not phrase or not self._pairs.issuperset(pairwise(phrase)):
             return False
         text = "".join(phrase)
@@ -116,6 +116,8 @@ def unquoted(tasks: Iterable[Task], harness: Harness) -> list[Task]:
 
 
 class LeakCheck:
+    """Finds edits that quote held-out tasks, or copy train tasks outside memory."""
+
     def __init__(self, train: Sequence[Task], held_out: Sequence[Task]) -> None:
         self._train, self._held_out = train, held_out
 
@@ -151,7 +153,7 @@ class LeakCheck:
         return any(self._quoted(Haystack(_decoded(text.split("\n")))))
 
     def fault(self, parent: Harness, candidate: Harness) -> str | None:
-        """Names no task, since proposers are told the reason."""
+        """Why the edit leaks, if it does. It names no task, since proposers are told the reason."""
         known = Haystack(added_text(parent, None, parent.files))
         for path in candidate.changed_from(parent):
             added = Haystack(added_text(candidate, parent, [path]))

@@ -1,4 +1,4 @@
-"""The line: the incumbent plus the edits that look good on train, as a chain of commits."""
+"""The line: the current harness plus the edits that look good on train, as a chain of commits."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ def applied(context: Context, harness: Harness, edit: Candidate) -> Harness | No
 
 
 def stacked(context: Context, edits: Sequence[Candidate]) -> Harness | None:
-    """The incumbent with these edits in turn, or None if one of them no longer fits."""
+    """The current harness with these edits in turn, or None if one of them no longer fits."""
     harness: Harness | None = context.incumbent
     for edit in edits:
         harness = harness and applied(context, harness, edit)
@@ -54,6 +54,7 @@ def update(context: Context, hurry: bool = False) -> bool:
 
 
 def _join(context: Context, edit: Candidate) -> None:
+    """Put an edit on the line, unless its siblings there have fixed all that it fixes."""
     run = context.run
     siblings = [one for one in run.line if (one.round, one.parent) == (edit.round, edit.parent)]
     fixed = {task for one in siblings for task in one.fixed}

@@ -20,7 +20,7 @@ def margin_of(config: Config) -> float:
 
 @dataclass(frozen=True)
 class Expense:
-    """Of the agent alone: a judge is no part of what the user ships."""
+    """The cost or the steps of the agent alone: a judge is no part of what the user ships."""
 
     objective: str  # cost or steps
     model: Model
@@ -41,7 +41,7 @@ class Expense:
         return fmean(scored) if scored else None
 
     def savings(self, results: Sequence[tuple[Rollout, Rollout]]) -> list[float]:
-        """Each as a share of the mean expense before."""
+        """The saving on each pair of rollouts, as a share of the mean expense before."""
         usual = fmean([self.of(before) for before, _ in results] or [0]) or 1
         return [(self.of(before) - self.of(after)) / usual for before, after in results]
 

@@ -9,8 +9,10 @@ from harnessopt.core.nouns import Edit, Rollout, count_trace
 from harnessopt.engine.search.checks import edit_fault, room_in
 from harnessopt.engine.search.context import Context
 from harnessopt.evaluate.evaluator import Arm
+from harnessopt.harness.content import split_frontmatter
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Attempt, Evidence
+from harnessopt.propose.briefing import text_of
 from harnessopt.propose.edit_tester import EditTester
 from harnessopt.propose.reflector import advice_in
 from harnessopt.suites.suite import Suite
@@ -27,14 +29,17 @@ def seen_of(rollouts: Iterable[Rollout]) -> dict[str, Seen]:
 
 
 def withheld(context: Context) -> set[str]:
-    """Ids of the train tasks that proposers do not see yet, which tell a lesson from a recital."""
+    """The ids of the train tasks that proposers do not see yet.
+
+    A gain on these shows that an edit has learnt a rule, and not just the tasks that it was shown.
+    """
     if context.run.released or context.objective or len(context.train) < _FEWEST_TO_WITHHOLD:
         return set()
     return {task.id for task in context.train[2 * BATCH :: 4][:_MOST_WITHHELD]}
 
 
 def observe(context: Context, doublings: int = 0) -> None:
-    """Bring what is known of the line up to a sample of 8 train tasks, doubled so many times."""
+    """Run the line on a sample of 8 train tasks, doubled so many times, and record the result."""
     if found := seen_of(sample(context, context.tip, context.run.seen, doublings)):
         context.record(Observed(seen=found))
 
@@ -79,6 +84,7 @@ def latest(context: Context) -> list[Rollout]:
 
 
 def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> Evidence:
+    """All that a proposer may know when it edits this harness."""
     config = context.config
     answers = (
         (task, context.suites.each[task.suite].scorer.answer(task)) for task in context.train
@@ -121,6 +127,7 @@ def _scoring(suite: Suite) -> str:
 
 
 def attempts(context: Context) -> list[Attempt]:
+    """The run's earlier edits, as proposers are told of them."""
     shown = {task.id for task in context.train} - withheld(context)
     return [
         _attempt(context, one, n >= context.stale, shown)
@@ -130,7 +137,7 @@ def attempts(context: Context) -> list[Attempt]:
 
 
 def _attempt(context: Context, edit: Candidate, fresh: bool, shown: set[str]) -> Attempt:
-    """Of validation it says only whether the line passed."""
+    """One earlier edit. Of validation it says only whether the line passed."""
     added, rationale, reason = context.added_by(edit), edit.rationale, edit.reason
     if edit.stage == "regression":  # its reason may name a task
         reason = "it did not pass the regression suites"
@@ -150,3 +157,25 @@ def _attempt(context: Context, edit: Candidate, fresh: bool, shown: set[str]) ->
         broke=[task for task in edit.broke if task in shown and not context.objective],
         standing=edit.landed or edit in context.run.line,
     )
+
+
+def redrawn(harness: Harness) -> Arm:
+    """A second, independent try of a harness, to tell an edit's effect from luck.
+
+    At temperature 0 a plain repeat gives the same reply, though any change of the prompt flips some
+    borderline tasks. So the second try is on a copy whose prompt has one more space.
+    """
+    for component in ("system_prompt", "guardrails", "memory"):
+        for path in harness.paths(component):
+            if path.endswith((".md", ".txt")) and (text := _spaced(harness, path)):
+                return Arm(harness.edited(Edit({path: harness.encode(path, text)}, "")))
+    return Arm(harness, "again")
+
+
+def _spaced(harness: Harness, path: str) -> str | None:
+    """The text with a space before its last line break. One at the very end would be stripped."""
+    text = text_of(harness, path)
+    head, _, last = text.rpartition("\n")
+    if "\n" not in split_frontmatter(text)[1].strip() or head.endswith("\\"):
+        return None
+    return harness.text(path).replace(text, f"{head} \n{last}")

@@ -1,19 +1,22 @@
 """What a run will cost and what its suites can show, worked out with no model call."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from statistics import fmean
 
 from harnessopt.core.config import Caps, Config
-from harnessopt.core.journal.run_events import Estimate, RunPlan
+from harnessopt.core.journal.events import Measuring, Played, Reserved, Settled
+from harnessopt.core.journal.run_events import Estimate, RunPlan, Started
 from harnessopt.core.journal.store import Journal
-from harnessopt.core.nouns import SPLITS
+from harnessopt.core.nouns import SPLITS, as_text
 from harnessopt.core.stats import tasks_to_rule_out
 from harnessopt.engine.search import gate, sealed
-from harnessopt.engine.search.estimate import Prices, prices_of
+from harnessopt.engine.search.gate import POWER, gain_found_by_gate, gain_found_by_test
 from harnessopt.engine.search.objective import margin_of
 from harnessopt.engine.search.observe import BATCH, MOST_OBSERVED
-from harnessopt.engine.search.power import POWER, gain_found_by_gate, gain_found_by_test
 from harnessopt.engine.search.privacy import Privacy
-from harnessopt.models.base import Model
+from harnessopt.models.base import Model, Reply, Request
 from harnessopt.models.budget import Spend, limit_of
 from harnessopt.propose.base import SIBLINGS
 from harnessopt.propose.reflective import ATTEMPTS
@@ -24,6 +27,25 @@ _GATE_SHARE = 0.55  # of the validation tasks, on average
 _PROBE_TASKS = 12  # rollouts for a usual edit
 _USUAL_ROUNDS = 8  # before gains dry up
 _MOST_BESIDE = 0.6  # of a cap, roughly, that goes to a co-evolution's sides and checks
+_BYTES_PER_TOKEN = 4
+_STEPS, _STEP_TOKENS = 8, 400  # a guess at an episode, and at what each step adds to the prompt
+_JUDGE_TOKENS, _PROPOSER_TOKENS = (250, 60), (3000, 400)
+_GROWTH_TOKENS = 2000  # what edits, or one step, may add to a prompt
+_COMMANDS, _EVENTS, _ROLLOUTS = 10, 2000, 200  # the latest commands, and the most read of each
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What one rollout and one proposal cost: as measured in the journal, or else as a range."""
+
+    rollout: Spend  # a usual one
+    cheapest: float  # rollout, in dollars
+    dearest: float
+    measured: int  # the rollouts that these rest on
+    steps: float
+    proposal: float  # a usual call of the proposer's model
+    dearest_proposal: float
+    largest_reservation: float
 
 
 def make_plan(
@@ -37,9 +59,9 @@ def make_plan(
     journal: Journal | None = None,
     until_dry: bool = False,
 ) -> RunPlan:
-    """`beside` is the rollouts that a co-evolution's sides and checks would like."""
+    """Estimate a run. `beside` is the rollouts that a feature would play outside the search."""
     sizes: dict[str, int] = {split: len(suites.split(split)) for split in SPLITS}
-    prices = prices_of(config, suites, agent, models, journal)
+    prices = _prices_of(config, suites, agent, models, journal)
     rollout, dearest_call = prices.rollout, prices.largest_reservation
 
     gated = min(sizes["validation"], gate.MAX_TASKS)
@@ -99,7 +121,7 @@ def _siblings(config: Config) -> int:
 
 
 def _round(config: Config, suites: Suites, prices: Prices, asks: bool) -> Spend:
-    """A usual one, without the observing and the gate that all rounds share."""
+    """What a usual round takes, without the observing and the gate that all rounds share."""
     each = prices.rollout * (_siblings(config) * min(_PROBE_TASKS, len(suites.split("train"))))
     return each + Spend(prices.proposal, 1) * (asks * (config.search.siblings or 1))
 
@@ -107,7 +129,7 @@ def _round(config: Config, suites: Suites, prices: Prices, asks: bool) -> Spend:
 def _range(
     config: Config, suites: Suites, prices: Prices, rounds: int, limit: Spend, beside: int
 ) -> tuple[float, float]:
-    """From a run that finds nothing to mend, to one whose every round is as dear as can be."""
+    """The least and the most dollars: with nothing to mend, and with every round at its dearest."""
     train, test = (len(suites.split(name)) for name in ("train", "test"))
     judging = min(len(suites.split("validation")), gate.MAX_TASKS) + len(suites.regression)
     each = (1 + _siblings(config)) * train + 2 * judging * config.trials
@@ -145,3 +167,105 @@ def _too_few(
         yield f"{len(suites.split('test'))} test task(s) are too few to verify any gain"
     if suites.regression and regression is None:
         yield "the regression tasks are too few to veto an edit, unless marked critical"
+
+
+class _Rehearsal:
+    """Stands in for the meter, to price the calls that an agent would make."""
+
+    def __init__(self, models: Mapping[str, Model], tokens_out: int) -> None:
+        self._models, self._tokens_out = models, tokens_out
+        self.cost = self.worst = self.reserved = 0.0
+
+    def ask(self, role: str, request: Request) -> Reply:
+        tokens_in = len(as_text(request.messages).encode("utf-8", "replace")) // _BYTES_PER_TOKEN
+        model = self._models[role]
+        worst = model.worst_cost(request)
+        self.cost += min(model.cost(tokens_in, self._tokens_out), worst)
+        self.worst = max(self.worst, worst)
+        # The meter lowers a default limit to what the cap has room for.
+        default = getattr(model, "output_limit", None)
+        least = model.worst_cost(replace(request, limit=default.least)) if default else worst
+        self.reserved = max(self.reserved, least)
+        return Reply("", False, None, None, None)
+
+
+def _prices_of(
+    config: Config,
+    suites: Suites,
+    agent: Agent,
+    models: Mapping[str, Model],
+    journal: Journal | None,
+) -> Prices:
+    sample = suites.tasks[:: max(len(suites.tasks) // 50, 1)]
+    answer_tokens = sum(len(as_text(t.target)) for t in sample) // len(sample) // _BYTES_PER_TOKEN
+    rehearsal = _Rehearsal(models, 30 + 2 * answer_tokens)
+    for task in sample:
+        agent(task.input, rehearsal)
+    acts = config.runtime_settings.type != "native" or getattr(agent, "takes_steps", False)
+    stepping = fmean(acts or suites.each[task.suite].world is not None for task in sample)
+    growth = models["agent"].cost(_GROWTH_TOKENS, 0)
+    rollouts, proposals = _measured(journal, models) if journal else ([], [])
+    if rollouts:
+        calls = fmean(one.calls for one in rollouts)
+        rollout = Spend(fmean(one.cost for one in rollouts), calls, 1)
+        steps, cheapest = max(calls - suites.judged, 1), 0.0  # the next run may reuse them all
+        dearest = max(2 * one.cost + growth * one.calls for one in rollouts)
+    else:
+        steps = 1 + stepping * (min(config.limits.steps, _STEPS) - 1)
+        most = 1 + stepping * (config.limits.steps - 1)
+        added = stepping * models["agent"].cost(_STEP_TOKENS, 0) * steps * (steps - 1) / 2
+        rollout = Spend(rehearsal.cost / len(sample) * steps + added, steps, 1)
+        cheapest = models["agent"].cost(1, 1)
+        dearest = rehearsal.worst * most + growth * most * (most + 1) / 2
+        if suites.judged:
+            rollout += Spend(models["judge"].cost(*_JUDGE_TOKENS), 1)
+            dearest += _at_full_length(models["judge"], _GROWTH_TOKENS)
+    proposal = dearest_proposal = 0.0
+    if proposer := models.get("proposer"):
+        kinds = {one.type for one in config.proposers or ()}
+        asks = not kinds or bool(kinds - {"mined", "command"})  # a command may, and seldom does
+        proposal = fmean(proposals) if proposals else proposer.cost(*_PROPOSER_TOKENS) * asks
+        dearest_proposal = max([_at_full_length(proposer, _PROPOSER_TOKENS[0]), *proposals])
+    return Prices(
+        rollout,
+        cheapest,
+        dearest,
+        len(rollouts),
+        steps,
+        proposal,
+        dearest_proposal,
+        rehearsal.reserved,
+    )
+
+
+def _at_full_length(model: Model, tokens_in: int) -> float:
+    return model.worst_cost(Request([{"role": "user", "content": ""}])) + model.cost(tokens_in, 0)
+
+
+def _measured(journal: Journal, models: Mapping[str, Model]) -> tuple[list[Spend], list[float]]:
+    """Scored rollouts on the agent's model, and calls of the proposer's, from recent commands."""
+    rollouts, proposals = list[Spend](), list[float]()
+    names = {role: model.name for role, model in models.items()}
+    commands = dict.fromkeys(one.run for one in reversed(journal.events(Started, Measuring)))
+    for run in islice(commands, _COMMANDS):
+        calls = list(islice(journal.stream(Reserved, Settled, run=run), _EVENTS))
+        made = {
+            one.id: (one.event.role, one.event.model)
+            for one in calls
+            if isinstance(one.event, Reserved)
+        }
+        # A rollout does not name its model, and `transfer` plays several.
+        agents = {name for role, name in made.values() if role == "agent"}
+        if agents == {names["agent"]} and len(rollouts) < _ROLLOUTS:
+            played = (one.event for one in islice(journal.stream(Played, run=run), _ROLLOUTS))
+            scored = (one for one in played if one.score is not None and not one.probe)
+            rollouts += [
+                Spend(one.cost, 1 if one.calls is None else one.calls, 1) for one in scored
+            ]
+        proposals += [
+            one.event.cost
+            for one in calls
+            if isinstance(one.event, Settled) and one.event.error is None
+            if made.get(one.event.reservation) == ("proposer", names.get("proposer"))
+        ]
+    return rollouts, proposals

@@ -70,7 +70,7 @@ def _ignored(path: Path) -> bool:
 
 
 class Privacy:
-    """With a journal, it also knows the personal data that tools and logs have shown."""
+    """Knows the private rows and, with a journal, the personal data that tools and logs showed."""
 
     def __init__(self, config: Config, suites: Suites, journal: Journal | None = None) -> None:
         self._allowed = "private_data" in config.auto_approve
@@ -110,7 +110,7 @@ class Privacy:
             yield f"{why}, so no edit or commit may quote those rows; {ALLOWING} allows it"
 
     def cleaned(self, parent: Harness, edit: Edit) -> Edit:
-        """Without the sentences and rows that quote private data, in its files and its reason.
+        """The edit without the sentences and rows that quote private data, in files or reason.
 
         Code and settings cannot lose a line, so such a file is left as the parent has it.
         """
@@ -176,7 +176,7 @@ class Privacy:
 
     @cached_property
     def _marks(self) -> Sequence[int]:
-        """Of the private rows, as sorted hashes, since a large suite has millions."""
+        """The private rows' marks (see `_marks_of`), as sorted hashes: there may be millions."""
         answers = Counter(one for task in self._suites.everything for one in targets(task))
         # A label answers many rows, and tells of none.
         labels = {one for one, count in answers.items() if count > 1 and len(one) <= _LONGEST_LABEL}
@@ -203,7 +203,7 @@ def _of(task: Task) -> list[str]:
 
 
 def _columns(task: Task) -> list[str]:
-    """Its other values, but not the files of a workspace, whose data is made up."""
+    """A task's other values, but not the files of a workspace, whose data is made up."""
     return [one for one in strings(dict(task.metadata)) if "\n" not in one]
 
 
@@ -238,7 +238,7 @@ def _runs(tokens: list[str], size: int) -> set[str]:
 
 
 def _marks_of(text: str) -> set[str]:
-    """What would show that this text is quoted."""
+    """The marks of a text: the runs of words, names and numbers that show it to be quoted."""
     tokens = _tokens(text)
     size = max(min(len(tokens), _QUOTE), _SHORTEST)
     whole = ["=" + " ".join(tokens)] * bool(tokens)

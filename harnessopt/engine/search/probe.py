@@ -6,6 +6,7 @@ benchmarks/long_tail.py measures that trade.
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
@@ -13,13 +14,13 @@ from harnessopt.core import stats
 from harnessopt.core.journal.candidate import LINE, PROBE, Candidate
 from harnessopt.core.journal.events import Phase
 from harnessopt.core.journal.run_events import Judged, ProbeResult, Seen
+from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Rollout, Task, Verdict
+from harnessopt.core.result import Result
 from harnessopt.core.stats import TIE
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.leaks import unquoted
-from harnessopt.engine.search.observe import BATCH, seen_of, withheld
-from harnessopt.engine.search.predictions import trusted
-from harnessopt.engine.search.redraw import redrawn
+from harnessopt.engine.search.observe import BATCH, redrawn, seen_of, withheld
 from harnessopt.evaluate.evaluator import Arm, Evaluator
 from harnessopt.evaluate.reuse import spare
 
@@ -29,6 +30,7 @@ STAGES = (4, 8, 16, 24)  # failures tried by the end of each; half as many passe
 LARGE_GAIN = 0.2  # worth the gate by itself
 _BEYOND_LUCK = 4  # a lead of so many tasks needs no second try
 _TRIFLE = 0.02  # a saving that is not worth having, however sure
+_FEWEST, _RELIABLE = 3, 0.4
 
 
 def probe(context: Context, candidate: Candidate) -> Judged:
@@ -60,6 +62,8 @@ def estimate(strata: Iterable[tuple[Sequence[float], int]], doubt: float) -> tup
 
 
 class _Probe:
+    """One edit against its parent. It tries failures first, and goes on only while unsure."""
+
     def __init__(self, context: Context, candidate: Candidate, evaluator: Evaluator) -> None:
         self._context, self._candidate, self._evaluator = context, candidate, evaluator
         self._before = Arm(context.harness(candidate.parent_commit))
@@ -133,6 +137,7 @@ class _Probe:
         return len(self._seen) > known
 
     def _strata(self) -> Strata:
+        """The observed tasks by kind, each kind in the order to try."""
         context, predicted = self._context, self._candidate.predicted
         tasks = [task for task in self._fair if task.id in self._seen]
         random.Random(context.seed("probe", self._candidate.round)).shuffle(tasks)
@@ -208,6 +213,7 @@ class _Probe:
         return self._seen[task.id].rollout != self._old[task.id].id
 
     def _for_saving(self) -> Judged:
+        """Under another objective: whether the edit saves, and the score holds."""
         objective = self._context.objective
         assert objective
         saving, error, savings, holds = 0.0, 0.0, {}, False
@@ -268,7 +274,30 @@ def _sign(change: float) -> int:
 
 
 def _mean(values: Iterable[float]) -> tuple[float, float]:
-    """With its standard error."""
+    """The mean and its standard error."""
     sample, many = list(values), 10**6
     total, error = estimate([(sample, many)], max((one**2 for one in sample), default=0) / 2)
     return total / many, error / many
+
+
+class PredictionRecord(Result):
+    """How often the tasks that one proposer names are really fixed by its edits."""
+
+    edits: int = 0  # that named tasks, and were probed
+    came_true: int = 0  # those that fixed at least one of them
+
+
+def predictions(run: Run) -> dict[str, PredictionRecord]:
+    """Each proposer's record in this run."""
+    records = defaultdict[str, PredictionRecord](PredictionRecord)
+    for edit in run.candidates:
+        if edit.predicted and edit.train and run.objective == "quality":
+            records[edit.proposer].edits += 1
+            records[edit.proposer].came_true += not {*edit.predicted}.isdisjoint(edit.fixed)
+    return dict(records)
+
+
+def trusted(run: Run, proposer: str) -> bool:
+    """Whether an edit of theirs that fixes none of the tasks it names can be given up at once."""
+    record = predictions(run).get(proposer, PredictionRecord())
+    return record.edits < _FEWEST or record.came_true >= _RELIABLE * record.edits

@@ -1,21 +1,33 @@
-"""Finding what a harness can do without, on train tasks alone. The gate then has its say."""
+"""Pruning: finding on train what a harness can do without, and taking that removal to the gate."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached
-from harnessopt.core.journal.run_events import Removals, RemovedPiece
+from harnessopt.core.journal.candidate import PRUNER, Candidate
+from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.run_events import Judged, Pruned, Removals, RemovedPiece
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Edit
 from harnessopt.core.text import one_line, words
+from harnessopt.engine.search import sealed
+from harnessopt.engine.search.approval import must_wait
+from harnessopt.engine.search.candidates import land, register, require_untouched
 from harnessopt.engine.search.checks import content_fault
 from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.figures import contributions
 from harnessopt.engine.search.gate import MAX_TASKS
-from harnessopt.engine.search.judge import measure_noise
 from harnessopt.engine.search.observe import BATCH
-from harnessopt.engine.search.overlap import find_overlaps
+from harnessopt.engine.search.verdicts import (
+    CAPPED,
+    at_gate,
+    check,
+    measure_noise,
+    raise_if_outage,
+    vetoed,
+)
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.content import read_retrieval
 from harnessopt.harness.pieces import Piece, pieces_of, removable, removal
@@ -28,10 +40,77 @@ _FEW_EXAMPLES = 16  # more than these are tried in groups, since few tasks retri
 _NOISE = 0.04  # the loss on train that a noisy model is forgiven
 _UNMASKING = 40
 _OURS_FIRST = "added by runs"  # the strategy of such a removal
+_NEGATIONS = {"not", "never", "no", "avoid", "without", "t", "dont", "cannot", "nothing"}
+_FILLER = {"always", "do", "don", "must", "should", "please", "you", "the", "a", "an", "to", "be"}
+_FILLER |= {"make", "sure", "remember", "that", "is", "are", "in", "of", "your", "all"}
+_ALIKE = 0.75
 
 
-def find_removals(context: Context) -> Edit | None:
-    """A run prunes only what it added: a suite seldom exercises all that the user wrote."""
+def prune_after_search(context: Context, stopped: str) -> str:
+    """Prune, and measure what each kept edit contributes, as far as the cap allows.
+
+    Returns why the run stopped: `stopped`, unless pruning has a reason of its own.
+    """
+    run = context.run
+    wanted = run.prunes_all or (run.settings.prune and run.incumbent != run.baseline)
+    # Pruning looks at the score alone, and would take out what was added to save money.
+    wanted = wanted and not run.line  # or the edits on offer would no longer fit
+    if not wanted or context.objective or (run.pruned and run.pruned.commit == run.incumbent):
+        return stopped
+    require_untouched(context)
+    context.record(Phase(phase="prune"))
+    context.settle_folds()
+    sealed.set_aside(context, context.incumbent)
+    try:
+        if _advance_removal(context, may_search=stopped != "cap") == "review":
+            return "review"
+    except CapReached as cap:
+        context.note(f"The cap on {cap} left too little to finish pruning.")
+        if run.prunes_all:
+            return "cap"
+    try:
+        context.record(Pruned(commit=run.incumbent, contributions=contributions(context)))
+    except CapReached as cap:
+        context.note(f"The cap on {cap} left too little to measure what each edit contributes.")
+    return stopped
+
+
+def _advance_removal(context: Context, may_search: bool) -> str | None:
+    """Take one removal as far as it can go, from wherever a stop left it."""
+    run = context.run
+    begun = any(one.prunes for one in run.candidates[-1:]) and not _more_to_prune(run)
+    if may_search and not begun and (edit := _find_removals(context)):
+        register(context, edit, PRUNER, run.last_proposer)
+    for candidate in (one for one in run.candidates[-1:] if one.prunes):
+        if candidate.awaits_verdict:
+            _judge_removal(context, candidate)
+        if candidate.awaits_landing:
+            if must_wait(context, candidate):
+                return "review"
+            require_untouched(context)
+            land(context.branch, candidate, context.budget.spent.cost)
+            if _more_to_prune(run):
+                return _advance_removal(context, may_search)
+    return None
+
+
+def _judge_removal(context: Context, candidate: Candidate) -> None:
+    try:
+        verdict = check(context, candidate) or at_gate(context, candidate, context.config.alpha)
+        if verdict.outcome != "rejected" and verdict.stage == "gate":
+            verdict = vetoed(context, candidate) or verdict
+    except CapReached:
+        context.record(Judged.of(candidate.id, CAPPED))
+        raise
+    raise_if_outage(context, {candidate.id: verdict})
+    context.record(Judged.of(candidate.id, verdict))
+
+
+def _find_removals(context: Context) -> Edit | None:
+    """The removal to try, if there is one.
+
+    A run prunes only what it added, since a suite seldom exercises all that the user wrote.
+    """
     harness, whole = context.incumbent, context.run.prunes_all
     landed = [one for one in context.run.candidates if one.landed]
     if not whole and (len(landed) < 2 or any(len(one.line) > 1 for one in landed)):
@@ -58,12 +137,14 @@ def find_removals(context: Context) -> Edit | None:
     return _Pruner(context, pieces, *_THOROUGH).search() if pieces else None
 
 
-def more_to_prune(run: Run) -> bool:
+def _more_to_prune(run: Run) -> bool:
     """Whether `prune` has removed what runs added, and has yet to try the user's own text."""
     return any(one.landed and one.strategy == _OURS_FIRST for one in run.candidates[-1:])
 
 
 class _Pruner:
+    """Removes pieces for as long as the train score holds."""
+
     def __init__(self, context: Context, pieces: list[Piece], tasks: int, trials: int) -> None:
         self._context, self._pieces, self._trials_left = context, pieces, trials
         self._start, self._overlaps = context.incumbent, find_overlaps(pieces)
@@ -103,7 +184,7 @@ class _Pruner:
         return typical * (2 * tasks * evaluator.trials) + Spend(worst)
 
     def _remove_harmful(self) -> None:
-        """First, since a rule that another overrules would seem idle, and go with it."""
+        """Remove rules that do harm. This is first, or one that they overrule would seem idle."""
         for piece, opponents in reversed(self._overlaps.opponents.items()):
             if piece not in self._removed:
                 self._try(opponents, f"contradicts {piece.place}", must_gain=True)
@@ -114,7 +195,7 @@ class _Pruner:
                 self._try(copies, "does harm", must_gain=True)
 
     def _remove_idle(self) -> None:
-        """In halves, so that a long stretch of idle rules costs one trial. Later ones go first."""
+        """Remove pieces by halves, later ones first, so that many idle rules cost one trial."""
         rest = [piece for piece in reversed(self._pieces) if piece not in self._removed]
         repeats = [piece for piece in rest if piece in self._overlaps.repeats]
         distinct = [piece for piece in rest if piece not in self._overlaps.repeats]
@@ -156,7 +237,7 @@ class _Pruner:
         return True
 
     def _measure(self, harness: Harness, must_gain: bool) -> dict[str, float] | None:
-        """Its scores, unless they fall short. Failed tasks go first, so that shows early."""
+        """The harness's scores, unless they fall short. Failed tasks go first, to show it early."""
         before, scores = self._scores, dict[str, float]()
         tasks = sorted((t for t in self._tasks if t.id in before), key=lambda t: before[t.id])
         needed = stats.TIE + self._allowance if must_gain else -stats.TIE - self._allowance
@@ -188,3 +269,36 @@ class _Pruner:
         ]
         self._context.record(Removals(pieces=described, considered=len(self._pieces)))
         return removal(self._start, removed, reason)
+
+
+@dataclass
+class Overlaps:
+    """Rules that seem to repeat or contradict each other. Only rollouts say which may go."""
+
+    repeats: dict[Piece, Piece] = field(default_factory=dict)  # the earlier piece that it repeats
+    opponents: dict[Piece, list[Piece]] = field(default_factory=lambda: defaultdict(list))
+
+
+def _gist(piece: Piece) -> tuple[frozenset[str], bool]:
+    """A piece's telling words, and whether it forbids."""
+    tokens = words(piece.text.lstrip().lstrip("0123456789") if piece.kind == "rule" else piece.text)
+    telling = frozenset(token.removesuffix("s") for token in {*tokens} - _NEGATIONS - _FILLER)
+    return telling, sum(token in _NEGATIONS for token in tokens) % 2 == 1
+
+
+def find_overlaps(pieces: Sequence[Piece]) -> Overlaps:
+    found, first = Overlaps(), dict[str, Piece]()
+    rules = [(piece, *_gist(piece)) for piece in pieces if piece.kind == "rule"]
+    for piece in pieces:
+        if (earlier := first.setdefault(" ".join(words(piece.text)), piece)) is not piece:
+            found.repeats[piece] = earlier
+    for number, (piece, gist, forbids) in enumerate(rules):
+        for other, other_gist, other_forbids in rules[:number]:
+            if not gist or len(gist & other_gist) < _ALIKE * max(len(gist), len(other_gist)):
+                continue
+            if forbids != other_forbids:
+                found.opponents[piece].append(other)
+                found.opponents[other].append(piece)
+            elif gist <= other_gist:
+                found.repeats.setdefault(piece, other)
+    return found

@@ -18,7 +18,10 @@ from harnessopt.propose.reply import Malformed
 
 
 def measured_effect(candidate: Candidate) -> str | None:
-    """None if it was not measured. A lead that the search put down to chance is `same`."""
+    """Whether the edit was better, same or worse, or None if it was not measured.
+
+    A lead that the search put down to chance is `same`.
+    """
     if candidate.stage == "regression":
         return "worse"
     if candidate.stage == "gate" and candidate.effect:
@@ -31,7 +34,7 @@ def measured_effect(candidate: Candidate) -> str | None:
 
 
 def reflect_on_next(context: Context, proposers: Sequence[Proposer]) -> bool:
-    """False if no edit of the last round is left to read."""
+    """Have the Reflector read one more edit of the last round. False if none is left."""
     editor = next((one for one in proposers if isinstance(one, Editor)), None)
     wanted = bool(editor) if context.search.reflect is None else context.search.reflect
     if not wanted or context.objective or "proposer" not in context.evaluator.models:
@@ -49,7 +52,7 @@ def reflect_on_next(context: Context, proposers: Sequence[Proposer]) -> bool:
 
 
 def reflection_on(trial: Trial, meter: Meter, worked: bool) -> Reflection:
-    """With the `reply` as it was written, and a `fault` if it is of no use."""
+    """Ask the Reflector. The result has a `fault` if the reply is of no use."""
     if not trial.pairs:
         return Reflection(fault="the agent's model has not run it")
     asked = trial.messages(worked)

@@ -1,33 +1,43 @@
 """A round: one proposer reads the failures and writes edits to the tip of the line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from harnessopt.core.errors import CapReached
 from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.events import Phase
-from harnessopt.core.journal.run_events import Entered, Released, Skipped
+from harnessopt.core.journal.run_events import Divided, Entered, Released, Skipped
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Edit
-from harnessopt.engine.search import folds, sealed
+from harnessopt.engine.search import sealed
 from harnessopt.engine.search.candidates import in_turn, register
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.learning import with_lessons
+from harnessopt.engine.search.lessons import with_lessons
 from harnessopt.engine.search.observe import attempts, evidence_of, latest, observe, withheld
-from harnessopt.engine.search.outages import outlasting
 from harnessopt.models.meter import Meter
-from harnessopt.propose.base import Evidence, Miner, ProposalFailed, Proposer, ProposerBroke, Team
+from harnessopt.propose.base import (
+    Evidence,
+    Miner,
+    ProposalFailed,
+    Proposer,
+    ProposerBroke,
+    ProviderDown,
+    Team,
+)
 from harnessopt.propose.situation import situation_of
 
 _STUCK = 2  # rounds in a row that added nothing
 _DRY_ROUNDS, _DRY_TRIES = 4, 8  # likewise; a try is an edit or a skipped round
+T = TypeVar("T")
+_TRIES = 3  # each with the model's own retries
 
 
 def fill_round(context: Context, proposers: Sequence[Proposer]) -> bool:
-    """Spend a round. False if there is nothing left to try."""
-    if any(_Round(context, proposers).fill() for _ in folds.turns(context)):
+    """Ask proposers for one round's edits. False if there is nothing left to try."""
+    if any(_Round(context, proposers).fill() for _ in _folds_in_turn(context)):
         return True
     return _release(context) and _Round(context, proposers).fill()
 
@@ -41,6 +51,7 @@ def dried_up(context: Context) -> bool:
 
 
 def _barren_rounds(run: Run) -> int:
+    """How many rounds have passed since one added to the line."""
     gainful = (one.round for one in run.candidates if one.landed or one in run.line)
     return run.rounds - max(gainful, default=0)
 
@@ -54,7 +65,7 @@ def _release(context: Context) -> bool:
 
 
 class _Round:
-    """It works from the journal, so a resumed run goes on from the siblings that it has."""
+    """One round's proposing. It works from the journal, so a resumed run keeps its siblings."""
 
     def __init__(self, context: Context, proposers: Sequence[Proposer]) -> None:
         self._context, self._run, self._proposers = context, context.run, proposers
@@ -88,7 +99,7 @@ class _Round:
             evidence = self._evidence(proposer)
             context.record(Phase(phase="propose"))
             try:
-                outlasting(context, partial(self._ask, proposer, turn, evidence))
+                _asked_again_after_outage(context, partial(self._ask, proposer, turn, evidence))
             except ProposalFailed as failure:
                 if self._edits:
                     context.note(f"{proposer.name} gave no further edit: {failure}")
@@ -138,6 +149,7 @@ class _Round:
             register(context, edit, proposer.name, turn, situation, sibling=True)
 
     def _in_turn(self, proposer: Proposer, turn: int, evidence: Evidence) -> Iterator[Edit]:
+        """Ask one proposer for siblings one after another, showing it those so far."""
         width = self._context.search.siblings or getattr(proposer, "siblings", 1)
         for slot in range(len(self._edits), width):
             evidence = replace(evidence, history=attempts(self._context))  # with its siblings
@@ -153,7 +165,7 @@ class _Round:
             yield edit
 
     def _together(self, proposer: Proposer, turn: int, evidence: Evidence) -> Iterator[Edit]:
-        """After a stop, each is asked just as it was before, so that its calls are replayed."""
+        """Ask a team's members at once. A resumed round asks as before, so calls are replayed."""
         assert isinstance(proposer, Team)
         begun = {one.id for one in self._edits}
         evidence = replace(evidence, history=[a for a in evidence.history if a.id not in begun])
@@ -181,3 +193,46 @@ class _Round:
 
     def _repeats(self, edit: Edit, among: Sequence[Candidate]) -> bool:
         return self._context.tip.edited(edit).hash in {one.harness for one in among}
+
+
+def _folds_in_turn(context: Context) -> Iterator[None]:
+    """Let each fold teach the coming round, until the caller has found edits to try.
+
+    division.py says why that is sound.
+    """
+    run, division = context.run, context.division
+    if not division.folds or run.line:  # a line's edits must all come from one fold
+        yield
+        return
+    number, last = run.rounds + 1, run.divided
+    # A round that was cut off goes on with the fold that it had.
+    first = last.fold + (last.round != number) if last else 0
+    for fold, teachers in division.turns(context.evaluator.suites, run.spent_rows, first):
+        context.teach_from(teachers)
+        sizes = {split: len(context.suites.split(split)) for split in ("train", "validation")}
+        count = len(division.folds)
+        context.record(
+            Divided(round=number, fold=fold, folds=count, teachers=teachers, tasks=sizes)
+        )
+        yield
+
+
+def _asked_again_after_outage(context: Context, propose: Callable[[], T]) -> T:
+    """Ask again after a short outage. A longer one stops the run, with its round unspent."""
+    for _ in range(_TRIES - 1):
+        try:
+            return propose()
+        except ProviderDown as error:
+            context.note(f"Asking again, since {error}")
+    return propose()
+
+
+def broken_proposer(run: Run) -> str | None:
+    """The error of a run that gained nothing, if a proposer broke in every round that it had."""
+    worked = {one.proposer for one in run.candidates}
+    worked |= {one.proposer for one in run.skipped if not one.broke}
+    broken = [one for one in run.skipped if one.proposer not in worked]
+    if not broken or any(one.landed or one.awaits_landing for one in run.candidates):
+        return None
+    last = broken[-1]
+    return f"the {last.proposer} proposer failed in every round: {last.reason}"

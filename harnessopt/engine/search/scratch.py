@@ -1,4 +1,4 @@
-"""A search of the one loop that leaves the user's branch and runs alone.
+"""A search that leaves the user's branch and runs alone, for features that measure searches.
 
 Its commits and verdicts go to a scratch repository. Its rollouts and its spend go to the real
 journal, so to repeat it after an interruption costs nothing.
@@ -38,7 +38,10 @@ _MOST_TASKS = 100  # in one search: 40 to train on, 30 for its gate, and 30 to m
 def scratch_search(
     evaluator: Evaluator, config: Config, harness: Harness, name: str, seed: int
 ) -> Iterator[Context]:
-    """Its suites must have no test split: the search would set a share of the cap aside for it."""
+    """The context for such a search. With a test split it would set some of the cap aside.
+
+    So the evaluator's suites must have none.
+    """
     assert not evaluator.suites.split("test")
     # Nobody could approve an edit here, and none reaches the user's harness.
     # Private rows still stay out, since what it finds may be kept under the run's refs.
@@ -94,7 +97,7 @@ class Found:
 
 
 def small_search(bench: Bench, own: Evaluator, seed: int, rounds: int, scope: str = "") -> Found:
-    """On the bench's train tasks alone, which it splits three ways."""
+    """Search on the bench's train tasks alone, split three ways, and measure the gain."""
     tasks = sorted(own.suites.split("train"), key=lambda task: task.id)
     Random(seed).shuffle(tasks)
     tasks = tasks[:_MOST_TASKS]

@@ -47,7 +47,7 @@ def set_aside(context: Context, final: Harness) -> None:
 def pairs_within_cap(
     evaluator: Evaluator, before: Arm, after: Arm, tasks: Sequence[Task]
 ) -> list[stats.Pair]:
-    """Pairs for as many of the tasks as the cap pays for."""
+    """Scores before and after, for as many of the tasks as the cap pays for."""
     pairs: list[stats.Pair] = []
     for start in range(0, len(tasks), _BATCH):
         batch = tasks[start : start + _BATCH]
@@ -64,7 +64,7 @@ def fingerprints(tasks: Sequence[Task]) -> list[str]:
 
 
 def threshold_for(journal: Journal, tasks: Sequence[Task]) -> float:
-    """Halved for each journalled comparison that has used any of these test tasks."""
+    """The p-value to beat. It is halved for each earlier use of any of these test tasks."""
     now = set(fingerprints(tasks))
     # A test that an outage spoiled could verify nothing, so it used up no chance.
     looks = [one.event.fingerprints for one in journal.events(Tested) if one.event.conclusive]
@@ -83,6 +83,7 @@ def note_look(budget: Budget, tasks: Sequence[Task]) -> float:
 
 
 def verify(context: Context) -> None:
+    """Open the sealed test if the run needs it, and roll the run back if it shows harm."""
     run = context.run
     if run.needs_test and context.suites.split("test"):
         context.branch.require_unchanged(run.incumbent)
@@ -169,6 +170,7 @@ def _tested(
 
 
 def roll_back(context: Context, why: str) -> None:
+    """Commit the harness as it was at the run's start."""
     run = context.run
     context.branch.require_unchanged(run.incumbent)
     commit_rollback(

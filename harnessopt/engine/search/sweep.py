@@ -11,8 +11,7 @@ from harnessopt.core.nouns import Rollout, Task, Verdict
 from harnessopt.core.stats import TIE
 from harnessopt.engine.search import line
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.observe import seen_of
-from harnessopt.engine.search.redraw import redrawn
+from harnessopt.engine.search.observe import redrawn, seen_of
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.models.budget import Spend
 
@@ -26,14 +25,14 @@ _IDLE = Verdict("rejected", SWEEP, "the line passes the same tasks without it")
 
 
 def due(context: Context) -> bool:
-    """Under a tight cap, the same rollouts gain more when spent on new edits."""
+    """Whether to sweep now. Under a tight cap, the same rollouts gain more on new edits."""
     run = context.run
     passed = min(sum(one.score >= _DROP for one in run.seen.values()), MOST_TASKS)
     return run.unswept >= EVERY and context.budget.left.times(context.rollout) >= _ROOM * passed
 
 
 def before_gate(context: Context, kept_back: Spend, sweeps: bool = True) -> None:
-    """One step of readying the line: as much of it as leaves `kept_back` of the cap."""
+    """Sweep, or drop idle edits, as far as that leaves `kept_back` of the cap for the gate."""
     sweeps &= context.run.unswept > 1
     try:
         with context.budget.only(context.budget.left - kept_back):
@@ -68,7 +67,10 @@ def sweep(context: Context) -> None:
 
 
 def _culprit(context: Context, task: Task) -> Candidate | None:
-    """By bisection, and then confirmed: a task that fails now and then would blame anyone."""
+    """The edit that broke a task, found by bisection and then confirmed.
+
+    Unconfirmed, a task that fails now and then would blame any edit.
+    """
     edits = context.run.line
 
     def fails(arm: Arm) -> bool:

@@ -7,16 +7,17 @@ from harnessopt.core.config import Config
 from harnessopt.core.errors import CapReached, HarnessChanged
 from harnessopt.core.journal.candidate import UNMEASURED, Candidate
 from harnessopt.core.journal.events import Phase
-from harnessopt.core.journal.run_events import Judged, Searched
+from harnessopt.core.journal.run_events import Judged, Searched, Skipped
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.nouns import Verdict
-from harnessopt.engine.search.candidates import take_turn
+from harnessopt.engine.search.candidates import in_turn, register
 from harnessopt.engine.search.checks import content_fault, room_in
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.user_text import lost_text
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.merge import reapplied
-from harnessopt.propose.base import Attempt, Evidence, Proposer
+from harnessopt.models.meter import Meter
+from harnessopt.propose.base import Attempt, Evidence, ProposalFailed, Proposer
 from harnessopt.runtimes.base import Runtime
 
 _REASON = "unmeasured, since there is no suite"
@@ -40,7 +41,7 @@ def _propose(context: Context, proposers: Sequence[Proposer]) -> bool:
     run = context.run
     context.record(Phase(phase="propose", round=run.rounds + 1))
     known = len(run.candidates)
-    taken = take_turn(context, proposers, _evidence(context))
+    taken = _take_turn(context, proposers, _evidence(context))
     for candidate in run.candidates[known:]:
         context.record(Judged.of(candidate.id, _checked(context, candidate)))
     return taken
@@ -58,6 +59,7 @@ def _evidence(context: Context) -> Evidence:
 
 
 def _checked(context: Context, candidate: Candidate) -> Verdict:
+    """An edit's verdict from the checks alone."""
     parent, edited = context.incumbent, context.harness(candidate.commit)
     twins = (
         f"the same edit as {one.id}"
@@ -92,3 +94,20 @@ def rebased(
         tip, committed = branch.commit_baseline(candidate.run)
     commit = repository.commit(tip, repository.store(merged, tip), f"Candidate {candidate.id}\n")
     return replace(candidate, parent_commit=tip, commit=commit), committed
+
+
+def _take_turn(context: Context, proposers: Sequence[Proposer], evidence: Evidence) -> bool:
+    """Spend a round on the next proposer that has something to offer. False if none has."""
+    run = context.run
+    for turn in in_turn(run, len(proposers)):
+        proposer = proposers[turn]
+        meter = Meter(context.evaluator.models, context.budget, f"proposal/{run.rounds}/{turn}")
+        try:
+            edit = proposer.propose(evidence, meter)
+        except ProposalFailed as failure:
+            context.record(Skipped(turn=turn, proposer=proposer.name, reason=str(failure)))
+            return True
+        if edit:
+            register(context, edit, proposer.name, turn)
+            return True
+    return False

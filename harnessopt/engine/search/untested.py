@@ -16,7 +16,7 @@ from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.search import sealed
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.learning import keep_lessons
+from harnessopt.engine.search.lessons import keep_lessons
 from harnessopt.harness.landed import landed_edits
 from harnessopt.harness.remnants import without_remnants
 from harnessopt.harness.snapshot import Harness
@@ -43,6 +43,7 @@ def settled_by(journal: Journal, run: Run) -> list[Run]:
 
 
 def _is_owed(run: Run, ref: str) -> bool:
+    """Whether the run's edits on this branch still need a test, or a rollback after one."""
     measured = any(one.landed and one.stage != UNMEASURED for one in run.candidates)
     if not measured or run.prunes_all or run.lapsed:
         return False
@@ -52,7 +53,7 @@ def _is_owed(run: Run, ref: str) -> bool:
 
 
 def _has_result(run: Run) -> bool:
-    """A later run's cap may be far too small, so a test that it cut short must be finished."""
+    """Whether the run's test stands. One that a later run's small cap cut short does not."""
     test = run.test
     if not test or test.commit != run.incumbent or not test.conclusive:
         return False
@@ -61,7 +62,7 @@ def _has_result(run: Run) -> bool:
 
 @contextmanager
 def _acting_for(earlier: Run, context: Context) -> Iterator[Context]:
-    """With that run's objective, margin and records, on this run's budget and branch."""
+    """A context with that run's objective, margin and records, on this run's budget."""
     margin = earlier.settings.margin or context.config.margin
     context.journal.listeners.append(earlier.follow)
     try:
@@ -73,6 +74,7 @@ def _acting_for(earlier: Run, context: Context) -> Iterator[Context]:
 
 
 def _test(theirs: Context, context: Context) -> bool:
+    """Test an earlier run's edits, and roll them back if they harm. False if unfinished."""
     earlier, start = theirs.run, context.run.baseline
     without, names = _without_edits(context, earlier)
     if not names:
@@ -108,7 +110,7 @@ def _without_edits(context: Context, earlier: Run) -> tuple[Harness, str]:
 
 
 def _loads(context: Context, harness: Harness) -> bool:
-    """It may not, where the user's later work depends on the edit."""
+    """Whether the harness loads. It may not, where the user's later work depends on the edit."""
     try:
         context.evaluator.runtime.load(harness)
     except HarnessoptError:
@@ -117,7 +119,10 @@ def _loads(context: Context, harness: Harness) -> bool:
 
 
 def _start_from_rollback(context: Context, earlier: Run) -> None:
-    """Read from the journal, so that a kill just after the rollback changes nothing."""
+    """Move the run's start onto its own rollback of earlier edits, if it made one.
+
+    That is read from the journal, so a kill just after the rollback changes nothing.
+    """
     run = context.run
     for rollback in earlier.rollbacks:
         if (rollback.by, rollback.over) == (run.id, run.baseline):

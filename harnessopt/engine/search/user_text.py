@@ -54,6 +54,7 @@ def keeping_user_text(context: Context, parent: Harness, edit: Edit) -> Edit:
 
 
 def _better_as_written(context: Context, parent: Harness, edit: Edit, restored: Edit) -> bool:
+    """Whether putting the user's text back would spoil the edit."""
     config, runtime = context.config, context.evaluator.runtime
     if edit_fault(parent, restored, config, runtime):  # as when all it did was remove
         return True

@@ -14,8 +14,7 @@ from harnessopt.core.text import clip, find_json, unfence
 from harnessopt.engine.project import Project, Watcher, draft_file, measuring
 from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.run import small_suite
-from harnessopt.engine.search.division import rows_of
-from harnessopt.engine.search.drafts import Admission, Draft, fingerprint
+from harnessopt.engine.search.division import Admission, Draft, fingerprint, rows_of
 from harnessopt.models.base import Request
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter

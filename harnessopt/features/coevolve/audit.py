@@ -15,7 +15,6 @@ from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import build_proposers, prepare_programs, proposer_roles
 from harnessopt.engine.results import SpendSummary, outage
 from harnessopt.engine.run.start import changed_since
-from harnessopt.engine.search import folds
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import Division
 from harnessopt.features.coevolve import alarms, control
@@ -68,7 +67,8 @@ def audit(
         budget, journal = evaluator.budget, evaluator.budget.journal
         branch = Branch(project.require_repository(), journal, run.settings.ref)
         division = Division.recorded(run.settings, ())  # rows that taught its edits do not judge
-        folds.settle(context := Context(run, project.config, evaluator, branch, division=division))
+        context = Context(run, project.config, evaluator, branch, division=division)
+        context.settle_folds()
         story = CoevolutionState.read(journal, run.id)
         commits = [report["sides"] for report in (story.start, *story.reports) if report]
         files = Repository(project.root, SIDES_LAYOUT).harness(commits[-1] if commits else None)

@@ -11,9 +11,9 @@ from harnessopt.core.errors import CapReached
 from harnessopt.core.nouns import Rollout, Split, digest
 from harnessopt.engine.search import sealed
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.judge import measure_noise
 from harnessopt.engine.search.loop import search
 from harnessopt.engine.search.scratch import scratch_search
+from harnessopt.engine.search.verdicts import measure_noise
 from harnessopt.evaluate.evaluator import Evaluator, mean_score
 from harnessopt.features.coevolve.episodes import mean_steps, within_cap
 from harnessopt.features.coevolve.rigging.rigger import choose, observe

@@ -11,9 +11,10 @@ from harnessopt.core.journal.events import Moved, Phase
 from harnessopt.core.nouns import Edit, Rollout, Task
 from harnessopt.engine.history.folders import Span
 from harnessopt.engine.search import sealed
+from harnessopt.engine.search.candidates import require_untouched
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.judge import measure_noise
-from harnessopt.engine.search.loop import require_untouched, search
+from harnessopt.engine.search.loop import search
+from harnessopt.engine.search.verdicts import measure_noise
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve import alarms
 from harnessopt.features.coevolve.episodes import measured, require_service

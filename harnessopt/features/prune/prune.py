@@ -10,7 +10,7 @@ from harnessopt.engine.project import Project, Watcher
 from harnessopt.engine.results import outage
 from harnessopt.engine.run.options import RunOptions
 from harnessopt.engine.run.run import run
-from harnessopt.engine.search.overlap import find_overlaps
+from harnessopt.engine.search.prune import find_overlaps
 from harnessopt.harness.pieces import pieces_of
 
 

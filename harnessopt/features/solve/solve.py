@@ -20,7 +20,7 @@ from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.search.checks import edit_fault, room_in
 from harnessopt.engine.search.leaks import LeakCheck
-from harnessopt.engine.search.learning import origin_of
+from harnessopt.engine.search.lessons import origin_of
 from harnessopt.envs.base import World
 from harnessopt.envs.kinds import make_world
 from harnessopt.evaluate.without_targets import Execution

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from harnessopt.core.journal.candidate import PRUNER
 from harnessopt.core.stats import TIE
-from harnessopt.engine.search.power import POWER
+from harnessopt.engine.search.gate import POWER
 from harnessopt.views.report.words import counted, expense, plain, points, share
 
 Record = Mapping[str, Any]

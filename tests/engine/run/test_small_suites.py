@@ -54,11 +54,11 @@ def told(ws, monkeypatch):
 @pytest.fixture
 def gated(monkeypatch):
     """The ids of the tasks that each gate was given."""
-    from harnessopt.engine.search import judge
+    from harnessopt.engine.search import verdicts
 
-    seen, real = [], judge.gate
+    seen, real = [], verdicts.gate
     monkeypatch.setattr(
-        judge,
+        verdicts,
         "gate",
         lambda ts, *rest, **more: seen.append({t.id for t in ts}) or real(ts, *rest, **more),
     )

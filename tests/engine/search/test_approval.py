@@ -7,8 +7,7 @@ import pytest
 import harnessopt
 from harnessopt.core.config import Config
 from harnessopt.core.nouns import Edit
-from harnessopt.engine.search.approval import changed_hook, lost_guardrail
-from harnessopt.engine.search.exposure import exposed_code
+from harnessopt.engine.search.approval import changed_hook, exposed_code, lost_guardrail
 from harnessopt.harness.layout import Layout
 from harnessopt.harness.snapshot import File, Harness
 from tests.conftest import editor, make_tasks

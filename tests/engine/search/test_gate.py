@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from harnessopt.core import stats
-from harnessopt.engine.search.gate import gate
-from harnessopt.engine.search.power import gain_found_by_gate
+from harnessopt.engine.search.gate import gain_found_by_gate, gate
 
 
 def simulate(make_pairs, repeats=1000, alpha=0.1):

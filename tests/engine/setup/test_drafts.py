@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harnessopt.cli import app as cli
-from harnessopt.engine.search.drafts import NEAR_COPY, REPEATED
+from harnessopt.engine.search.division import NEAR_COPY, REPEATED
 from tests.conftest import make_tasks
 from tests.engine.run.test_small_suites import FORTY, gated, told  # noqa: F401 (fixtures)
 from tests.runtimes.test_command_runtime import app, output_of  # noqa: F401 (a fixture)

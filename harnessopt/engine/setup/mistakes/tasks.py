@@ -7,8 +7,7 @@ from typing import Any
 from harnessopt.core.config import Config
 from harnessopt.core.nouns import as_text, digest
 from harnessopt.core.text import canonical, one_line
-from harnessopt.engine.search.gate import MAX_TASKS
-from harnessopt.engine.search.power import gain_found_by_gate
+from harnessopt.engine.search.gate import MAX_TASKS, gain_found_by_gate
 from harnessopt.suites.suite import Suites
 
 _MOST_LISTED = 100

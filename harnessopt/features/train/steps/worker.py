@@ -15,8 +15,8 @@ from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import proposer_roles
 from harnessopt.engine.run.options import DEFAULT_ROUNDS
 from harnessopt.engine.search.gate import gate
-from harnessopt.engine.search.judge import guarded, regression_verdict
 from harnessopt.engine.search.leaks import unquoted
+from harnessopt.engine.search.verdicts import guarded, regression_verdict
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
 from harnessopt.features.train.steps.editor import briefing_for, require_history, taught_tasks
 from harnessopt.features.train.steps.fitting import Fitting, require_runnable

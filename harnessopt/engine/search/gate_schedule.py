@@ -1,7 +1,8 @@
 """When the line meets the gate, and with how much of the run's `alpha`.
 
-A look at validation that fails uses up its share of `alpha`, and one that passes hands its share
-on. So all the looks of a run together let useless edits land at most `alpha` of the time.
+Each meeting is a look at validation. One that fails uses up its share of `alpha`, and one that
+passes hands its share on. So all of a run's looks together let useless edits land at most `alpha`
+of the time.
 """
 
 from bisect import bisect_left
@@ -14,8 +15,8 @@ from harnessopt.engine.search import line, sweep
 from harnessopt.engine.search.approval import note_hold, why_held
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.gate import MAX_TASKS
-from harnessopt.engine.search.judge import at_gate, guarded, raise_if_outage, vetoed
 from harnessopt.engine.search.observe import BATCH
+from harnessopt.engine.search.verdicts import at_gate, guarded, raise_if_outage, vetoed
 from harnessopt.models.budget import Spend
 
 EARLY_SHARES = (0.2, 0.1)  # of alpha, for the first early looks that fail
@@ -28,6 +29,7 @@ _SURE, _ENOUGH_TASKS = 2.5, 50
 
 
 def alpha_left(context: Context) -> float:
+    """The part of the run's `alpha` that failed looks have not used up."""
     failed = (look.gating for look in context.run.looks if not look.passed)
     spent = sum(look.alpha * (1 if look.last else _SURCHARGE) for look in failed)
     return max(round(context.config.alpha - spent, 9), 0)
@@ -54,7 +56,10 @@ def begin_early(context: Context) -> bool:
 
 
 def begin_last(context: Context, later: int, room: Spend) -> bool:
-    """One step toward the look that ends a search. `later` searches will share the run's alpha."""
+    """Take one step toward the look that ends a search. False if none is due.
+
+    `later` searches will share the run's `alpha`.
+    """
     run = context.run
     if not run.line or run.looked_last == context.tip.hash or not alpha_left(context):
         return False
@@ -101,7 +106,7 @@ def finish(context: Context) -> None:
 
 
 def _vetoes(context: Context, edits: Sequence[Candidate]) -> dict[str, Verdict]:
-    """Only the first edit that the regression suites refuse is at fault."""
+    """The verdict on the first edit that the regression suites refuse. Only it is at fault."""
     if not (veto := vetoed(context, edits[-1])):
         return {}
     culprit = edits[bisect_left(edits[:-1], True, key=lambda one: bool(vetoed(context, one)))]
@@ -109,7 +114,7 @@ def _vetoes(context: Context, edits: Sequence[Candidate]) -> dict[str, Verdict]:
 
 
 def gate_share(context: Context, room: Spend) -> Spend:
-    """What the climb must leave of `room`, so that the line's last look is paid for."""
+    """What the work on train must leave of `room`, to pay for the line's last look."""
     run, suites = context.run, context.suites
     gain = max(sum(one.net for one in run.line) / max(len(run.seen), 1), 0.01)
     tasks = min(len(suites.split("validation")), MAX_TASKS, max(_SURE / gain**2, _ENOUGH_TASKS))

@@ -1,4 +1,4 @@
-"""From a run's verdicts to lessons, with no model call."""
+"""Lessons: giving a round those of earlier runs, and keeping this run's. No model is called."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,6 +24,7 @@ def library_of(context: Context) -> Library | None:
 
 
 def with_lessons(context: Context, evidence: Evidence) -> Evidence:
+    """The evidence, with the lessons that fit its situation."""
     if not (library := library_of(context)):
         return evidence
     found = []
@@ -40,6 +41,7 @@ def with_lessons(context: Context, evidence: Evidence) -> Evidence:
 
 
 def keep_lessons(context: Context) -> None:
+    """Add to the library what this run's verdicts show."""
     if not (library := library_of(context)):
         return
     lessons, verdicts, harnesses = [], [], dict[str, dict[str, str]]()
@@ -90,7 +92,7 @@ def origin_of(journal: Journal) -> str:
 
 
 def _citation(context: Context, candidate: Candidate) -> Citation | None:
-    """None where the verdict says nothing of the edit's worth."""
+    """A candidate's verdict as evidence for a lesson. None if it says nothing of its worth."""
     if candidate.verdict == "inconclusive" or candidate.stage == "checks":
         return None
     helped = candidate.verdict == "accepted" and not (context.run.rolled_back or candidate.declined)

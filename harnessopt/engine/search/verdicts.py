@@ -8,18 +8,17 @@ from itertools import takewhile
 from harnessopt.core import stats
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.candidate import Candidate
-from harnessopt.core.journal.events import Phase
+from harnessopt.core.journal.events import Phase, Played
 from harnessopt.core.journal.run_events import Judged, NoiseMeasured
 from harnessopt.core.nouns import Task, Verdict
-from harnessopt.engine.search import advice
 from harnessopt.engine.search.checks import content_fault
 from harnessopt.engine.search.context import Context
-from harnessopt.engine.search.front import weigh
+from harnessopt.engine.search.division import advice_on_trials
+from harnessopt.engine.search.figures import weigh
 from harnessopt.engine.search.gate import MAX_TASKS, gate
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.objective import margin_of
 from harnessopt.engine.search.observe import BATCH
-from harnessopt.engine.search.outages import patchy_service
 from harnessopt.engine.search.sealed import set_aside
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.snapshot import Harness
@@ -27,9 +26,12 @@ from harnessopt.suites.suite import Suites
 
 Measure = Callable[[Sequence[Task]], list[stats.Pair]]
 _STRETCH = 20  # validation tasks between looks for a loss
+_FEW, _PATCHY = 4, 0.4  # so many unscored tasks, and such a share of all, suggest an outage
+CAPPED = Verdict("inconclusive", "cap", "the cap was reached before a verdict")
 
 
 def check(context: Context, candidate: Candidate) -> Verdict | None:
+    """Reject an edit that fails a check, before it costs a rollout."""
     fault = _fault(context, candidate, context.harness(candidate.commit))
     return Verdict("rejected", "checks", fault) if fault else None
 
@@ -41,7 +43,7 @@ def at_gate(
     tasks: int = MAX_TASKS,
     early: bool = False,
 ) -> Verdict:
-    """The incumbent against this edit and all beneath it in the line, on validation."""
+    """Measure the line up to this edit against the current harness, on validation."""
     harness = context.harness(candidate.commit)
     context.record(Phase(phase="gate"))
     if not candidate.prunes:
@@ -52,7 +54,7 @@ def at_gate(
     if candidate.prunes:
         verdict = _no_worse(context, after, "smaller", used)
     else:
-        seed = context.seed("gate", context.run.landed_in)  # so the incumbent's rollouts are reused
+        seed = context.seed("gate", context.run.landed_in)  # to reuse the current harness's
         some = context.shuffled("validation")
         some = some[:tasks] if tasks < MAX_TASKS else some
         test = partial(gate, some, alpha=alpha, seed=seed, large=early)
@@ -62,7 +64,7 @@ def at_gate(
 
 
 def _arms(context: Context, candidate: Candidate) -> tuple[Arm, Arm]:
-    """The incumbent's draw is not the one that it won with."""
+    """Both sides of a comparison. The current harness is drawn anew, without its winning luck."""
     harness = context.harness(candidate.commit)
     return context.arm(context.incumbent, "incumbent"), context.arm(harness, candidate.id)
 
@@ -70,6 +72,7 @@ def _arms(context: Context, candidate: Candidate) -> tuple[Arm, Arm]:
 def _better(
     context: Context, before: Arm, after: Arm, used: list[Task], test: Callable[[Measure], Verdict]
 ) -> Verdict:
+    """Run `test` on the score or, under another objective, on the expense."""
     objective, expenses = context.objective, list[stats.Pair]()
 
     def measure(tasks: Sequence[Task]) -> list[stats.Pair]:
@@ -94,7 +97,7 @@ def _better(
 
 
 def _no_worse(context: Context, after: Arm, merit: str, used: list[Task]) -> Verdict:
-    """Within the margin of the incumbent, and of the run's start."""
+    """Whether the score is within the margin of the current harness, and of the run's start."""
     run, alpha = context.run, context.config.alpha
     tasks = unquoted(context.shuffled("validation"), context.incumbent)[:MAX_TASKS]
     margin = margin_of(context.config)
@@ -122,19 +125,20 @@ def _no_worse(context: Context, after: Arm, merit: str, used: list[Task]) -> Ver
 
 
 def raise_if_outage(context: Context, verdicts: Mapping[str, Verdict]) -> None:
-    """If even the incumbent can no longer be scored, these edits are not at fault."""
+    """Stop the run if edits went unscored and the current harness does too, so none is blamed."""
     if not (unscored := {name: one for name, one in verdicts.items() if one.stage == "unscored"}):
         return
     tasks = [task for task in context.train if task.id in context.run.seen][:2]
     draw = f"{context.run.id}/{min(unscored)}/{context.budget.spent.calls}"
     arm, tasks = Arm(context.incumbent, draw), tasks or context.train[:2]
-    if error := patchy_service(context) or context.evaluator.outage(arm, tasks):
+    if error := _patchy_service(context) or context.evaluator.outage(arm, tasks):
         for name, verdict in unscored.items():
             context.record(Judged.of(name, replace(verdict, stage="outage")))
         raise HarnessoptError(f"rollouts can no longer be scored: {error}")
 
 
 def _fault(context: Context, candidate: Candidate, harness: Harness) -> str | None:
+    """Why the candidate fails the checks, if it does."""
     if candidate.defect:
         return f"out of scope: {candidate.defect}"
     parent = context.harness(candidate.parent_commit)
@@ -150,6 +154,7 @@ def _fault(context: Context, candidate: Candidate, harness: Harness) -> str | No
 
 
 def measure_noise(context: Context) -> None:
+    """Once in a run, play a few train tasks twice to learn whether the model repeats itself."""
     if context.run.deterministic is not None:
         return
     harness = context.incumbent
@@ -162,7 +167,7 @@ def measure_noise(context: Context) -> None:
     deterministic = len(same) >= 4 and all(same)
     context.record(NoiseMeasured(deterministic=deterministic, tasks=len(same), same=sum(same)))
     given = context.evaluator.trials, len(context.suites.split("validation")), deterministic
-    if text := advice.on_trials(*given, sum(a.score != b.score for a, b in twice)):
+    if text := advice_on_trials(*given, sum(a.score != b.score for a, b in twice)):
         context.note(text)
 
 
@@ -177,7 +182,7 @@ def guarded(suites: Suites) -> dict[str, list[Task]]:
 
 
 def vetoed(context: Context, edit: Candidate) -> Verdict | None:
-    """What the regression suites and critical tasks have against the line up to this edit."""
+    """The verdict of the regression suites and critical tasks, if they refuse the line so far."""
     incumbent, candidate = _arms(context, edit)
     # The start counts too, or small losses could add up unseen.
     start = context.arm(context.harness(context.run.baseline), "incumbent")
@@ -195,6 +200,7 @@ def vetoed(context: Context, edit: Candidate) -> Verdict | None:
 def regression_verdict(
     name: str, tasks: Sequence[Task], pairs: Sequence[stats.Pair], alpha: float
 ) -> Verdict | None:
+    """A verdict against the change, if these pairs show a regression or cannot rule one out."""
     effect = stats.effect_of(pairs)
     critical = [(task, *pair) for task, pair in zip(tasks, pairs, strict=True) if task.critical]
     for task, before, after in critical:
@@ -205,3 +211,20 @@ def regression_verdict(
     if stats.too_many_unscored(pairs) or any(None in scores for _, *scores in critical):
         return Verdict("inconclusive", "unscored", f"tasks of {name} could not be scored", effect)
     return None
+
+
+def _patchy_service(context: Context) -> str | None:
+    """The last error, if the current harness often went unscored in the last probe or gate."""
+    journal, phase = context.evaluator.journal, context.journal.latest(Phase, context.run.id)
+    if not phase or journal is not context.journal:  # a scratch search, whose ids are its own
+        return None
+    runnable = {task.id for task in context.suites.everything if not task.obstacles}
+    played = [one.event for one in journal.since(phase.id, Played) if one.run == context.run.id]
+    errors = {
+        one.task: one.error
+        for one in played
+        if one.error and one.harness == context.incumbent.hash and one.task in runnable
+    }
+    compared = {one.task for one in played if one.harness != context.incumbent.hash}
+    many = len(errors) >= max(_FEW, _PATCHY * len(compared))
+    return errors.popitem()[1] if many else None
