@@ -19,7 +19,8 @@ from harnessopt.runtimes.base import Outcome
 from harnessopt.runtimes.clis import CLIS
 from harnessopt.runtimes.clis.base import Account, Start
 from harnessopt.runtimes.exposed import Allowance, error_for, hosts_for, pause_at_limit
-from harnessopt.runtimes.gateway.server import Gateway, OutOfSteps
+from harnessopt.runtimes.gateway.calls import OutOfSteps
+from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.subscription import Subscription
 from harnessopt.runtimes.transcript import Transcript
 from harnessopt.sandbox.base import run_sandboxed

@@ -25,7 +25,8 @@ from harnessopt.models.base import Caller, Request
 from harnessopt.runtimes.base import Agent, Episode, Outcome
 from harnessopt.runtimes.clis import CLIS
 from harnessopt.runtimes.coding_agent import CodingAgent, Job, NeverStarted
-from harnessopt.runtimes.gateway.server import Gateway, OutOfSteps
+from harnessopt.runtimes.gateway.calls import OutOfSteps
+from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.project_copy import VIRTUALENVS, ProjectCopy
 from harnessopt.runtimes.shell_command import CLIENT_SETTINGS, ShellCommand
 from harnessopt.runtimes.syntax import syntax_faults

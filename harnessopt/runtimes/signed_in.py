@@ -13,7 +13,7 @@ from harnessopt.models.base import CallFailed, Request
 from harnessopt.models.hosted import HostedModel
 from harnessopt.models.provider import Provider
 from harnessopt.runtimes.clis.base import Cli, Login
-from harnessopt.runtimes.gateway.exchange import Exchange
+from harnessopt.runtimes.gateway.protocols.exchange import Exchange
 
 FIRST_LIMIT = 16_384
 _LONGEST_REPLY = 128_000  # tokens, where LiteLLM lists no limit

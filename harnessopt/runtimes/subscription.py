@@ -12,8 +12,8 @@ from harnessopt.models.base import CallFailed, Model, Reply, Request
 from harnessopt.models.catalog import listing
 from harnessopt.models.hosted import HostedModel
 from harnessopt.runtimes.clis.base import Ask, Cli, Login
-from harnessopt.runtimes.gateway.exchange import Exchange
 from harnessopt.runtimes.gateway.model_quirks import ANY_PROTOCOL
+from harnessopt.runtimes.gateway.protocols.exchange import Exchange
 from harnessopt.runtimes.signed_in import FIRST_LIMIT, Backend, SignedIn, as_the_agent_sent
 
 TYPICAL_PRICE = Price(input=3, output=15)

@@ -1,8 +1,9 @@
 """What an agent sends to the gateway, and what a provider answers. Nothing leaves the process."""
 
+import asyncio
 import gzip
-import io
 import json
+from contextlib import suppress
 from functools import cache
 from types import SimpleNamespace
 
@@ -10,8 +11,9 @@ from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import Unscored
 from harnessopt.models.base import CallFailed, Rejected
 from harnessopt.models.hosted import HostedModel
-from harnessopt.runtimes.gateway.server import Gateway
-from harnessopt.runtimes.gateway.wire import Connection
+from harnessopt.runtimes.gateway.calls import Calls
+from harnessopt.runtimes.gateway.listener import LimitedServer
+from harnessopt.runtimes.gateway.routes import Routes
 from tests.runtimes.gateway.test_gateway_guards import RICH
 from tests.support.gateways import BODIES, UPSTREAMS
 from tests.support.scripted import PRICE, in_protocol, tool_call
@@ -37,13 +39,39 @@ class Uncapped:
     """In a budget's place. The gateway keeps its earlier bills by it."""
 
 
+class Wire(asyncio.Transport):
+    """In a socket's place. It keeps what the gateway writes."""
+
+    def __init__(self):
+        super().__init__()
+        self.written, self.closed = bytearray(), False
+        self.write = self.written.extend
+
+    def writelines(self, lines):
+        self.write(b"".join(lines))
+
+    def close(self):
+        self.closed = True
+
+    def is_closing(self):
+        return self.closed
+
+    def pause_reading(self):
+        """All that the agent sends has come already."""
+
+    resume_reading = pause_reading
+
+
 canned = cache(Canned)
 
 
 def _request(path, body, *headers):
     headers = headers or [f"Content-Length: {len(body)}"]
     return (
-        "\r\n".join([f"POST /v1/{path} HTTP/1.1", "x-api-key: k", *headers, "", ""]).encode() + body
+        "\r\n".join(
+            [f"POST /v1/{path} HTTP/1.1", "Host: h", "x-api-key: k", *headers, "", ""]
+        ).encode()
+        + body
     )
 
 
@@ -59,7 +87,10 @@ def seeds():
     chunked = b"%x;a\r\n%s\r\n0\r\nA: b\r\n\r\n" % (len(packed), packed)
     coded = "Transfer-Encoding: chunked", "Content-Encoding: gzip", "anthropic-beta: a"
     yield "http - chat", _request("messages", chunked, *coded)
-    yield "http - chat", b"GET /sk-a/v1/models?a HTTP/1.1\r\nAuthorization: Bearer k\r\n\r\n"
+    yield (
+        "http - chat",
+        b"GET /sk-a/v1/models?a HTTP/1.1\r\nHost: h\r\nAuthorization: Bearer k\r\n\r\n",
+    )
 
 
 def check(kind, content, folder):
@@ -73,9 +104,10 @@ def check(kind, content, folder):
         except (ValueError, TypeError, RecursionError):
             return  # the transport reports it as a failed call
         content = json.dumps(RICH.get(path, {}) | {"stream": True}).encode()
-    stopped = _serve(model, content if side == "http" else _request(path, content))
+    stopped, written = _serve(model, content if side == "http" else _request(path, content))
     if stopped and not (side == "answer" and isinstance(stopped, Unscored)):
         raise stopped
+    assert side == "http" or written.startswith((b"HTTP/1.1 2", b"HTTP/1.1 4"))
 
 
 def _serve(model, sent):
@@ -91,12 +123,32 @@ def _serve(model, sent):
             raise Unscored(str(failure)) from None
 
     meter = SimpleNamespace(models={"agent": model}, call=call, budget=Uncapped())
-    gateway = Gateway(meter, trace=(trace := []))
-    gateway.token = "k"
-    socket = SimpleNamespace(
-        makefile=lambda *_: io.BytesIO(sent), sendall=len, setsockopt=lambda *_: None
-    )
-    socket.recv = lambda *_: b"P"  # the agent has not hung up
-    Connection(socket, ("", 0), SimpleNamespace(serve=gateway._serve))
+    calls = Calls(meter, "agent", trace := [], None, None)
+    written = asyncio.run(_exchange(Routes("k", calls), sent))
     json.dumps(trace)
-    return gateway._calls.stopped
+    return calls.stopped, written
+
+
+async def _exchange(routes, sent):
+    """Give the bytes to aiohttp, and hang up once each whole request among them is answered."""
+    handling = []
+
+    async def handle(http):
+        handling.append(http)
+        try:
+            return await routes.handle(http)
+        finally:
+            handling.remove(http)
+
+    connection = LimitedServer(handle, asyncio.get_running_loop())()
+    connection.connection_made(wire := Wire())
+    with suppress(ValueError):  # of a bad address, at which asyncio drops the connection
+        connection.data_received(sent)
+    idle = 0
+    while idle < 10:  # turns of the loop, in which aiohttp would have begun the next request
+        busy = any(http.content.is_eof() for http in handling)
+        idle = 0 if busy else idle + 1
+        await asyncio.sleep(0.0002 * busy)
+    connection.connection_lost(None)
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+    return wire.written

@@ -121,7 +121,7 @@ FINDINGS = {
     "a chunk's size ends in a control character": (
         "gateway",
         "http - chat",
-        b"POST /v1/messages HTTP/1.1\r\nx-api-key: k\r\n"
+        b"POST /v1/messages HTTP/1.1\r\nHost: h\r\nx-api-key: k\r\n"
         b"Transfer-Encoding: chunked\r\n\r\n5\x1f\r\n",
     ),
     "a text block has no text": answer("messages", {"type": "text", "text": "a"}, {"type": "text"}),

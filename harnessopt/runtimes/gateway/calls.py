@@ -14,20 +14,25 @@ from harnessopt.models.base import Model, Rejected, Reply, Request
 from harnessopt.models.embeddings import embedder_beside
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.gateway.billed import Billed
-from harnessopt.runtimes.gateway.embeddings import Embeddings
-from harnessopt.runtimes.gateway.exchange import OVERFLOW, Exchange, Json, Refusal, Unsupported
 from harnessopt.runtimes.gateway.model_quirks import Fitter
+from harnessopt.runtimes.gateway.protocols.embeddings import Embeddings
+from harnessopt.runtimes.gateway.protocols.exchange import (
+    OVERFLOW,
+    Exchange,
+    Json,
+    Refusal,
+    Unsupported,
+)
 from harnessopt.runtimes.gateway.transcript import Transcript
 
 SETTLE_SECONDS = 30.0
-_MOST_IN_FLIGHT = 64
 
 
 class OutOfSteps(Exception):
     """The agent asked for a reply past its limit."""
 
 
-class Plan(Model, Protocol):
+class ModelChooser(Model, Protocol):
     """A subscription, which serves whichever of its models the agent names."""
 
     def serve(self, exchange: Exchange, request: Request) -> tuple[Model, Request]:
@@ -43,10 +48,15 @@ class Call:
 
 class Calls:
     def __init__(
-        self, meter: Meter, role: str, trace: list[Json], max_steps: int | None, plan: Plan | None
+        self,
+        meter: Meter,
+        role: str,
+        trace: list[Json],
+        max_steps: int | None,
+        subscription: ModelChooser | None,
     ) -> None:
         self._meter, self._role, self._max_steps = meter, role, max_steps
-        self.model, self._plan = plan or meter.models[role], plan
+        self.model, self._subscription = subscription or meter.models[role], subscription
         self.stopped: Exception | None = None
         self.last_text = ""
         self._fitter = Fitter(self.model)
@@ -67,7 +77,6 @@ class Calls:
             exchange.model, request.messages, request.tools, relay.protocol, relay.options
         )
         with self._changed:
-            self._changed.wait_for(lambda: self._in_flight < _MOST_IN_FLIGHT or self._closed)
             if self._closed:
                 raise Refusal("this rollout has ended", exchange.stop_status)
             for call in self._undelivered:
@@ -109,7 +118,6 @@ class Calls:
         deadline = time.monotonic() + SETTLE_SECONDS
         with self._changed:
             self._closed = True
-            self._changed.notify_all()
             while self._in_flight and time.monotonic() < deadline:
                 if not self._changed.wait(0.2) and self._meter.budget.stopping.is_set():
                     break
@@ -143,7 +151,9 @@ class Calls:
         if isinstance(exchange, Embeddings):
             return self._meter.call(self._embedder(exchange.model), "embedding", request, wanted)
         fitted = self._fitter.request(request)
-        model, fitted = self._plan.serve(exchange, fitted) if self._plan else (self.model, fitted)
+        model = self.model
+        if self._subscription:
+            model, fitted = self._subscription.serve(exchange, fitted)
         billed = Billed(self._meter.budget, model, fitted, self._fitter.is_verbatim(request))
         reply = self._meter.call(model, self._role, billed.bounded(), wanted)
         billed.remember(reply)

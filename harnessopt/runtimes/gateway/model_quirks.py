@@ -7,7 +7,7 @@ from itertools import groupby, takewhile
 from harnessopt.core.nouns import Message
 from harnessopt.core.text import find_json
 from harnessopt.models.base import THOUGHTS, Model, Reply, Request
-from harnessopt.runtimes.gateway.exchange import (
+from harnessopt.runtimes.gateway.protocols.exchange import (
     Json,
     arguments_object,
     function_call,

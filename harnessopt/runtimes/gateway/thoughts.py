@@ -11,7 +11,7 @@ from itertools import chain, repeat
 
 from harnessopt.core.nouns import Message, digest
 from harnessopt.models.base import Reply
-from harnessopt.runtimes.gateway.exchange import Json, new_id, parsed_arguments, words_of
+from harnessopt.runtimes.gateway.protocols.exchange import Json, new_id, parsed_arguments, words_of
 
 _SIGNED_ID = "__thought__"  # LiteLLM adds a copy of Gemini's signature to the id, after this
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from harnessopt.core.text import LONGEST_TRACED, clip
 from harnessopt.models.base import Reply, Request
-from harnessopt.runtimes.gateway.exchange import Json, parsed_arguments, words_of
 from harnessopt.runtimes.gateway.prompts import Prompts
+from harnessopt.runtimes.gateway.protocols.exchange import Json, parsed_arguments, words_of
 
 UNANSWERED = "(no result was sent to the model)"
 

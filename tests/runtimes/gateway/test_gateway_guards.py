@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import socket
+import subprocess
+import sys
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +18,8 @@ from harnessopt.core.config import Config
 from harnessopt.core.errors import AgentFailed, CapReached, HarnessoptError, Interrupted, Unscored
 from harnessopt.models.budget import read_spend
 from harnessopt.models.roles import settings_for
-from harnessopt.runtimes.gateway import calls, server, wire
-from harnessopt.runtimes.gateway.server import OutOfSteps
+from harnessopt.runtimes.gateway import calls, listener, routes
+from harnessopt.runtimes.gateway.calls import OutOfSteps
 from tests.conftest import wait_for
 from tests.support.gateways import BODIES, HELLO, KEY, SCHEMA, UPSTREAMS, upstream
 from tests.support.scripted import Response
@@ -114,7 +117,7 @@ def test_an_overflow_is_put_as_each_agent_expects_and_the_rollout_goes_on(rig):
 
 
 def test_a_slow_stream_is_kept_alive_and_may_still_fail(rig, monkeypatch):
-    monkeypatch.setattr(server, "PING_SECONDS", 0.01)
+    monkeypatch.setattr(routes, "PING_SECONDS", 0.01)
     gate = threading.Semaphore(0)
     rig.start({"retries": 0}).server.script = lambda request: gate.acquire(timeout=30) and "hi"
     headers = {"x-api-key": rig.gateway.token}
@@ -234,7 +237,7 @@ def test_bodies_may_be_chunked_compressed_or_cut_inside_a_character(rig):
 
 @pytest.mark.parametrize("path", [*BODIES, "embeddings"])
 def test_a_malformed_body_gets_the_protocols_own_error(rig, path, monkeypatch):
-    monkeypatch.setattr(wire, "BODY_LIMIT", 100_000)
+    monkeypatch.setattr(listener, "BODY_LIMIT", 100_000)
     rig.start()
     bodies = [
         b"",
@@ -256,6 +259,77 @@ def test_a_malformed_body_gets_the_protocols_own_error(rig, path, monkeypatch):
     assert rig.post(f"{path}/other").status_code == 404
     rig.gateway.raise_if_stopped()
     assert rig.meter.calls == 0
+
+
+def connect(rig):
+    return rig.enter_context(socket.create_connection(("127.0.0.1", rig.gateway.port), 30))
+
+
+def head(*lines):
+    return b"\r\n".join([b"POST /v1/messages HTTP/1.1", b"Host: gateway", *lines, b"", b""])
+
+
+def test_connections_past_the_limit_are_dropped_and_the_rest_end_with_the_rollout(rig, monkeypatch):
+    monkeypatch.setattr(listener, "MOST_CONNECTIONS", 2)
+    kept, _, extra = connect(rig.start()), connect(rig), connect(rig)
+    assert extra.recv(1) == b""
+    kept.sendall(head())
+    assert kept.recv(4096).startswith(b"HTTP/1.1 401")
+    assert rig.rollout("second").post("messages").is_success  # each port has its own limit
+    idle = connect(rig)
+    idle.sendall(head())
+    with idle.makefile("rb") as answer:
+        assert answer.readline().startswith(b"HTTP/1.1 401")
+        rig.gateway.__exit__()
+        assert answer.read().endswith(b"}}")  # and then the connection ends
+    with pytest.raises(ConnectionRefusedError):
+        connect(rig)
+
+
+def test_calls_past_the_limit_wait_and_hold_up_no_other_rollout(rig, monkeypatch):
+    monkeypatch.setattr(routes, "MOST_IN_FLIGHT", 2)
+    gate = threading.Event()
+    rig.start().server.script = lambda r: "hi" if r.get("seed") or gate.wait(30) else "late"
+    url, body = f"{rig.gateway.env['OPENAI_BASE_URL']}/messages", BODIES["messages"]
+    first = rig.meter
+    with ThreadPoolExecutor(4) as pool:
+        held = [pool.submit(rig.http.post, url, json=body) for _ in range(4)]
+        wait_for(lambda: len(rig.server.requests) == 2)
+        assert rig.rollout("second").post("chat/completions", seed=1).is_success
+        assert first.calls == 2
+        gate.set()
+        assert all(one.result().is_success for one in held)
+
+
+def test_odd_http_is_the_agents_own_affair(rig, capfd):
+    key = b"x-api-key: " + rig.start().gateway.token.encode()
+    for sent, status in [
+        (b"no request at all\r\n\r\n", b"400"),
+        (head(key, b"Content-Length: many"), b"400"),
+        (head(key, b"Content-Length: 99999999999"), b"413"),
+        (head(key, b"Content-Encoding: \xff"), b"415"),
+        (head(b"x-api-key: \xff"), b"401"),
+        (head(key, b"Content-Length: 2", b"Expect: 100-continue"), b"100"),
+    ]:
+        (connection := connect(rig)).sendall(sent)
+        assert connection.recv(4096).split()[1] == status, sent
+    connection.close()
+    wait_for(lambda: "cut off" in str(rig.trace))
+    rig.gateway.raise_if_stopped()
+    assert json.dumps(rig.trace, ensure_ascii=False).encode() and not capfd.readouterr().err
+
+
+def test_a_fault_of_ours_stops_the_rollout_and_is_no_status_500(rig, monkeypatch):
+    monkeypatch.setattr(routes, "Chat", lambda body: 1 / 0)
+    with pytest.raises(httpx.TransportError):
+        rig.start().post("chat/completions")
+    with pytest.raises(ZeroDivisionError):
+        rig.gateway.raise_if_stopped()
+
+
+def test_aiohttp_is_imported_only_when_a_gateway_starts():
+    code = "import sys, harnessopt.runtimes.external; sys.exit('aiohttp' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 CALL = {"name": "a", "arguments": "{}"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from harnessopt.models.answers import function_name
-from harnessopt.runtimes.gateway.exchange import (
+from harnessopt.runtimes.gateway.protocols.exchange import (
     Json,
     function,
     new_id,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harnessopt.core.nouns import Message
 from harnessopt.models.base import Relay, Reply, Request
-from harnessopt.runtimes.gateway.exchange import (
+from harnessopt.runtimes.gateway.protocols.exchange import (
     NUMBER,
     Exchange,
     Json,

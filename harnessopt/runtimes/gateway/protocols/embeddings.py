@@ -2,7 +2,7 @@
 
 from harnessopt.models.base import Relay, Reply, Request
 from harnessopt.models.embeddings import unpacked
-from harnessopt.runtimes.gateway.exchange import Exchange, Json, Refusal, picked
+from harnessopt.runtimes.gateway.protocols.exchange import Exchange, Json, Refusal, picked
 
 
 class Embeddings(Exchange):

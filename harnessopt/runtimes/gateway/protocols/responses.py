@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from harnessopt.core.nouns import Message
 from harnessopt.models.answers import CALL_ITEMS, call_of, function_name
 from harnessopt.models.base import Relay, Reply, Request
-from harnessopt.runtimes.gateway.chat import response_format, tool_choice
-from harnessopt.runtimes.gateway.exchange import (
+from harnessopt.runtimes.gateway.protocols.chat import response_format, tool_choice
+from harnessopt.runtimes.gateway.protocols.exchange import (
     NUMBER,
     OVERFLOW,
     Exchange,
@@ -30,7 +30,7 @@ from harnessopt.runtimes.gateway.exchange import (
     tokens_of,
     unbounded,
 )
-from harnessopt.runtimes.gateway.toolset import Toolset
+from harnessopt.runtimes.gateway.protocols.toolset import Toolset
 
 _SAMPLING: Kinds = {"temperature": NUMBER, "top_p": NUMBER, "parallel_tool_calls": bool}
 _VERBATIM: Kinds = {
@@ -48,13 +48,13 @@ _STREAMED = {
 }
 # The items that each id stands for. They are kept here, and not by the provider, so that all
 # that a call is billed for is in its request.
-Stored = dict[str, list[Json]]
+StoredItems = dict[str, list[Json]]
 
 
 class Responses(Exchange):
     stop_status = 400  # Codex retries every other
 
-    def __init__(self, body: Json, stored: Stored | None = None) -> None:
+    def __init__(self, body: Json, stored: StoredItems | None = None) -> None:
         super().__init__(body)
         if elsewhere := [key for key in ("conversation", "prompt", "background") if body.get(key)]:
             raise unbounded(elsewhere[0])
@@ -133,7 +133,7 @@ class Responses(Exchange):
     def fails_in_stream(self, refusal: Refusal) -> bool:
         return refusal.code == OVERFLOW
 
-    def _input(self, body: Json, stored: Stored) -> list[Json]:
+    def _input(self, body: Json, stored: StoredItems) -> list[Json]:
         def recalled(name: str) -> list[Json]:
             if name not in stored:
                 raise Refusal(f"'{name[:60]}' was not stored in this rollout")

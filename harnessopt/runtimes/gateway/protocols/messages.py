@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from harnessopt.core.nouns import Message
 from harnessopt.models.base import Relay, Reply, Request
-from harnessopt.runtimes.gateway.chat import response_format, tool_choice
-from harnessopt.runtimes.gateway.exchange import (
+from harnessopt.runtimes.gateway.protocols.chat import response_format, tool_choice
+from harnessopt.runtimes.gateway.protocols.exchange import (
     NUMBER,
     OVERFLOW,
     Exchange,
