@@ -66,7 +66,7 @@ def mutate(data, most, seed):
 
 def main(name, seconds, out):
     with atheris.instrument_imports(include=["harnessopt"]):
-        target = importlib.import_module(f"fuzzing.{name}")
+        target = importlib.import_module(f"tests.fuzzing.{name}")
         importlib.import_module("harnessopt.suites.formats.promptfoo")  # or it would load unseen
     (corpus := out / "corpus").mkdir(parents=True, exist_ok=True)
     (folder := out / "scratch").mkdir(exist_ok=True)

@@ -84,7 +84,7 @@ def test_an_archive_that_cannot_be_unpacked_in_pieces_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_each_fuzz_target_takes_its_seeds_whole_and_cut(tmp_path, name):
-    target = importlib.import_module(f"fuzzing.{name}")
+    target = importlib.import_module(f"tests.fuzzing.{name}")
     seeds = list(target.seeds())
     assert seeds
     for kind, content in seeds:
@@ -133,4 +133,4 @@ FINDINGS = {
 @pytest.mark.parametrize("finding", FINDINGS)
 def test_what_the_fuzzer_found_crashes_no_more(tmp_path, finding):
     name, kind, content = FINDINGS[finding]
-    importlib.import_module(f"fuzzing.{name}").check(kind, content, tmp_path)
+    importlib.import_module(f"tests.fuzzing.{name}").check(kind, content, tmp_path)
