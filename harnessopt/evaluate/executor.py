@@ -1,4 +1,4 @@
-"""Running jobs side by side, so that an error or Ctrl-C starts nothing new, and where they play."""
+"""Running jobs side by side, and the protocol for playing rollouts in other processes."""
 
 import threading
 import time
@@ -59,7 +59,10 @@ class Workers(Protocol):
 
 
 class Threads:
-    """Daemon threads, since the standard pool would hold up exit for a call that hangs."""
+    """Runs jobs on daemon threads. After an error or Ctrl-C it starts nothing new.
+
+    The standard pool would hold up the exit for a call that hangs.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,7 @@ class Threads:
         self._cancelled = cancelled
 
     def _raise_if_cancelled(self) -> None:
-        """It stands for Ctrl-C, which reaches no thread but the main one."""
+        """Cancelling stands for Ctrl-C, which reaches no thread but the main one."""
         if self._cancelled and self._cancelled.is_set():
             raise KeyboardInterrupt
 

@@ -33,7 +33,7 @@ class Cluster:
         found = []
         for child in node.children():
             with suppress(psutil.Error):
-                found += [child] * "".join(child.cmdline()).startswith("ray::Actor")
+                found += [child] * "".join(child.cmdline()).startswith("ray::RayActor")
         return found
 
     def kill_second_node(self):

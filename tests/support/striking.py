@@ -125,7 +125,7 @@ def _perform(arguments, fault, cue, stdout, stderr, steps):
 
 
 def _instrument(fault, cue, steps):
-    counts, append, start = itertools.count(1), Journal.append, subprocess.Popen.__init__
+    counts, append, start = itertools.count(1), Journal.append_raw, subprocess.Popen.__init__
 
     def due(name):
         return bool(fault) and name == fault.step and next(counts) == fault.nth
@@ -155,7 +155,7 @@ def _instrument(fault, cue, steps):
         start(process, argv, **options)
         step(name, strikes)
 
-    Journal.append, subprocess.Popen.__init__ = appending, starting
+    Journal.append_raw, subprocess.Popen.__init__ = appending, starting
     sys.addaudithook(lambda event, _: event == "os.rename" and step("rename", due("rename")))
 
 

@@ -148,7 +148,7 @@ def test_the_sign_test_is_exact_on_a_large_test_split():
 def test_a_stream_of_events_crosses_pages_in_order(tmp_path):
     with closing(Journal(tmp_path / "journal.db")) as journal:
         for number in range(700):
-            journal.append(f"r{number % 2}", "abc"[number % 3], {"number": number})
+            journal.append_raw(f"r{number % 2}", "abc"[number % 3], {"number": number})
         assert list(journal.stream("b", "a", run="r1")) == journal.events("a", "b", run="r1")
         assert [event.data["number"] for event in journal.stream(*"abc")] == list(range(700))
         assert journal.latest("a", "r0").data == {"number": 696}

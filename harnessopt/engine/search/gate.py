@@ -107,7 +107,7 @@ def _smallest_gain(tasks: int, alpha: float, trials: int, bar: float) -> float |
     """Solve for the gain that passes the z-score `bar`.
 
     The tasks are taken to be pass or fail, with two runs of one harness disagreeing on a quarter of
-    them. A gain turns some share of the failures into passes. benchmarks/gate.py checks the figures.
+    them. A gain turns some share of the failures into passes. benchmarks/gate.py checks this.
     """
     if 0.5**tasks > alpha:
         return None

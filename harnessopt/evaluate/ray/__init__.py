@@ -12,12 +12,12 @@ _MOST_IN_FLIGHT = 1024
 
 @contextmanager
 def ray_workers(site: Site) -> Iterator[Workers]:
-    parcel = pack(site)
+    bundle = pack(site)
     with connected(site.address) as cpus:
         from harnessopt.evaluate.ray.driver import Driver
         from harnessopt.evaluate.ray.pool import Pool
 
         concurrency = site.concurrency or min(max(site.usual_concurrency, cpus), _MOST_IN_FLIGHT)
         with closing(Pool(concurrency, cpus)) as pool:
-            pool.start(parcel)
+            pool.start(bundle)
             yield Driver(pool)

@@ -23,9 +23,9 @@ def installed_version() -> str:
     return f"{harnessopt.__version__} ({code.hexdigest()[:8]})"
 
 
-class Actor:
-    def open(self, version: str, parcel: list[Any]) -> str | None:
-        """Returns why it cannot work, if it cannot. The parcel is fetched once it can be read."""
+class RayActor:
+    def open(self, version: str, bundle: list[Any]) -> str | None:
+        """Returns why it cannot work, if it cannot. The bundle is fetched once it can be read."""
         name = f"the Ray worker on {socket.gethostname()}"
         if (own := installed_version()) != version:
             return (
@@ -33,9 +33,9 @@ class Actor:
                 f"{sys.executable} on every node"
             )
         try:
-            from harnessopt.evaluate.ray.worker import Worker
+            from harnessopt.evaluate.ray.worker import RayWorker
 
-            self._worker = Worker(ray.get(parcel[0]))
+            self._worker = RayWorker(ray.get(bundle[0]))
         except Exception as error:
             return f"{name} cannot start: {error}"
         return None

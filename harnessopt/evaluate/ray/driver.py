@@ -11,10 +11,10 @@ from harnessopt.core.nouns import Task
 from harnessopt.core.stopwatch import Stopwatch
 from harnessopt.evaluate.play import PlayResult
 from harnessopt.evaluate.ray.messages import (
-    Answer,
     Begin,
-    Failure,
-    Question,
+    DriverAnswer,
+    SentError,
+    WorkerQuestion,
     traits_of,
 )
 from harnessopt.evaluate.ray.pool import Lost, Pool, Seat
@@ -42,8 +42,8 @@ class Driver:
                     played = _Attempt(self._pool, seat, next(self._numbers), meter)
                     return played.result(harness, task), meter
                 except Lost:
-                    if not seat.mourned:
-                        seat.mourned = True
+                    if not seat.reported_lost:
+                        seat.reported_lost = True
                         _note(meter, "A Ray worker was lost. Its rollouts are tried again.")
         error = f"its Ray worker was lost {ATTEMPTS} times"
         return {"output": "", "score": None, "feedback": "", "error": error, "trace": []}, meter
@@ -78,7 +78,7 @@ class _Attempt:
             raise
         finally:
             self._ended = True
-        if isinstance(message, Failure):
+        if isinstance(message, SentError):
             raise message.rebuilt()
         return cast(PlayResult, message)
 
@@ -87,13 +87,13 @@ class _Attempt:
         models = {role: traits_of(model) for role, model in self._models.items()}
         begin = Begin(task, models, meter.scope, meter.budget.seconds_left())
         message = pool.call(seat, "begin", self._number, begin, [pool.shipped(harness)])
-        while isinstance(message, Question):
+        while isinstance(message, WorkerQuestion):
             answer = self._answer(message) if message.alone else self._answer_later(message)
             message = pool.call(seat, "resume", self._number, answer)
         return message
 
-    def _answer_later(self, question: Question) -> Answer | None:
-        """An outside agent may make several calls at once."""
+    def _answer_later(self, question: WorkerQuestion) -> DriverAnswer | None:
+        """Answer on another thread, since an outside agent may make several calls at once."""
 
         def answer() -> None:
             with suppress(Interrupted):
@@ -103,16 +103,16 @@ class _Attempt:
         self._threads[-1].start()
         return None
 
-    def _answer(self, question: Question) -> Answer:
+    def _answer(self, question: WorkerQuestion) -> DriverAnswer:
         try:
             value = self._carry_out(question)
         except Exception as error:
-            value = Failure.of(error)
+            value = SentError.of(error)
             if not isinstance(error, Unscored) and question.kind != "embedder":
                 self._fatal = error
-        return Answer(question.number, value, self._calling.seconds - self._meter.waited)
+        return DriverAnswer(question.number, value, self._calling.seconds - self._meter.waited)
 
-    def _carry_out(self, question: Question) -> object:
+    def _carry_out(self, question: WorkerQuestion) -> object:
         match question.kind:
             case "call":
                 return self._call(question.number, *question.arguments)

@@ -11,13 +11,13 @@ from typing import Any, cast
 
 from harnessopt.core.errors import CapReached, Interrupted
 from harnessopt.core.stopwatch import Stopwatch
-from harnessopt.evaluate.ray.messages import Answer, Begin, Failure, Question
+from harnessopt.evaluate.ray.messages import Begin, DriverAnswer, SentError, WorkerQuestion
 from harnessopt.models.base import Model, Reply, Request
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 
 
-class Line:
+class DriverLink:
     """One rollout's questions to the driver, which may come from many threads."""
 
     def __init__(self, stopping: threading.Event) -> None:
@@ -31,40 +31,40 @@ class Line:
     def ask(self, kind: Any, *arguments: Any, wanted: Callable[[], bool] | None = None) -> Any:
         number, alone = next(self._numbers), threading.current_thread() is self.owner
         answer = self._open[number] = Future()
-        self.outgoing.put(Question(number, kind, arguments, alone))
+        self.outgoing.put(WorkerQuestion(number, kind, arguments, alone))
         while not wait([answer], 0.2).done:
             if self.stopping.is_set():
                 raise Interrupted
             if wanted and not wanted():
                 self.tell("abandon", number)
                 wanted = None
-        if isinstance(value := answer.result(), Failure):
+        if isinstance(value := answer.result(), SentError):
             raise value.rebuilt()
         return value
 
     def tell(self, kind: Any, *arguments: Any) -> None:
-        self.outgoing.put(Question(next(self._numbers), kind, arguments, True))
+        self.outgoing.put(WorkerQuestion(next(self._numbers), kind, arguments, True))
 
-    def hear(self, answer: Answer) -> None:
+    def hear(self, answer: DriverAnswer) -> None:
         self.model_seconds = max(self.model_seconds, answer.model_seconds)
         if waiting := self._open.pop(answer.number, None):
             waiting.set_result(answer.value)
 
 
 class RemoteMeter(Meter):
-    def __init__(self, line: Line, begin: Begin) -> None:
-        models = {role: _model(line, role, traits) for role, traits in begin.models.items()}
-        super().__init__(models, cast(Budget, _FarBudget(line, begin.seconds)), begin.scope)
-        self._line, self._away = line, Stopwatch()
+    def __init__(self, link: DriverLink, begin: Begin) -> None:
+        models = {role: _model(link, role, traits) for role, traits in begin.models.items()}
+        super().__init__(models, cast(Budget, _RemoteBudget(link, begin.seconds)), begin.scope)
+        self._link, self._away = link, Stopwatch()
 
     @property
     def waited(self) -> float:
         """The agent's clock stops during a call, and then moves on by the model's part of it."""
-        return self._away.seconds - self._line.model_seconds
+        return self._away.seconds - self._link.model_seconds
 
     def open_rollout(self) -> None:
         with self._away.running():
-            self._line.ask("open_rollout")
+            self._link.ask("open_rollout")
 
     def call(
         self, model: Model, role: str, request: Request, wanted: Callable[[], bool] = lambda: True
@@ -72,24 +72,24 @@ class RemoteMeter(Meter):
         self.calls += 1
         with self._away.running():
             known_as = vars(model)["known_as"]
-            return cast(Reply, self._line.ask("call", known_as, role, request, wanted=wanted))
+            return cast(Reply, self._link.ask("call", known_as, role, request, wanted=wanted))
 
 
-def _model(line: Line, known_as: str, traits: dict[str, Any]) -> Model:
+def _model(link: DriverLink, known_as: str, traits: dict[str, Any]) -> Model:
     def embedder(name: str) -> Model:
-        return _model(line, *line.ask("embedder", known_as, name))
+        return _model(link, *link.ask("embedder", known_as, name))
 
     return cast(Model, SimpleNamespace(**traits, known_as=known_as, embedder=embedder))
 
 
-class _FarBudget:
-    """A rollout only asks it for the time, and leaves notes in its journal."""
+class _RemoteBudget:
+    """All that a rollout needs of the budget: the time left, and a journal for its notes."""
 
     run = ""
 
-    def __init__(self, line: Line, seconds: float) -> None:
-        self.stopping, self._deadline = line.stopping, time.monotonic() + seconds
-        self.journal = SimpleNamespace(append=lambda _, note: line.tell("note", note.text))
+    def __init__(self, link: DriverLink, seconds: float) -> None:
+        self.stopping, self._deadline = link.stopping, time.monotonic() + seconds
+        self.journal = SimpleNamespace(append=lambda _, note: link.tell("note", note.text))
 
     def seconds_left(self) -> float:
         if self.stopping.is_set():

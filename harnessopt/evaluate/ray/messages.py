@@ -23,7 +23,7 @@ class Begin:
 
 
 @dataclass(frozen=True)
-class Question:
+class WorkerQuestion:
     number: int
     kind: Literal["call", "open_rollout", "embedder", "note", "abandon"]
     arguments: tuple[Any, ...]
@@ -31,7 +31,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Failure:
+class SentError:
     """An exception in parts, since pickle cannot rebuild one with arguments of its own."""
 
     kind: type[BaseException]
@@ -39,7 +39,7 @@ class Failure:
     fields: dict[str, Any]
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException) -> "SentError":
         if type(error).__module__.startswith("harnessopt."):
             return cls(type(error), error.args, vars(error))
         if isinstance(error, OSError):
@@ -54,7 +54,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Answer:
+class DriverAnswer:
     number: int
-    value: Any  # or a `Failure`
+    value: Any  # or a `SentError`
     model_seconds: float  # that calls have put on the agent's clock so far

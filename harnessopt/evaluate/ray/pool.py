@@ -34,13 +34,15 @@ class Lost(Exception):
 
 @dataclass(eq=False)
 class Seat:
+    """One worker, and how many rollouts it is playing."""
+
     actor: Any
     load: int = 0
-    mourned: bool = False  # whether the user has been told of its loss
+    reported_lost: bool = False  # whether the user has been told of its loss
 
 
 class Pool:
-    """No thread ever blocks inside Ray, where a shutdown would take the process with it."""
+    """The workers. No thread blocks inside Ray, where a shutdown would end the process."""
 
     def __init__(self, concurrency: int, cpus: int) -> None:
         self.concurrency, self._size = concurrency, max(min(concurrency, cpus), 1)
@@ -54,14 +56,14 @@ class Pool:
     def __len__(self) -> int:
         return len(self._ready)
 
-    def start(self, parcel: ProjectBundle) -> None:
+    def start(self, bundle: ProjectBundle) -> None:
         """Returns once the workers have checked themselves. Raises if any refuses."""
         register_pickle_by_value(actor)
         threads = self._share + _SPARE_THREADS
         self._kind = ray.remote(num_cpus=1, max_concurrency=threads, scheduling_strategy="SPREAD")(
-            actor.Actor
+            actor.RayActor
         )
-        self._opening = actor.installed_version(), [ray.put(parcel)]
+        self._opening = actor.installed_version(), [ray.put(bundle)]
         for _ in range(self._size):
             threading.Thread(target=self._keep_one, daemon=True).start()
         with self._changed:
@@ -74,7 +76,7 @@ class Pool:
 
     @contextmanager
     def seat(self, alone: bool = False) -> Iterator[Seat]:
-        """On the least busy worker. One that is wanted `alone` first ends its other rollouts."""
+        """A place on the least busy worker. For `alone`, wait until its other rollouts end."""
         weight = self._share if alone else 1
         with self._changed:
             while not (seat := self._take(weight)):
@@ -93,7 +95,7 @@ class Pool:
         return self._result(seat, self.send(seat, method, *arguments))
 
     def shipped(self, harness: Harness) -> Any:
-        """Its reference in Ray's store, from which each worker fetches it once."""
+        """The harness's reference in Ray's store, from which each worker fetches it once."""
 
         def put() -> Any:
             stored = self._harnesses.pop(harness.hash, None) or ray.put(harness)
@@ -111,7 +113,7 @@ class Pool:
             self.send(seat, "stop")
 
     def close(self) -> None:
-        """Ray ends the workers themselves when the driver leaves."""
+        """Let the workers clean up. Ray itself ends them when the driver leaves."""
         try:
             self.stop()
             for order in ("close", "clear"):

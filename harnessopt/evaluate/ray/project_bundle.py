@@ -159,28 +159,28 @@ def _identity(runtime: Runtime, suites: Suites, harness: Harness) -> dict[str, o
     return identity
 
 
-def unpack(parcel: ProjectBundle, folder: Path, secret: Path) -> Unpacked:
+def unpack(bundle: ProjectBundle, folder: Path, secret: Path) -> Unpacked:
     """`folder` is for the copy. It lies in `secret`, like other workers' copies and Ray's files."""
     try:
-        unpacked = _unpack(parcel, folder, secret)
-        found = _identity(unpacked.runtime, unpacked.suites, parcel.harness)
-        if name := next((n for n in found if found[n] != parcel.identity.get(n)), None):
+        unpacked = _unpack(bundle, folder, secret)
+        found = _identity(unpacked.runtime, unpacked.suites, bundle.harness)
+        if name := next((n for n in found if found[n] != bundle.identity.get(n)), None):
             raise HarnessoptError(f"it differs from the driver in {name}")
     except HarnessoptError as error:
-        need = f"\nEvery node needs the project at {parcel.root}, since {parcel.why_in_place}."
+        need = f"\nEvery node needs the project at {bundle.root}, since {bundle.why_in_place}."
         said = str(error).replace(str(folder), "")
-        raise HarnessoptError(said + need * bool(parcel.why_in_place)) from None
+        raise HarnessoptError(said + need * bool(bundle.why_in_place)) from None
     if any(suite.world and suite.world.runs_code for suite in unpacked.suites.each):
         unpacked.confinement.sandbox()  # its self-test. `load` does it for the harness's own code
     if isinstance(unpacked.runtime, Native):
         unpacked.runtime.prepare()
-    unpacked.runtime.load(parcel.harness)
+    unpacked.runtime.load(bundle.harness)
     return unpacked
 
 
-def _unpack(parcel: ProjectBundle, folder: Path, secret: Path) -> Unpacked:
-    root, grants = parcel.root, parcel.grants
-    needed = [root] * (parcel.files is None) + parcel.needed
+def _unpack(bundle: ProjectBundle, folder: Path, secret: Path) -> Unpacked:
+    root, grants = bundle.root, bundle.grants
+    needed = [root] * (bundle.files is None) + bundle.needed
     if missing := next((path for path in needed if not path.exists()), None):
         raise HarnessoptError(f"{missing} is not there")
     if unset := next((name for name in grants.env if name not in os.environ), None):
@@ -189,19 +189,19 @@ def _unpack(parcel: ProjectBundle, folder: Path, secret: Path) -> Unpacked:
             "it before `ray start`"
         )
     grants = replace(grants, env={name: os.environ[name] for name in grants.env})
-    if parcel.files is not None:
+    if bundle.files is not None:
         root = _in_copy(folder, root)
         root.mkdir(parents=True)
-        Folder(folder).lay(parcel.files)
+        Folder(folder).lay(bundle.files)
         copies = (_in_copy(folder, path) for path in grants.hidden)
         grants = replace(grants, hidden=(*grants.hidden, *copies))
-    confinement = Confinement(parcel.config, root, grants, parcel.backend)
-    runtime = parcel.make_runtime(confinement)
-    if parcel.files is not None and isinstance(runtime, ExternalRuntime):
+    confinement = Confinement(bundle.config, root, grants, bundle.backend)
+    runtime = bundle.make_runtime(confinement)
+    if bundle.files is not None and isinstance(runtime, ExternalRuntime):
         start_repository(root)  # so that a tracked file counts even if .gitignore names it
     # Only now, or an outside runtime would leave the whole copy out of its workspaces.
     confinement.grants = replace(grants, hidden=(*grants.hidden, secret))
-    return Unpacked(runtime, load_suites(parcel.config, root, parcel.backend), confinement)
+    return Unpacked(runtime, load_suites(bundle.config, root, bundle.backend), confinement)
 
 
 def _in_copy(folder: Path, path: Path) -> Path:

@@ -157,9 +157,9 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("kind", ["landing", "reverted", seals.SEALED])
+@pytest.mark.parametrize("kind", ["landing", "reverted", "sealed"])
 def test_a_kill_before_any_write_is_no_tampering(sealed, kind, monkeypatch):
-    append, dead = Journal.append, []
+    append, dead = Journal.append_raw, []
 
     def dying(journal, run, name, *rest):
         if dead or name == kind:
@@ -168,7 +168,7 @@ def test_a_kill_before_any_write_is_no_tampering(sealed, kind, monkeypatch):
         return append(journal, run, name, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Journal, "append", dying)
+        patch.setattr(Journal, "append_raw", dying)
         patch.setattr(
             seals,
             "_extend",

@@ -292,17 +292,17 @@ def test_a_run_cut_off_after_any_step_ends_as_an_unbroken_one(ws, monkeypatch):
     whole, files, paid = ws("run", "--seed", 1), ws.read("system.md"), len(ws.server.requests)
     ws("revert", "--to", "baseline")
     ws.configure(model={"name": "openai/other"})
-    append, cut = Journal.append, []
+    append, cut = Journal.append_raw, []
     kinds = ("observed", "entered", "judged", "joined", "swept", "restacked", "gating", "gated")
 
-    def append_then_stop(journal, run, kind, data, key=None):
-        event = append(journal, run, kind, data, key)
+    def append_then_stop(journal, run, kind, data, *rest):
+        event = append(journal, run, kind, data, *rest)
         if kind in kinds and kind not in cut:
             cut.append(kind)
             raise KeyboardInterrupt
         return event
 
-    monkeypatch.setattr(Journal, "append", append_then_stop)
+    monkeypatch.setattr(Journal, "append_raw", append_then_stop)
     ws("run", "--seed", 1, status=130)
     for _ in range(len(kinds)):
         ws.text("run", "--resume", status=None)
@@ -404,16 +404,16 @@ def test_bad_search_settings_name_the_line(ws, search, said):
 
 def test_a_round_stored_with_no_siblings_is_judged_on_resume(ws, monkeypatch):
     """As version 0.2.0 wrote it."""
-    append = Journal.append
+    append = Journal.append_raw
     newer = ("base", "merged", "own_components", "forecast", "objective", "siblings")
 
-    def as_before(journal, run, kind, data, key=None):
+    def as_before(journal, run, kind, data, *rest):
         if kind == "entered":
             raise KeyboardInterrupt
-        return append(journal, run, kind, {k: data[k] for k in data.keys() - newer}, key)
+        return append(journal, run, kind, {k: data[k] for k in data.keys() - newer}, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Journal, "append", as_before)
+        patch.setattr(Journal, "append_raw", as_before)
         ws("run", "--rounds", 1, status=130)
     assert "base" not in json.dumps(ws.events("proposed")[0].data)
     result = ws("run", "--resume")
