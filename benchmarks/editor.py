@@ -31,7 +31,7 @@ from harnessopt.features.train.steps.promote import benches, contender_model, ed
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 from harnessopt.propose.editor import Editor
-from harnessopt.propose.mined.proposer import Mined
+from harnessopt.propose.mined import Mined
 from harnessopt.propose.reflector import effect_named
 
 HOME, FRESH = TRAINED[0], "clinc-meta-2"

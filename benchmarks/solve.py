@@ -17,7 +17,7 @@ from harnessopt.core import stats
 from harnessopt.core.config import EMBEDDED_MODEL, ScorerConfig
 from harnessopt.engine.measure.evaluate import evaluate
 from harnessopt.engine.project import Project
-from harnessopt.features.solve.solve import SolveOptions, solve
+from harnessopt.features.solve.solver import SolveOptions, solve
 from harnessopt.suites.scorers import Choice
 
 
@@ -50,7 +50,7 @@ def main():
         brief = {"name": arguments.editor, "max_tokens": 96}
         settings |= {"proposer_model": brief, "judge_model": brief | {"max_tokens": 24}}
         (folder / "harness.yaml").write_text(json.dumps(settings), "utf-8")
-        results = solve(folder, folder / "blind.jsonl", SolveOptions(), spent := Tally())["results"]
+        results = solve(folder, folder / "blind.jsonl", SolveOptions(), spent := Tally()).results
 
         write_jsonl(folder / "tasks.jsonl", (task.as_dict() for task in tasks))
         evaluate(folder, watch=(once := Tally()))
@@ -65,20 +65,20 @@ def main():
     def graded(outputs):
         return [float(scorer.matches(t.target, o)) for t, o in zip(tasks, outputs, strict=True)]
 
-    base = graded(one["base"][0] for one in results)
+    base = graded(one.base[0] for one in results)
     report("The base harness", base)
     for name, scores in {
         f"Best of {samples}": graded(votes[task.id].most_common(1)[0][0] for task in tasks),
-        "solve": graded(one["output"] for one in results),
-        "Its final, with no judge": graded(one["candidates"][-1]["output"] for one in results),
+        "solve": graded(one.output for one in results),
+        "Its final, with no judge": graded(one.candidates[-1].output for one in results),
     }.items():
         report(name, scores)
         print(stats.effect_of(list(zip(base, scores, strict=True))))
-    drafts = [draft for one in results for draft in one["candidates"]]
-    ever = [graded(one["candidates"][n]["output"] for one in results) for n in range(3)]
+    drafts = [draft for one in results for draft in one.candidates]
+    ever = [graded(one.candidates[n].output for one in results) for n in range(3)]
     report("The best of its four runs, by the labels", list(map(max, base, *ever)))
-    print(f"{sum(bool(d['changes']) for d in drafts)} of {len(drafts)} drafts changed something.")
-    print("Faults:", Counter(d["fault"][:40] for d in drafts if d["fault"]).most_common(5))
+    print(f"{sum(bool(d.changes) for d in drafts)} of {len(drafts)} drafts changed something.")
+    print("Faults:", Counter(d.fault[:40] for d in drafts if d.fault).most_common(5))
     print(f"A task took {spent.calls / len(tasks):.1f} calls, {spent.tokens // len(tasks)} tokens.")
 
 

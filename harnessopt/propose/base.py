@@ -1,4 +1,4 @@
-"""What a proposer is, and all that it may know."""
+"""The `Proposer` protocol, the `Evidence` that it is given, and the ways in which it can fail."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Advice:
-    """The Reflector's word on an earlier edit."""
+    """What the Reflector advises after reading an earlier edit."""
 
     edit: str  # its strategy, or else its reason
     action: str  # keep, revise or combine
@@ -43,6 +43,8 @@ class Advice:
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that a proposer may know. It holds no validation or test task."""
+
     harness: Harness
     # The latest scored rollout of each train task that a proposer may read and try. Some may be
     # from an earlier state of the harness.
@@ -52,7 +54,7 @@ class Evidence:
     room: Mapping[str, int]  # the bytes that each editable component may still grow by
     runtime: str = "native"
     lessons: Sequence[Lesson] = ()  # the most fitting first
-    lab: EditTester | None = None
+    tester: EditTester | None = None  # None where no task can be run
     objective: str = "quality"  # or cost or steps, which are to fall while the score holds
     advice: Sequence[Advice] = ()  # on the last round's edits
     private: Callable[[Task], bool] = lambda _: False  # whether an edit may not quote a task
@@ -72,7 +74,11 @@ class Evidence:
 
     @property
     def shortfalls(self) -> list[Rollout]:
-        """What an edit should mend: the failures, or else the dearer half, the dearest first."""
+        """The rollouts that an edit should improve.
+
+        These are the failures. If the objective is cost or steps, they are the more expensive half
+        of the rollouts, the most expensive first.
+        """
         if self.objective == "quality":
             return self.failures
 
@@ -88,7 +94,10 @@ class ProposalFailed(Exception):
 
 
 class ProposerBroke(ProposalFailed):
-    """Its program crashed, or its request was refused. A run of only such rounds fails."""
+    """The proposer's program crashed, or its request was refused.
+
+    A run with only such rounds fails.
+    """
 
 
 class ProviderDown(HarnessoptError):
@@ -96,14 +105,17 @@ class ProviderDown(HarnessoptError):
 
 
 def failure_of(error: Unscored) -> ProposerBroke | ProviderDown:
-    """What a proposer raises for a failed call. A refusal may be due to this round's evidence."""
+    """The error that a proposer raises when its model call fails.
+
+    A refusal spends the round, since this round's evidence may have caused it.
+    """
     if isinstance(error, Rejected):
         return ProposerBroke(str(error))
     return ProviderDown(f"the proposer's model gave no answer: {error}")
 
 
 class Proposer(Protocol):
-    """It is asked for one edit a round, or for as many as a `siblings` attribute says."""
+    """Writes edits. It is asked for one a round, or for as many as a `siblings` attribute says."""
 
     name: str
 
@@ -116,26 +128,28 @@ class Miner(Protocol):
     """A proposer whose edits cost nothing, so that the search may choose among them all."""
 
     def offers(self, evidence: Evidence) -> Iterator[Edit]:
-        """The likeliest first."""
+        """Every edit that it can make, the most promising first."""
 
 
 @runtime_checkable
-class Team(Protocol):
+class ParallelProposer(Protocol):
     """A proposer that can work on several parts of the evidence at once."""
 
     def divide(self, evidence: Evidence, meter: Meter, siblings: int | None) -> list[Evidence]:
-        """At least one part, and at most `siblings`. It calls no model.
+        """Split the evidence into 1 to `siblings` parts, without calling a model.
 
         The search calls `propose` on every part at once, in threads, each with its own meter.
         """
 
 
 def appended(text: str, addition: str) -> str:
+    """The text with `addition` on a new line at its end."""
     gap = "\n" if text and not text.endswith("\n") else ""
     return f"{text}{gap}{addition.rstrip()}\n"
 
 
 def citing(files: dict[str, bytes], reason: str, failures: Iterable[Rollout]) -> Edit:
+    """An edit that cites these failures, and predicts that it fixes their tasks."""
     cited = list(failures)
     predicted = dict.fromkeys(one.task.id for one in cited)
     return Edit(files, reason, tuple(one.id for one in cited), tuple(predicted))

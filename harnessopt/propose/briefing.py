@@ -1,4 +1,4 @@
-"""The parts of a briefing that every model which edits a harness is given."""
+"""The sections of a prompt that are shared by every model which edits a harness."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -52,6 +52,7 @@ _NATIVE_FORMATS = {
 
 
 def editable_paths(harness: Harness, room: Mapping[str, int]) -> list[str]:
+    """The files that an edit may write: each editable component's own, and one new one."""
     paths = []
     for component, new in _NEW_FILES.items():
         if component in room:
@@ -66,6 +67,7 @@ def quoted(text: str, limit: int) -> str:
 
 
 def text_of(harness: Harness, path: str) -> str:
+    """A file's text, or nothing if it is not text."""
     try:
         return harness.text(path).strip()
     except InputError:  # a skill may hold images
@@ -73,6 +75,7 @@ def text_of(harness: Harness, path: str) -> str:
 
 
 def files(harness: Harness, paths: list[str]) -> list[str]:
+    """The prompt's section that shows these files and the guardrails, cut to fit."""
     parts, room = ["# Files"], _ALL_FILES_CHARACTERS
     for path in dict.fromkeys([*paths, *harness.paths("guardrails")]):
         if room > 0 and (text := text_of(harness, path)):
@@ -83,6 +86,7 @@ def files(harness: Harness, paths: list[str]) -> list[str]:
 
 
 def changes(before: Harness, after: Harness) -> str:
+    """A short diff of two harnesses."""
     rows = []
     for path in after.changed_from(before):
         old, new = (text_of(harness, path).splitlines() for harness in (before, after))
@@ -92,6 +96,7 @@ def changes(before: Harness, after: Harness) -> str:
 
 
 def steps(trace: Sequence[Mapping[str, Any]]) -> list[str]:
+    """A line for each tool call of a trace. A long trace loses its middle."""
     lines = [
         f"{'Invalid call' if event.get('invalid') else 'Call'}: {event.get('name')} "
         f"{one_line(as_text(event.get('arguments')), _STEP_CHARACTERS)} gave "
@@ -105,6 +110,7 @@ def steps(trace: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def advice(lessons: Sequence[Lesson]) -> list[str]:
+    """The prompt's section on lessons from earlier runs, if there are any."""
     lines = [
         f"- {lesson.id} (helped {lesson.count('helped')}, failed {lesson.count('failed')}): "
         + one_line(" ".join([lesson.text, *(added.text for added in lesson.additions)]), 800)
@@ -125,7 +131,7 @@ def directions(evidence: Evidence, limit: int = 600) -> list[str]:
 
 
 def aims(evidence: Evidence) -> list[str]:
-    """What the search wants of this edit, beyond a better score."""
+    """The objective, if it is not the score, and the user's guidance."""
     said = [_OBJECTIVES[evidence.objective]] if evidence.objective in _OBJECTIVES else []
     return said + guided(evidence.guidance)
 
@@ -136,6 +142,7 @@ def guided(guidance: str) -> list[str]:
 
 
 def scope(harness: Harness, room: Mapping[str, int]) -> list[str]:
+    """The end of a prompt: where the edit may write, and the request for a reply."""
     return [*writable(harness, room), "Reply with the JSON object."]
 
 
@@ -151,6 +158,7 @@ def writable(harness: Harness, room: Mapping[str, int]) -> list[str]:
 
 
 def sent_back(reply: str, fault: str) -> list[Message]:
+    """The two messages that return an unusable reply to the model, with its fault."""
     return [
         {"role": "assistant", "content": clip(reply, 2000) or "(nothing)"},
         {"role": "user", "content": f"That reply is unusable: {fault}. Send the JSON again."},

@@ -26,19 +26,21 @@ _EXITED = re.compile(r"(?i)\bexit(?:ed)?(?: with)? (?:code|status):? *-?[1-9]")
 
 
 @dataclass(frozen=True)
-class Group:
+class FailureGroup:
     title: str
     rollouts: list[Rollout]
 
 
 @dataclass(frozen=True)
 class Doubt:
+    """A train task whose target may be wrong."""
+
     task: str  # its id
     why: str
 
 
-def group_failures(rollouts: Sequence[Rollout]) -> list[Group]:
-    """The failures among these by cause, the commonest first. Pass the successes too.
+def group_failures(rollouts: Sequence[Rollout]) -> list[FailureGroup]:
+    """Group the failures by cause, the commonest first. Pass the successes too.
 
     Each failure has several descriptions, from narrow to broad, and takes the narrowest that
     another failure shares.
@@ -55,7 +57,7 @@ def group_failures(rollouts: Sequence[Rollout]) -> list[Group]:
     for one, own in zip(failures, titles, strict=True):
         groups[own[0]].append(one)
     alike = _by_feedback(groups.pop(_OTHER, []))
-    found = [*(Group(title, members) for title, members in groups.items()), *alike]
+    found = [*(FailureGroup(title, members) for title, members in groups.items()), *alike]
     return sorted(found, key=lambda group: (group.title == _OTHER, -len(group.rollouts)))
 
 
@@ -75,7 +77,10 @@ def labels_of(rollouts: Sequence[Rollout]) -> Counter[str]:
 
 
 def is_refusal(move: Move) -> bool:
-    """Some agents mark any command that exits non-zero as an error, and a failing test is work."""
+    """Whether the call was refused, and did not merely run and fail.
+
+    Some agents mark any command that exits non-zero as an error, but a failing test is normal work.
+    """
     said = move.observation[:300]
     if not move.invalid or _EXITED.search(said):
         return False
@@ -83,6 +88,7 @@ def is_refusal(move: Move) -> bool:
 
 
 def _causes(rollout: Rollout, labels: dict[str, str]) -> Iterator[str]:
+    """Descriptions of why a rollout failed, from narrow to broad."""
     feedback, calls = rollout.feedback, moves(rollout)
     if crash := next((e for e in rollout.trace if e.get("kind") == "failure"), None):
         yield f"The agent crashed: {_general(crash['reason'])}"
@@ -120,7 +126,7 @@ def _refusal(move: Move) -> str:
 
 
 def _general(text: str) -> str:
-    """Its first line, without the numbers, paths and quotations that vary from task to task."""
+    """The first line, without the numbers, paths and quotations that vary from task to task."""
     return one_line(_PARTICULAR.sub("_", text.strip().partition("\n")[0][:1000]), _TITLE)
 
 
@@ -149,19 +155,19 @@ def _holds(reply: str, target: str) -> bool:
     return f" {' '.join(words(target))} " in f" {' '.join(words(reply))} "
 
 
-def _by_feedback(rollouts: list[Rollout]) -> list[Group]:
-    """A judge words each verdict anew, so those that are much alike go together."""
+def _by_feedback(rollouts: list[Rollout]) -> list[FailureGroup]:
+    """Group failures whose feedback is similar, since a judge words each verdict anew."""
     texts = [one.feedback[:1000] for one in rollouts]
     index, left, groups = Index(texts), set(range(len(texts))), []
     for first, text in enumerate(texts):
         if first in left:
             near = index.similarities(text)
             if len(members := [n for n in sorted(left) if near[n] >= _ALIKE]) > 1:
-                groups.append(Group(one_line(text, _TITLE), [rollouts[n] for n in members]))
+                groups.append(FailureGroup(one_line(text, _TITLE), [rollouts[n] for n in members]))
                 left -= {*members}
     rest = [rollouts[n] for n in sorted(left)]
     title = one_line(rest[0].feedback, _TITLE) if len(rest) == 1 else ""
-    return groups + [Group(title or _OTHER, rest)] * bool(rest)
+    return groups + [FailureGroup(title or _OTHER, rest)] * bool(rest)
 
 
 def doubtful_targets(rollouts: Sequence[Rollout]) -> list[Doubt]:
@@ -174,6 +180,7 @@ def doubtful_targets(rollouts: Sequence[Rollout]) -> list[Doubt]:
 
 
 def _contradicted(rollouts: list[Rollout]) -> Iterator[Doubt]:
+    """Tasks that have the same input as another, and a different target."""
     twins: dict[tuple[str, str], list[Rollout]] = defaultdict(list)
     for one in rollouts:
         given = one.task.input
@@ -189,6 +196,7 @@ def _contradicted(rollouts: list[Rollout]) -> Iterator[Doubt]:
 
 
 def _misspelled(rollouts: list[Rollout]) -> Iterator[Doubt]:
+    """Tasks whose target is a one-off spelling of a common label."""
     counts = labels_of(rollouts)
     usual = {_letters(label): label for label, count in counts.items() if count > 2}
     for one in rollouts:
@@ -202,7 +210,7 @@ def _letters(label: str) -> str:
 
 
 def _outvoted(rollouts: list[Rollout]) -> Iterator[Doubt]:
-    """The agent and the most similar tasks all give one other label."""
+    """Tasks where the agent and the most similar tasks all give one other label."""
     if not labels_of(rollouts):
         return
     index = Index([one.task.text for one in rollouts])

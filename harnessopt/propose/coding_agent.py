@@ -1,4 +1,4 @@
-"""Claude Code, Codex or OpenCode as the editor of a sandboxed copy of the components."""
+"""Claude Code, Codex or OpenCode as a proposer. It edits a sandboxed copy of the harness."""
 
 import re
 from dataclasses import replace
@@ -12,7 +12,7 @@ from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposalFailed, ProposerBroke, failure_of
 from harnessopt.propose.briefing import KEEP, aims, directions
 from harnessopt.propose.exchange import REPLY, edit_in, explained, write_evidence
-from harnessopt.propose.investigation.prompts import APPROACH, REWRITE
+from harnessopt.propose.reflective.prompts import APPROACH, REWRITE
 from harnessopt.runtimes.coding_agent import CodingAgent, Job, NeverStarted
 
 STEPS = 50
@@ -119,5 +119,6 @@ def _some(names: list[str]) -> str:
 
 
 def _tidy(folder: Folder, evidence: Evidence) -> None:
+    """Delete the files that the agent's own tools left behind, which are no part of its edit."""
     new = folder.walk().keys() - evidence.harness.on_disk.keys()
     folder.lay(dict.fromkeys([".git", *filter(_DROPPED.fullmatch, new)]))

@@ -1,4 +1,4 @@
-"""The user's own editor, run in a sandboxed copy of the components."""
+"""The `command` proposer: the user's own program edits a sandboxed copy of the harness."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from harnessopt.sandbox.process import Finished
 
 
 class Command:
-    """With `gateway`, it can call the proposer's model, if the run has one."""
+    """Runs a shell command as a proposer. With `gateway`, it can call the proposer's model."""
 
     name = "command"
 
@@ -74,7 +74,7 @@ class Command:
 
 @dataclass
 class _Stopping:
-    """Raises what stopped the gateway, such as the cap."""
+    """Tells the sandbox when to stop the command, and raises what stopped the gateway."""
 
     meter: Meter
     gateway: Gateway | None = None

@@ -1,4 +1,4 @@
-"""What a proposer may use to try an edit out before it offers one."""
+"""Lets a proposer check an edit and try it on train tasks before it offers it."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -21,18 +21,21 @@ class EditTester:
     _turn: threading.Lock = field(default_factory=threading.Lock, compare=False, repr=False)
 
     def mendable_fault(self, harness: Harness, edit: Edit) -> str | None:
-        """As `fault`, but silent on held-out text, which a proposer could else find by guessing."""
+        """The fault that a proposer may be told of, if any.
+
+        A leak of held-out text is not reported, or a proposer could find that text by guessing.
+        """
         with self._turn:
             fault = self.fault(harness, edit)
         return None if fault and fault.startswith("leak") and "held-out" in fault else fault
 
     def runnable(self, tasks: Iterable[Task]) -> list[Task]:
-        """Those that are train tasks of the suites, or variants of one."""
+        """The tasks that may be run: train tasks of the suites, and variants of them."""
         train = {task.id for task in self.evaluator.suites.split("train")}
         return [task for task in tasks if not train.isdisjoint((task.id, task.origin))]
 
     def score(self, harness: Harness, tasks: Sequence[Task]) -> list[Rollout]:
-        """One rollout of each. The search reuses them if it measures this very harness."""
+        """Run and score each task once. The search reuses these rollouts for the same harness."""
         with self._turn:
             return self.evaluator.once(Arm(harness), tasks)
 
@@ -45,6 +48,10 @@ class EditTester:
         probing: bool = False,
         done: list[Execution] | None = None,
     ) -> list[Execution]:
+        """Run each harness once on the task, unscored.
+
+        With `probing` it uses the probe model, if there is one.
+        """
         role = "probe" if probing and "probe" in self.evaluator.models else "agent"
         return execute(self.evaluator, task, self.world_of(task), harnesses, draw, role, done)
 

@@ -1,4 +1,4 @@
-"""Where a trace shows that an edit took part."""
+"""Finds the steps of a trace in which the agent used the lines that an edit changed."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ class Hunk:
 
 
 def hunks(before: Harness, after: Harness) -> list[Hunk]:
+    """The runs of lines that differ between two harnesses."""
     found: list[Hunk] = []
     for path in after.changed_from(before):
         old, new = (_lines(one, path) for one in (before, after))
@@ -48,10 +49,13 @@ def _lines(harness: Harness, path: str) -> list[str]:
     return harness.text(path).rstrip().split("\n") if text_of(harness, path) else []
 
 
-def part_taken(
+def where_used(
     changes: list[Hunk], harness: Harness, before: Rollout, after: Rollout
 ) -> dict[str, str]:
-    """Each event that met a changed line, with that line's place. A removal shows in `before`."""
+    """Map the id of each step that used a changed line to that line's place.
+
+    Added lines are looked for in the rollout `after` the edit, and removed ones in that `before`.
+    """
     found: dict[str, str] = {}
     for hunk in changes:
         mine, other = (after, before) if hunk.added else (before, after)
@@ -67,6 +71,7 @@ def _sources(rollout: Rollout) -> list[Mapping[str, Any]]:
 def _meeting(
     hunk: Hunk, component: str | None, rollout: Rollout, other: Rollout
 ) -> Iterator[Mapping[str, Any]]:
+    """The steps of `rollout` that read the hunk, or called the skill or script that holds it."""
     path, native = PurePosixPath(hunk.path), any("sources" in event for event in rollout.trace)
     folder = path.parts[path.parts.index("skills") + 1 :][:1] if "skills" in path.parts else ()
     name = " ".join(words((folder[0] if folder else path.stem).replace("_", " ")))

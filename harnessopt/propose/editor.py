@@ -1,7 +1,8 @@
-"""The Proposer role of a trainable editor: it writes an edit, or names one that was mined.
+"""The `editor` proposer, for a small model that `train` can improve.
 
-No model could write out a hundred worked examples that it was never shown, so without the second
-kind of reply most of a journal could teach it nothing.
+The model writes an edit, or picks one of `mined`'s by name. No model could write out a hundred
+worked examples that it was never shown, so without the second kind of reply most of a journal could
+teach it nothing.
 """
 
 import json
@@ -16,18 +17,17 @@ from harnessopt.core.text import find_json, one_line
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
 from harnessopt.propose import briefing
-from harnessopt.propose.asking import usable_edit
 from harnessopt.propose.base import Evidence, ProposalFailed, failure_of
 from harnessopt.propose.briefing import quoted
 from harnessopt.propose.causes import group_failures, in_turns
-from harnessopt.propose.mined.proposer import Mined
+from harnessopt.propose.mined import Mined
 from harnessopt.propose.procedures import situation
-from harnessopt.propose.reply import Malformed, parse_edit, record_malformed
+from harnessopt.propose.reply import Malformed, parse_edit, record_malformed, usable_edit
 
 
 @dataclass(frozen=True)
 class Size:
-    """Training time grows with the prompt, so a CPU needs a short one."""
+    """How much a prompt shows. Training time grows with the prompt, so a CPU needs a short one."""
 
     cases: int
     calls: int  # in each case
@@ -66,7 +66,7 @@ _WORKED = [
 
 
 class Brief:
-    """What the editor is shown for one decision, and what its replies mean there."""
+    """The editor's prompt for one edit, and the parser of its replies."""
 
     def __init__(self, evidence: Evidence, size: Briefing) -> None:
         self.evidence, self._size, self._full = evidence, SIZES[size], size == "full"
@@ -83,16 +83,20 @@ class Brief:
 
     @cached_property
     def ready(self) -> dict[str, Edit]:
-        """By the alphabet, so that their order gives no hint."""
+        """The mined edits that it may pick, by name.
+
+        They are sorted, so the order gives no hint.
+        """
         offers = sorted(Mined().offers(self.evidence), key=lambda edit: edit.strategy)
         return {edit.strategy: edit for edit in offers}
 
     def messages(self, worked: bool = False) -> list[Message]:
+        """The prompt. With `worked` it begins with examples, for an untrained model."""
         asked = {"role": "user", "content": "\n".join(self._lines())}
         return [{"role": "system", "content": _INSTRUCTIONS}, *_WORKED * worked, asked]
 
     def read(self, text: str) -> Edit:
-        """Raises `Malformed`."""
+        """The edit that a reply asks for. Raises `Malformed`."""
         name = (find_json(text, "{") or {}).get("use")
         if name is None:
             return parse_edit(text, self.evidence.harness, self.shown)
@@ -101,7 +105,7 @@ class Brief:
         return self.ready[name]
 
     def reply_for(self, edited: Harness, strategy: str, reason: str) -> str | None:
-        """The reply that makes this edit, if one can."""
+        """The reply that would make this edit, as a training example. None if no reply can."""
         if strategy in self.ready:
             return json.dumps({"use": strategy})
         parent = self.evidence.harness

@@ -30,6 +30,8 @@ class _Reply(Settings):
 
 
 def write_evidence(evidence: Evidence, folder: Path) -> None:
+    """Write the files of `$HARNESSOPT_EVIDENCE`."""
+
     def write(name: str, data: dict[str, object]) -> None:
         text = json.dumps({"version": EVIDENCE_VERSION, **data}, ensure_ascii=False)
         (folder / name).write_bytes(text.encode("utf-8", "replace") + b"\n")
@@ -53,7 +55,7 @@ def write_evidence(evidence: Evidence, folder: Path) -> None:
 
 
 def edit_in(copy: Path, replies: Path, evidence: Evidence) -> Edit | None:
-    """What was changed in the copy. Its reason is the reply's summary, if there is one."""
+    """The edit that a program made in its copy, with its reply's summary as the reason."""
     try:
         edit = changes_in(evidence.harness, copy)
     except OSError as error:
@@ -72,7 +74,7 @@ def edit_in(copy: Path, replies: Path, evidence: Evidence) -> Edit | None:
 
 
 def explained(edit: Edit, evidence: Evidence, said: str) -> Edit:
-    """With what the proposer `said` after its summary, or after one made from the change."""
+    """Set the edit's reason: its summary, or one made from the change, then what was `said`."""
     return with_subject(replace(edit, reason=said), evidence.harness, edit.reason)
 
 

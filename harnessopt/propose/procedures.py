@@ -1,4 +1,4 @@
-"""What worked in passed episodes, with the particulars of their tasks taken out."""
+"""Finds the sequences of tool calls that passed tasks, and generalizes them into rules."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,8 @@ _LONGEST, _LONGEST_VALUE, _MOST_SLOTS = 600, 60, 9
 
 @dataclass(frozen=True)
 class Move:
+    """One tool call of the agent's, with its result."""
+
     after: str  # the last valid call's result; empty at the start
     name: str
     arguments: dict[str, Any]
@@ -29,7 +31,7 @@ def situation(rollout: Rollout) -> str:
 
 
 def moves(rollout: Rollout) -> list[Move]:
-    """The agent's own calls, without its subagents'."""
+    """The agent's own tool calls, without its subagents'."""
     found, last = [], ""
     for event in rollout.trace:
         if event.get("kind") == "tool" and not event.get("agent"):
@@ -42,7 +44,7 @@ def moves(rollout: Rollout) -> list[Move]:
 
 
 def direct_route(rollout: Rollout) -> list[Move]:
-    """Without invalid calls, or detours that came back to an earlier result."""
+    """The agent's calls, without invalid ones or detours that came back to an earlier result."""
     route: list[Move] = []
     for move in (move for move in moves(rollout) if not move.invalid):
         again = [n for n, earlier in enumerate(route) if earlier.after == move.after]
@@ -51,6 +53,8 @@ def direct_route(rollout: Rollout) -> list[Move]:
 
 
 class Procedures:
+    """The shortest passing route for each kind of task, with names and numbers made into slots."""
+
     def __init__(self, rollouts: Sequence[Rollout]) -> None:
         self._failures = [one for one in rollouts if one.score != 1]
         # Whatever has been an argument is a particular: a name, a place, a number.
@@ -93,6 +97,7 @@ class Procedures:
 
 
 def _departs(rollout: Rollout, rule: Rule) -> bool:
+    """Whether the rollout met the rule's situation and made another call."""
     task = situation(rollout)
     wanted = ((move, call_for(rule, task, move.after)) for move in moves(rollout))
     return any(call and call != {"name": m.name, "arguments": m.arguments} for m, call in wanted)

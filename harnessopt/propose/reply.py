@@ -1,16 +1,18 @@
-"""From a model's reply to an edit, repairing what can be repaired without guessing."""
+"""Turns a model's reply into an edit. It repairs what it safely can, or else asks again."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.journal.events import MalformedReply
-from harnessopt.core.nouns import Edit, Rollout, as_text
+from harnessopt.core.nouns import Edit, Message, Rollout, as_text
 from harnessopt.core.text import encodable, find_json
 from harnessopt.harness.snapshot import Harness
+from harnessopt.models.base import Request
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import appended
+from harnessopt.propose.briefing import sent_back
 from harnessopt.propose.lessons.lesson import Lesson
 from harnessopt.propose.subject import with_subject
 
@@ -19,7 +21,34 @@ _OPENING = re.compile(r'\{\s*"(?:diagnosis|edits|summary|reason|fixes|doubts)"\s
 
 
 class Malformed(Exception):
-    """The message tells the model what to mend."""
+    """A reply is unusable. The message tells the model what to mend."""
+
+
+def usable_edit(
+    meter: Meter,
+    asked: list[Message],
+    read: Callable[[str], Edit],
+    attempts: int,
+    *,
+    explains: bool = True,
+    on_fault: Callable[[int, str], object] = lambda attempt, fault: None,
+) -> Edit:
+    """Ask the proposer's model until `read` accepts a reply, or raise the last `Malformed`.
+
+    With `explains`, the model is told each fault.
+    """
+    messages, fault = asked, ""
+    for attempt in range(1, attempts + 1):
+        reply = meter.ask("proposer", Request(messages, shared=len(asked) - 1))
+        try:
+            if reply.truncated:
+                raise Malformed("it was cut off, so make a smaller edit")
+            return read(reply.text)
+        except Malformed as error:
+            fault = str(error)
+        on_fault(attempt, fault)
+        messages = [*asked, *sent_back(reply.text, fault)] if explains else asked
+    raise Malformed(fault)
 
 
 def record_malformed(meter: Meter, attempt: int, fault: str) -> None:
@@ -36,7 +65,7 @@ def parse_edit(text: str, harness: Harness, shown: Sequence[Rollout]) -> Edit:
 
 
 def json_in(text: str) -> dict[str, Any]:
-    """The reply's object. Prose before it may well quote other JSON."""
+    """The JSON object of a reply. Prose before it may quote other JSON, which is skipped."""
     starts = [found.start() for found in _OPENING.finditer(text)][:5]
     for rest in (text[start:] for start in (0, *starts)):
         reply = _object(rest)
@@ -79,7 +108,10 @@ def edit_of(
     shown: Sequence[Rollout],
     mendable: Sequence[Rollout],
 ) -> Edit:
-    """`fixes` names `mendable` tasks by id, or `shown` ones by their place, from 1."""
+    """Build the edit, with the reason and the predicted fixes that the reply gives.
+
+    Its `fixes` names `mendable` tasks by id, or `shown` ones by their place, from 1.
+    """
     fixes, by_id = reply.get("fixes"), {one.task.id: one for one in mendable}
     named: list[Rollout] = []
     for given in map(as_text, fixes if isinstance(fixes, list) else [fixes]):

@@ -1,4 +1,4 @@
-"""Making sure that an edit's reason begins by saying what changed, for the commit's subject."""
+"""Makes an edit's reason begin with what changed, since that is the commit's subject."""
 
 import re
 from dataclasses import replace
@@ -19,7 +19,10 @@ _NAMES_A_CHANGE = re.compile(
 
 
 def with_subject(edit: Edit, harness: Harness, summary: str = "") -> Edit:
-    """The `summary` goes first. Without one, a reason that gives only a cause gets one made up."""
+    """Put `summary` before the reason.
+
+    Without a summary, a reason that names no change gets one written from the diff.
+    """
     summary, reason = one_line(summary, 200).rstrip("."), one_line(edit.reason, _REASON)
     if not summary and not _NAMES_A_CHANGE.match(reason):
         summary = _described(harness, harness.edited(edit), list(edit.files))

@@ -14,7 +14,7 @@ from harnessopt.harness.snapshot import File, Harness
 from harnessopt.models.budget import Budget
 from harnessopt.models.hosted import HostedModel
 from harnessopt.models.meter import Meter
-from harnessopt.propose.base import Attempt, Evidence, ProposalFailed, Team
+from harnessopt.propose.base import Attempt, Evidence, ParallelProposer, ProposalFailed
 from harnessopt.propose.reflective import Reflective
 from tests.conftest import make_tasks
 from tests.support.scripted import (
@@ -228,7 +228,7 @@ def test_failures_that_do_not_fit_are_shared_out_by_cause(meter_for, server):
     proposer, meter = Reflective(), meter_for(answer())
     evidence = evidence_of(desk_rollouts(60, padding=1000))
     parts = proposer.divide(evidence, meter, None)
-    assert isinstance(proposer, Team) and not server.requests
+    assert isinstance(proposer, ParallelProposer) and not server.requests
     assert sorted([*{one.task.target for one in p.assigned}] for p in parts) == [
         [d] for d in sorted(DESKS)
     ]

@@ -11,8 +11,8 @@ from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
 from harnessopt.models import encoder
 from harnessopt.propose.base import Evidence
+from harnessopt.propose.mined import Mined
 from harnessopt.propose.mined import encoder as mined_encoder
-from harnessopt.propose.mined.proposer import Mined
 from tests.propose.test_causes import call, rollout
 from tests.runtimes.test_retrieval import shown
 
@@ -39,9 +39,9 @@ def offline(monkeypatch):
         raise HarnessoptError(f"cannot download {name}")
 
     monkeypatch.setattr(encoder, "encoder_named", refuse)
-    mined_encoder._can_be_had.cache_clear()
+    mined_encoder._is_available.cache_clear()
     yield
-    mined_encoder._can_be_had.cache_clear()
+    mined_encoder._is_available.cache_clear()
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from harnessopt.models.roles import build_models
 from harnessopt.propose.base import Proposer
 from harnessopt.propose.coding_agent import CodingAgentProposer
 from harnessopt.propose.command import Command
-from harnessopt.propose.mined.proposer import Mined
+from harnessopt.propose.mined import Mined
 from harnessopt.propose.reflective import Reflective
 from harnessopt.runtimes.clis import CLIS
 from harnessopt.runtimes.coding_agent import CodingAgent

@@ -27,7 +27,7 @@ from harnessopt.harness.locked import is_agent_settings
 from harnessopt.harness.settings import STRUCTURED, parse_structured, table
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.briefing import text_of
-from harnessopt.propose.mined.proposer import Mined
+from harnessopt.propose.mined import Mined
 from harnessopt.propose.mined.steps import is_recipe
 from harnessopt.runtimes.native.rules import read_rules, without_rules
 

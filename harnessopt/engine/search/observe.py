@@ -101,7 +101,7 @@ def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> 
         attempts(context),
         room_in(harness, config),
         config.runtime_settings.type,
-        lab=EditTester(
+        tester=EditTester(
             context.evaluator, lambda task: context.suites.each[task.suite].world, fault
         ),
         objective=context.run.objective,
@@ -110,7 +110,7 @@ def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> 
         agent_model=config.model.name,
         private=context.privacy.covers,
         advice=[
-            advice_in(dict(one.reflection), one.strategy or one.rationale)
+            advice_in(one.reflection, one.strategy or one.rationale)
             for one in filter(context.run.recalls, context.run.entrants)
             if one.reflection and one.reflection.advice
         ],

@@ -61,7 +61,7 @@ def reflection_on(trial: Trial, meter: Meter, worked: bool) -> Reflection:
     except Unscored as error:
         return Reflection(fault=str(error))
     try:
-        return Reflection(**trial.read(reply), reply=reply)
+        return trial.read(reply).model_copy(update={"reply": reply})
     except Malformed as error:
         return Reflection(fault=str(error), reply=reply)
 

@@ -21,13 +21,13 @@ from harnessopt.models.meter import Meter
 from harnessopt.propose.base import (
     Evidence,
     Miner,
+    ParallelProposer,
     ProposalFailed,
     Proposer,
     ProposerBroke,
     ProviderDown,
-    Team,
 )
-from harnessopt.propose.situation import situation_of
+from harnessopt.propose.lessons.situation import situation_of
 
 _STUCK = 2  # rounds in a row that added nothing
 _DRY_ROUNDS, _DRY_TRIES = 4, 8  # likewise; a try is an edit or a skipped round
@@ -129,7 +129,10 @@ class _Round:
         context, run = self._context, self._run
         # The sample starts small, so that one large gain is cheap. A team's calls deserve more.
         observe(
-            context, run.rounds - run.landed_in + 2 * (run.rounds and isinstance(proposer, Team))
+            context,
+            run.rounds
+            - run.landed_in
+            + 2 * (run.rounds and isinstance(proposer, ParallelProposer)),
         )
         sealed.set_aside(context, context.tip)
         stuck, rollouts = _barren_rounds(run) >= _STUCK, latest(context)
@@ -144,7 +147,7 @@ class _Round:
         context = self._context
         # An edit that saves money would be a poor lesson for a run that seeks quality.
         situation = None if context.objective else situation_of(evidence)
-        ask = self._together if isinstance(proposer, Team) else self._in_turn
+        ask = self._together if isinstance(proposer, ParallelProposer) else self._in_turn
         for edit in ask(proposer, turn, evidence):
             register(context, edit, proposer.name, turn, situation, sibling=True)
 
@@ -166,7 +169,7 @@ class _Round:
 
     def _together(self, proposer: Proposer, turn: int, evidence: Evidence) -> Iterator[Edit]:
         """Ask a team's members at once. A resumed round asks as before, so calls are replayed."""
-        assert isinstance(proposer, Team)
+        assert isinstance(proposer, ParallelProposer)
         begun = {one.id for one in self._edits}
         evidence = replace(evidence, history=[a for a in evidence.history if a.id not in begun])
         parts = proposer.divide(evidence, self._meter(turn, 0), self._context.search.siblings)

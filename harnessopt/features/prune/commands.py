@@ -31,8 +31,7 @@ def ablate(
 ) -> None:
     """Measure the harness with and without each file. Changes nothing."""
     from harnessopt.core.config import CONFIG_NAME
-    from harnessopt.features.prune import view
-    from harnessopt.features.prune.ablate import ablate as operation
+    from harnessopt.features.prune import ablation, view
     from harnessopt.views import output
 
     if path and directory == o.HERE:  # it may be a harness, or lie in one
@@ -40,7 +39,7 @@ def ablate(
         directory = next((one for one in above if (one / CONFIG_NAME).is_file()), directory)
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     output.perform(
-        lambda watch: operation(
+        lambda watch: ablation.ablate(
             directory,
             path,
             split=split,
@@ -74,8 +73,7 @@ def prune(
 ) -> None:
     """Remove the rules, examples and skills that are shown to be no loss."""
     from harnessopt.engine.run.options import RunOptions
-    from harnessopt.features.prune import view
-    from harnessopt.features.prune.prune import prune as operation
+    from harnessopt.features.prune import removal, view
     from harnessopt.views import output
 
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
@@ -84,5 +82,5 @@ def prune(
         0, caps, concurrency, review=review, sandbox=sandbox, margin=margin, placement=placement
     )
     output.perform(
-        lambda watch: operation(directory, chosen, watch), view.prune, as_json, directory
+        lambda watch: removal.prune(directory, chosen, watch), view.prune, as_json, directory
     )

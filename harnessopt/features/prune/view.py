@@ -6,9 +6,9 @@ from typing import Any
 
 from rich.text import Text
 
-from harnessopt.core.nouns import Effect
 from harnessopt.core.text import one_line
 from harnessopt.engine.results import SpendSummary
+from harnessopt.features.prune.ablation import AblateResult
 from harnessopt.views import wording
 from harnessopt.views.wording import command, count, line
 
@@ -17,31 +17,27 @@ _COLOURS = {"helps": "green", "hurts": "red", "needed": "green"}
 _LISTED = 40
 
 
-def ablate(result: Result, directory: Path) -> Iterator[Text]:
-    if result["score"] is not None:
-        yield line(
-            (f"Score {result['score']:.1%}", "bold"), f" on {count(result['tasks'], 'task')}."
-        )
+def ablate(result: AblateResult, directory: Path) -> Iterator[Text]:
+    if result.score is not None:
+        yield line((f"Score {result.score:.1%}", "bold"), f" on {count(result.tasks, 'task')}.")
         yield line("Each line goes from without the file to with it.")
-    for one in result["files"]:
-        verdict = (one["verdict"], f"bold {_COLOURS.get(one['verdict'], 'yellow')}")
-        measured = wording.effect(Effect(**one["score"])) if "score" in one else one["reason"]
-        yield line((one["path"], "bold"), f" ({one['bytes']:,} bytes) ", verdict, f": {measured}")
-        if (cost := one.get("cost")) and (cost["before"] or cost["after"]):
-            before, after, low, high = (cost[k] * 1000 for k in ("before", "after", "low", "high"))
+    for one in result.files:
+        verdict = (one.verdict, f"bold {_COLOURS.get(one.verdict, 'yellow')}")
+        measured = wording.effect(one.score) if one.score else one.reason
+        yield line((one.path, "bold"), f" ({one.bytes:,} bytes) ", verdict, f": {measured}")
+        if (cost := one.cost) and (cost.before or cost.after):
+            before, after, low, high = (
+                n * 1000 for n in (cost.before, cost.after, cost.low, cost.high)
+            )
             change = f"95% interval of the change {low:+.3f} to {high:+.3f}"
             yield line((f"  1,000 rollouts cost ${before:.3f} -> ${after:.3f} ({change})", "dim"))
-    for skill in result["skills"]:
-        how = f"loaded in {skill['loaded']:,} of {count(skill['rollouts'], 'rollout')}"
+    for skill in result.skills:
+        how = f"loaded in {skill.loaded:,} of {count(skill.rollouts, 'rollout')}"
         yield line(
-            ("Skill ", "bold"),
-            f"{skill['path']}: {'always in the prompt' if skill['always'] else how}",
+            ("Skill ", "bold"), f"{skill.path}: {'always in the prompt' if skill.always else how}"
         )
-    yield from wording.spent(
-        SpendSummary.model_validate(result),
-        result["stopped"],
-        f"with {len(result['unmeasured'])} left; run it again to go on",
-    )
+    left = f"with {len(result.unmeasured)} left; run it again to go on"
+    yield from wording.spent(result, result.stopped, left)
 
 
 def prune(result: Result, directory: Path) -> Iterator[Text]:

@@ -20,9 +20,9 @@ class SolveFeature(Feature):
         app.add_typer(commands.app)
 
     def proposers(self, project: Project) -> Mapping[str, Callable[[], Proposer]]:
-        from harnessopt.features.solve.recursion import Probe
+        from harnessopt.features.solve.recursion import RecursionProposer
 
-        return {Probe.name: Probe}
+        return {RecursionProposer.name: RecursionProposer}
 
 
 FEATURE = SolveFeature()

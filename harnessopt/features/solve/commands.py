@@ -37,16 +37,15 @@ def solve(
     as_json: o.Json = False,
 ) -> None:
     """Do one task, refining the harness for it. Needs no labels, and changes no file."""
-    from harnessopt.features.solve import solve as operation
-    from harnessopt.features.solve import view
+    from harnessopt.features.solve import solver, view
     from harnessopt.views import output
 
     if (given := file or task) is None or (file and task):
         raise typer.BadParameter("give either TASK or --file")
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
-    chosen = operation.SolveOptions(k, mode, probe_model, out, caps, concurrency, sandbox)
+    chosen = solver.SolveOptions(k, mode, probe_model, out, caps, concurrency, sandbox)
     output.perform(
-        lambda watch: operation.solve(directory, given, chosen, watch),
+        lambda watch: solver.solve(directory, given, chosen, watch),
         view.solve,
         as_json,
         directory,

@@ -1,4 +1,4 @@
-"""The editors of task-level recursion. They see a task and executions, and never a grade."""
+"""The models that write `solve`'s edits. They see a task and its rollouts, and never a score."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,11 +11,10 @@ from harnessopt.core.text import clip, find_json, one_line
 from harnessopt.evaluate.without_targets import Execution
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose import briefing
-from harnessopt.propose.asking import usable_edit
 from harnessopt.propose.briefing import quoted
 from harnessopt.propose.edit_tester import EditTester
 from harnessopt.propose.lessons.lesson import Lesson
-from harnessopt.propose.reply import Malformed, cited_lessons, parse_edit
+from harnessopt.propose.reply import Malformed, cited_lessons, parse_edit, usable_edit
 
 KINDS = ("general", "domain")
 _COMMON = """\
@@ -56,8 +55,8 @@ _SAMPLE_REPLY = """\
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A candidate for one task. One that changes nothing is its parent."""
+class DraftEdit:
+    """A candidate edit for one task. If the edit is empty, its harness is its parent."""
 
     kind: str
     parent: Harness
@@ -76,7 +75,7 @@ class Draft:
 
 @dataclass(frozen=True)
 class Editors:
-    lab: EditTester
+    tester: EditTester
     task: str  # its input alone
     room: Mapping[str, int]
     lessons: Sequence[Lesson]
@@ -88,10 +87,10 @@ class Editors:
         kinds: Sequence[str],
         parent: Harness,
         runs: Sequence[Execution],
-        earlier: Sequence[Draft],
+        earlier: Sequence[DraftEdit],
         step: str,
-    ) -> list[Draft]:
-        """One draft of each kind, independently."""
+    ) -> list[DraftEdit]:
+        """Ask for one draft of each kind, in parallel and independently."""
         paths = briefing.editable_paths(parent, self.room)
         parts = [*briefing.files(parent, paths), "# Task", json.dumps(clip(self.task, 8000))]
         parts += ["# Runs of the unedited harness"]
@@ -111,27 +110,34 @@ class Editors:
             ]
             scope = f"{self.scope}/{step}/{number}"
             jobs.append(partial(self._write, kind, parent, earlier, messages, scope))
-        return self.lab.evaluator.executor.run(jobs)
+        return self.tester.evaluator.executor.run(jobs)
 
     def _write(
-        self, kind: str, parent: Harness, earlier: Sequence[Draft], asked: list[Message], scope: str
-    ) -> Draft:
-        """An unusable reply is sent back once, and then the parent stands in."""
+        self,
+        kind: str,
+        parent: Harness,
+        earlier: Sequence[DraftEdit],
+        asked: list[Message],
+        scope: str,
+    ) -> DraftEdit:
+        """Ask for one draft. After two unusable replies, it is an empty edit with the fault."""
 
         def read(text: str) -> Edit:
             edit = _read(text, parent, earlier)
-            if edit.files and (problem := self.lab.fault(parent, edit)):
+            if edit.files and (problem := self.tester.fault(parent, edit)):
                 raise Malformed(problem)
             return replace(edit, lessons=cited_lessons(text, self.lessons))
 
         try:
-            return Draft(kind, parent, usable_edit(self.lab.meter(scope), asked, read, attempts=2))
+            return DraftEdit(
+                kind, parent, usable_edit(self.tester.meter(scope), asked, read, attempts=2)
+            )
         except (Unscored, Malformed) as error:
             unanswered = error if isinstance(error, Unscored) else None
-            return Draft(kind, parent, Edit({}, "", defect=str(error)), unanswered=unanswered)
+            return DraftEdit(kind, parent, Edit({}, "", defect=str(error)), unanswered=unanswered)
 
 
-def _read(text: str, parent: Harness, earlier: Sequence[Draft]) -> Edit:
+def _read(text: str, parent: Harness, earlier: Sequence[DraftEdit]) -> Edit:
     reply = find_json(text, "{") or {}
     reason = one_line(as_text(reply.get("reason") or ""), 600)
     if not reply.get("edits") and (taken := str(reply.get("take") or "")):
@@ -148,6 +154,7 @@ def edit_between(parent: Harness, wanted: Harness, reason: str) -> Edit:
 
 
 def shown(execution: Execution, limit: int = 3000) -> str:
+    """A rollout as an editor is shown it: its tool calls, then its deliverable."""
     lines = briefing.steps(execution.trace)
     failures = (event["reason"] for event in execution.trace if event.get("kind") == "failure")
     lines += [f"The agent failed: {reason}" for reason in failures]
@@ -156,6 +163,7 @@ def shown(execution: Execution, limit: int = 3000) -> str:
 
 
 def delivered(execution: Execution, limit: int) -> str:
+    """A rollout's reply and the files that it changed, as text."""
     lines = [f"The agent replied: {quoted(execution.output, limit)}"]
     for path, stored in list(execution.files.items())[:10]:
         text = (
@@ -168,7 +176,7 @@ def delivered(execution: Execution, limit: int) -> str:
     return "\n".join(lines)
 
 
-def described(drafts: Sequence[Draft]) -> list[str]:
+def described(drafts: Sequence[DraftEdit]) -> list[str]:
     return [
         f"Candidate {n} ({draft.kind}). {draft.edit.reason}\n{draft.changes or 'No change.'}"
         + (f"\n{shown(draft.execution)}" if draft.execution else "")

@@ -1,16 +1,16 @@
-"""Choosing among deliverables, and drawing a lesson from them, with no ground truth."""
+"""Chooses among deliverables, and draws a lesson from them, with no ground truth."""
 
 import json
 import random
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from harnessopt.core.errors import Unscored
 from harnessopt.core.nouns import as_text
-from harnessopt.core.text import clip, find_json
+from harnessopt.core.text import clip, find_json, one_line
 from harnessopt.evaluate.without_targets import Execution
 from harnessopt.features.solve.editors import delivered, described, shown
 from harnessopt.features.solve.recursion import Recursion
@@ -32,19 +32,22 @@ show nothing.
 "cue": the kind of task and failure that it applies to.
 "evidence": the contrast that shows it.
 "confidence": "low", "medium" or "high"."""
+_EVIDENCE = ("evidence", "effects", "confidence")  # the keys that a lesson cites
 
 
 def _ask(meter: Meter, role: str, instructions: str, parts: list[str]) -> dict[str, Any]:
+    """The JSON object of the model's reply, or an empty one."""
     system, user = instructions, "\n\n".join(parts)
     messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
     return find_json(meter.ask(role, Request(messages, shared=1)).text, "{") or {}
 
 
 def select(task: str, pool: Sequence[Execution], meter: Meter) -> tuple[Execution, bool]:
-    """The best, and whether a judge found it so. Ties go to the commonest, and then the first.
+    """Choose the best rollout, and say whether the judge decided it.
 
     The judge ranks the distinct deliverables, unnamed, in one order and in its reverse, so that a
-    liking for a position cancels out. Raises `Unscored` if it cannot be reached.
+    liking for a position cancels out. Ties go to the commonest, and then the first. Raises
+    `Unscored` if the judge cannot be reached.
     """
     votes = Counter(one.deliverable for one in pool)
     distinct = [next(one for one in pool if one.deliverable == key) for key in votes if key]
@@ -61,9 +64,23 @@ def select(task: str, pool: Sequence[Execution], meter: Meter) -> tuple[Executio
     return best, any(points[one.id] < points[best.id] for one in distinct)
 
 
-def reflect(recursion: Recursion, meter: Meter) -> dict[str, Any]:
+@dataclass(frozen=True)
+class DrawnLesson:
+    text: str
+    cue: str  # the kind of task and failure that it applies to
+    evidence: str
+
+
+def draw_lesson(recursion: Recursion, meter: Meter) -> DrawnLesson | None:
+    """Ask the proposer's model what the candidates' runs teach about other tasks."""
     parts = ["# Task", json.dumps(clip(recursion.editors.task, 8000)), "# Unedited runs"]
     parts += [*map(shown, recursion.runs), "# Candidates", *described(recursion.drafts)]
-    with suppress(Unscored):  # the result stands without a lesson
-        return _ask(meter, "proposer", _REFLECT, parts)
-    return {}
+    try:
+        reply = _ask(meter, "proposer", _REFLECT, parts)
+    except Unscored:  # the result stands without a lesson
+        return None
+    if not isinstance(text := reply.get("lesson"), str) or not text.strip():
+        return None
+    said = (f"{key}: {as_text(reply[key])}" for key in _EVIDENCE if reply.get(key))
+    cue = one_line(as_text(reply.get("cue") or ""), 300)
+    return DrawnLesson(one_line(text, 600), cue, one_line("; ".join(said), 1000))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.journal.run_events import Reflection
 from harnessopt.core.nouns import Briefing, Message
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.search.checks import edit_fault
@@ -20,7 +21,7 @@ from harnessopt.features.train.settings import TrainConfig
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Attempt
 from harnessopt.propose.editor import Brief
-from harnessopt.propose.reflector import Reflection, Trial, advice_in, effect_named
+from harnessopt.propose.reflector import Trial, advice_in, effect_named
 from harnessopt.propose.reply import Malformed
 
 _ROOT_SHARE, _FLOOR = 0.3, 0.1  # of parents; and the weight of one that scores a half
@@ -110,9 +111,9 @@ class EditorCoach:
 
     def _directed(self, tried: _Tried, said: Reflection | None) -> Brief | None:
         """A revision takes the edit's place, and a combination goes on top of it."""
-        if not said or said["advice"] == "keep":
+        if not said or said.advice == "keep":
             return None
-        trial, revises = tried.trial, said["advice"] == "revise"
+        trial, revises = tried.trial, said.advice == "revise"
         evidence = self._brief(tried.history, trial.before if revises else trial.after).evidence
         attempt = Attempt(trial.name, trial.name, "rejected", "", "", current=True)
         advice = [advice_in(said, trial.name)]
@@ -134,7 +135,7 @@ class EditorCoach:
             # It is not to blame for a Proposer that wrote nothing usable.
             gain = revision.reward if revision.events or revision.reward is None else 0
             if one and gain is not None:
-                gain += FORESIGHT * (one["expect"] == tried.effect)
+                gain += FORESIGHT * (one.expect == tried.effect)
             made.append(replace(revision, reward=gain if one else UNUSABLE))
         return self._recorded("reflector", tried.history, turns, made)
 

@@ -12,7 +12,7 @@ from harnessopt.evaluate.evaluator import Arm
 from harnessopt.evaluate.reuse import spare
 from harnessopt.features.train.settings import GrpoConfig
 from harnessopt.harness.snapshot import Harness
-from harnessopt.propose.edit_usage import hunks, part_taken
+from harnessopt.propose.edit_usage import hunks, where_used
 
 UNUSABLE = -0.5  # a malformed reply, or an edit that the checks or a regression suite refuse
 FORESIGHT = 0.1  # the Reflector's, for a right prediction; without it GRPO would unlearn them
@@ -40,7 +40,7 @@ def scored(before: Harness, after: Harness, pairs: Pairs, settings: GrpoConfig) 
     changes, by_suite = hunks(before, after), defaultdict[int, list[float]](list)
     for old, new in pairs:
         gain = (new.score or 0) - (old.score or 0)
-        earned = gain <= 0 or part_taken(changes, after, old, new)
+        earned = gain <= 0 or where_used(changes, after, old, new)
         by_suite[new.task.suite].append(gain if earned else 0)
     means = [fmean(gains) for gains in by_suite.values()]
     lost = -sum(min(mean, 0) for mean in means) * (len(means) > 1)

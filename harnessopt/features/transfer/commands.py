@@ -38,9 +38,8 @@ def transfer(
     as_json: o.Json = False,
 ) -> None:
     """Measure the gain on other models and suites, or export to another runtime."""
-    from harnessopt.features.transfer import view
+    from harnessopt.features.transfer import measure, view
     from harnessopt.features.transfer.export import export
-    from harnessopt.features.transfer.transfer import transfer as operation
     from harnessopt.views import output
 
     if to or out:
@@ -49,7 +48,7 @@ def transfer(
         output.perform(lambda _: export(directory, to, out), view.export, as_json, directory)
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     output.perform(
-        lambda watch: operation(
+        lambda watch: measure.transfer(
             directory,
             models or (),
             suites,

@@ -1,31 +1,39 @@
 """The report's section on transfers."""
 
-from typing import Any
-
+from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.feature import ReportSection
+from harnessopt.features.transfer.events import Transferred, TransferRow
 
-Record = dict[str, Any]
+
+class ReportRow(TransferRow):
+    split: str | None
+    start: str  # the commit that the gain is measured from
+    other: bool  # whether it is of another harness than the run's last
 
 
 def section(journal: Journal, run: Run | None, final: str) -> ReportSection:
-    rows = transfers_of(journal, run, final) if run else []
+    rows = _rows(journal, run, final) if run else []
     return ReportSection("transfer", "Transfer", {"transfers": rows} if rows else {})
 
 
-def transfers_of(journal: Journal, run: Run, final: str) -> list[Record]:
-    """The last measurement of each model and suite: of `final`, or made before the next run."""
-    rows: dict[tuple[str, ...], Record] = {}
+def _rows(journal: Journal, run: Run, final: str) -> list[ReportRow]:
+    """The last measurement of each model and suite.
+
+    A transfer counts if it measured the harness `final`, or came between this run and the next.
+    """
+    rows: dict[tuple[str | None, ...], ReportRow] = {}
     latest = None
-    for event in journal.events("started", "transferred"):
-        data = event.data
-        if event.kind == "started":
-            latest = event.run
-        elif data["harness"] == final or latest == run.id:
-            facts = {"split": data["split"], "start": data["before"]}
-            for row in data["results"]:
-                key = row["model"], row["suite"], data["split"], data["before"]
-                if row["gain"] is not None or key not in rows:
-                    rows[key] = row | facts | {"other": data["harness"] != final}
+    for stored in journal.events(Started, Transferred):
+        if not isinstance(event := stored.event, Transferred):
+            latest = stored.run
+        elif event.harness == final or latest == run.id:
+            for row in event.results:
+                key = row.model, row.suite, event.split, event.before
+                if row.effect or key not in rows:
+                    other = event.harness != final
+                    rows[key] = ReportRow(
+                        **dict(row), split=event.split, start=event.before, other=other
+                    )
     return list(rows.values())

@@ -1,4 +1,4 @@
-"""A lesson, its standing, and how well it fits a situation."""
+"""A lesson, its record of helping, and how well it fits a situation."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -26,7 +26,7 @@ class Situation(Settings):
 
 
 class Citation(Settings):
-    """From held-out tasks it holds only totals."""
+    """One use of a lesson, and its outcome. Of held-out tasks it holds only totals."""
 
     source: str  # a run and its candidate, or a `solve` and its task
     origin: str = ""  # stands for the harness whose journal holds the events
@@ -36,12 +36,16 @@ class Citation(Settings):
 
 
 class Addition(Settings):
+    """Text that an edit added to a file."""
+
     component: Component
     name: str
     text: str
 
 
 class Lesson(Settings):
+    """An edit that helped in an earlier run, and when it applies."""
+
     version: Literal[1] = 1
     id: Id
     text: str = Field(min_length=1)
@@ -79,7 +83,7 @@ class Lesson(Settings):
         return similarity(self.text, other.text) > 0.8
 
     def citing(self, more: Iterable[Citation]) -> "Lesson":
-        """A verdict counts once, however often it is recorded or imported."""
+        """A copy with more citations. Each counts once, however often it is recorded."""
         cited = {(one.origin, one.source): one for one in (*self.evidence, *more)}
         return self.model_copy(update={"evidence": list(cited.values())})
 
@@ -91,7 +95,7 @@ class Lesson(Settings):
 
 
 def relevant(lessons: Iterable[Lesson], situation: Situation) -> list[Lesson]:
-    """The best first, retired ones included."""
+    """The lessons that fit a situation, the best first. Retired ones are included."""
     fits = [(lesson.situation.likeness(situation), lesson) for lesson in lessons]
     fits.sort(key=lambda fit: (-fit[0] * fit[1].standing, fit[1].id))
     return [

@@ -1,4 +1,4 @@
-"""The improvement harness: a git repository of lessons and the harnesses that they came from."""
+"""The library: a git repository of lessons, and of the harnesses that they came from."""
 
 import json
 import shutil
@@ -28,6 +28,7 @@ _OWN = ("--git-dir=.git",)  # were it damaged, git would look upwards and find t
 
 
 def read_stored(kind: type[M], path: Path, limit: int) -> M:
+    """Read a file of one JSON value as `kind`. An error names the file and line."""
     records = json_records(read_text(path, limit), str(path))
     if not (first := next(records, None)):
         raise InputError(f"{path}:1: the file is empty")
@@ -47,7 +48,7 @@ def read_stored(kind: type[M], path: Path, limit: int) -> M:
 
 @contextmanager
 def optional(note: Callable[[str], object], outcome: str) -> Iterator[None]:
-    """Paid work must not fail for a library that is damaged or cannot be written."""
+    """Turn a failure of the library into a note, so that it cannot fail paid work."""
     try:
         yield
     except (HarnessoptError, OSError) as error:
@@ -64,7 +65,10 @@ def texts_of(harness: Harness) -> dict[str, str]:
 
 @dataclass
 class Library:
-    """Nothing goes in that holds a secret, and nothing goes in or out that is `held_out`."""
+    """Reads and writes lessons.
+
+    Nothing goes in that holds a secret, and nothing goes in or out that is `held_out`.
+    """
 
     folder: Path
     held_out: Callable[[str], bool] = lambda _: False
@@ -137,6 +141,7 @@ class Library:
 
     @contextmanager
     def _changing(self, subject: str) -> Iterator[None]:
+        """Lock the library, and commit what was changed meanwhile."""
         marker = self.folder / ".git" / "harnessopt-lessons"  # also the lock
         if not marker.exists():
             self._create(marker)

@@ -10,14 +10,18 @@ _DEFAULT: EncoderName = "all-MiniLM-L6-v2"
 
 
 def encoder_to_try(evidence: Evidence) -> EncoderName | None:
-    """Only beside an embedded model, whose user has already agreed to download and run models."""
-    named = evidence.lab and evidence.lab.evaluator.confinement.config.retrieval_model
+    """The embedding model to propose, if any.
+
+    It is offered only beside an embedded model, whose user has already agreed to download and run
+    models.
+    """
+    named = evidence.tester and evidence.tester.evaluator.confinement.config.retrieval_model
     wanted = evidence.agent_model.startswith("local/") and not named
-    return _DEFAULT if wanted and _can_be_had(ENCODERS[_DEFAULT]) else None
+    return _DEFAULT if wanted and _is_available(ENCODERS[_DEFAULT]) else None
 
 
 @cache
-def _can_be_had(name: str) -> bool:
+def _is_available(name: str) -> bool:
     from harnessopt.models.encoder import encoder_named  # numpy is slow to import
 
     try:

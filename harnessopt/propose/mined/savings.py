@@ -17,7 +17,7 @@ _PARTS = (1, 2, 4)  # a file is tried without all of its pieces, then each half,
 
 
 def savings(evidence: Evidence) -> Iterator[Edit]:
-    """Each names its strategy."""
+    """Edits that should cut cost or steps, each with its `strategy` set."""
     yield from _shortcuts(evidence)
     if evidence.objective == "cost":
         yield from _fewer_shown(evidence)
@@ -26,7 +26,7 @@ def savings(evidence: Evidence) -> Iterator[Edit]:
 
 
 def _shortcuts(evidence: Evidence) -> Iterator[Edit]:
-    """An episode that took a detour is mined as if it had failed."""
+    """Edits against detours. An episode that took one is mined as if it had failed."""
     wasteful = [one for one in evidence.successes if len(moves(one)) > len(direct_route(one))]
     seen = [*evidence.rollouts, *(replace(one, score=0) for one in wasteful)]
     for strategy in StepMiner(replace(evidence, rollouts=seen)).strategies():
@@ -61,7 +61,7 @@ def _brevity(evidence: Evidence) -> Iterator[Edit]:
 
 
 def _removals(evidence: Evidence) -> Iterator[Edit]:
-    """Never guardrails: few suites exercise them all."""
+    """Edits that drop parts of files. Guardrails stay, since few suites exercise them all."""
     harness, by_file = evidence.harness, dict[str, list[Piece]]()
     retrieved = content.read_retrieval(harness).policy != "all"
     for piece in removable(harness):

@@ -36,7 +36,7 @@ class StepMiner:
         self.evidence, self.harness = evidence, evidence.harness
 
     def strategies(self) -> list[Callable[[], Edit | None]]:
-        """Words first, since code takes choices away from the model."""
+        """The strategies to try. Advice comes before plugins, which take choices from the model."""
         advice = [self.procedure_skill, self.invalid_call_notes]
         native = [self.procedure_plugin, self.worked_episodes, self.loop_breaker]
         return advice + (native if self.evidence.runtime == "native" else [])
@@ -165,7 +165,7 @@ def _recipe(name: str) -> str:
 
 
 def _written(rule: Rule) -> str:
-    """A slot that is not in the task stands for something else at each step."""
+    """A rule's call as prose. A slot that is not in the task differs at each step."""
     line = as_line(Action(rule["name"], rule["arguments"])).removeprefix("Action: ")
     return SLOT.sub(
         lambda slot: slot[0] if slot[0] in rule["task"] else "<what you were shown>", line

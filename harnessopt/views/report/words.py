@@ -1,9 +1,10 @@
 """Numbers and text as the page writes them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from jinja2 import Environment, pass_environment
 from markupsafe import Markup
 
 from harnessopt.core.escapes import printable
@@ -85,10 +86,13 @@ def pieces(text: str) -> list[str]:
     return found if len(found) % 2 else [*found[:-2], "`".join(found[-2:])]
 
 
-def reach(effects: Iterable[Mapping[str, Any] | None]) -> float:
-    """The half-width of the narrowest round scale that holds these intervals."""
-    known = (one for one in effects if one and one["gain"] is not None)
-    widest = max((abs(one[end]) for one in known for end in ("low", "gain", "high")), default=1)
+@pass_environment
+def reach(environment: Environment, effects: Iterable[object]) -> float:
+    """The half-width of the narrowest round scale that holds these effects' intervals."""
+    ends = (
+        environment.getattr(one, end) for one in effects if one for end in ("low", "gain", "high")
+    )
+    widest = max(map(abs, ends), default=1)
     return next((one for one in (0.1, 0.25, 0.5) if widest <= one), 1)
 
 

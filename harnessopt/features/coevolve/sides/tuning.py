@@ -16,8 +16,9 @@ from harnessopt.harness.layout import Layout
 from harnessopt.harness.snapshot import File, Harness
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import SIBLINGS, Evidence, Proposer, citing
-from harnessopt.propose.mined.proposer import Mined
-from harnessopt.propose.reflective import APPROACH, Reflective
+from harnessopt.propose.mined import Mined
+from harnessopt.propose.reflective import Reflective
+from harnessopt.propose.reflective.prompts import APPROACH
 
 FOLDER, PROMPT, SETTINGS = path_of("mechanism/"), "approach.md", "settings.yaml"
 _LAYOUT = Layout({"system_prompt": [PROMPT], "memory": [SETTINGS]})

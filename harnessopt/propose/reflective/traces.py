@@ -26,7 +26,7 @@ def size_of(text: str) -> int:
 
 
 def cut(text: str, limit: int) -> str:
-    """About `limit` bytes from both ends, saying how much is missing."""
+    """Keep about `limit` bytes from the two ends, and say how much is missing."""
     if (size := size_of(text)) <= limit + _MARK:
         return text
     kept = len(text) * max(limit, 0) // size
@@ -35,14 +35,14 @@ def cut(text: str, limit: int) -> str:
 
 
 def written(part: Part, limit: int | None = None) -> str:
-    """Lines of the trace's own text are indented, so that none can pass for a heading."""
+    """A part as text. Its lines are indented, so that none can pass for a heading."""
     text = part.text if limit is None else cut(part.text, limit)
     label = f"[{part.step}] {part.label}" if part.step else part.label
     return f'{label} "{text}"' if "\n" not in text else f"{label}\n{text}".replace("\n", "\n  ")
 
 
 def as_case(rollout: Rollout, parts: Sequence[Part], limit: int | None = None) -> str:
-    """With a `limit` in bytes, long parts are cut, and then steps are left out of the middle."""
+    """A rollout as text. To fit `limit` bytes, long parts are cut and then middle steps dropped."""
     heading = f"### Task {rollout.task.id}, scored {rollout.score or 0:.2g}"
     whole = "\n".join([heading, *map(written, parts)])
     if limit is None or size_of(whole) <= limit:
@@ -59,13 +59,13 @@ def as_case(rollout: Rollout, parts: Sequence[Part], limit: int | None = None) -
 
 
 def parts_of(rollout: Rollout, known: Container[str] | None = None) -> list[Part]:
-    """All of it. Given the `known` lines that are shown elsewhere, only what is its own."""
+    """Split a rollout into labelled parts. Lines that are `known` from elsewhere are folded."""
     task, trace = rollout.task, rollout.trace
     parts = [Part(0, label, text) for label, text in _messages(as_messages(task.input), "Input")]
     counts = count_trace(trace)
     stepped = known is None or counts["steps"] > 1 or counts["tool_calls"]
     for step, event in enumerate(trace, 1):
-        told = _told(event, known)
+        told = _event_parts(event, known)
         who = f"Subagent {event['agent']}. " if event.get("agent") else ""
         parts += [Part(step * bool(stepped), who + label, text) for label, text in told]
     last = next((part.text for part in reversed(parts) if part.label == _REPLIED), None)
@@ -90,7 +90,7 @@ def expense(rollout: Rollout) -> Part:
 
 
 def folded(text: str, known: Container[str]) -> str:
-    """With each long run of known lines replaced by a note."""
+    """Replace each long run of known lines with a note."""
     lines: list[str] = []
     for is_known, run in groupby(text.split("\n"), lambda line: not line or line in known):
         passage = "\n".join(run)
@@ -105,7 +105,9 @@ def _messages(messages: Sequence[Message], label: str) -> Iterator[tuple[str, st
         yield f"{label}{role}:", as_text(message["content"])
 
 
-def _told(event: Mapping[str, Any], known: Container[str] | None) -> Iterator[tuple[str, str]]:
+def _event_parts(
+    event: Mapping[str, Any], known: Container[str] | None
+) -> Iterator[tuple[str, str]]:
     match event.get("kind"):
         case "input":
             if event.get("observation"):

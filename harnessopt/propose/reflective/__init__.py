@@ -1,4 +1,8 @@
-"""The investigator: a model reads traces, finds why tasks failed, and edits the harness."""
+"""The `reflective` proposer: a model investigates why tasks failed, and edits the harness.
+
+`prompts.py` has its instructions, `overview.py` its first message, and `tools.py` the tools with
+which it reads more and tries its draft.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,11 +17,11 @@ from harnessopt.models.base import Rejected, Reply, Request, context_window
 from harnessopt.models.meter import Meter
 from harnessopt.propose import briefing
 from harnessopt.propose.base import SIBLINGS, Evidence, ProposalFailed, failure_of
-from harnessopt.propose.investigation import prompts
-from harnessopt.propose.investigation.overview import Opening, Overview
-from harnessopt.propose.investigation.prompts import APPROACH
-from harnessopt.propose.investigation.tools import Tools
-from harnessopt.propose.investigation.traces import size_of
+from harnessopt.propose.reflective import prompts
+from harnessopt.propose.reflective.overview import FirstMessage, Overview
+from harnessopt.propose.reflective.prompts import APPROACH
+from harnessopt.propose.reflective.tools import Toolbox
+from harnessopt.propose.reflective.traces import size_of
 from harnessopt.propose.reply import (
     Malformed,
     changes_in,
@@ -26,8 +30,6 @@ from harnessopt.propose.reply import (
     json_in,
     record_malformed,
 )
-
-__all__ = ["APPROACH", "Reflective"]
 
 ATTEMPTS, TURNS = 3, 16
 _BYTES_PER_TOKEN = 3  # few, since traces are mostly code and JSON
@@ -46,14 +48,14 @@ class Reflective:
         self._approach = approach
 
     def divide(self, evidence: Evidence, meter: Meter, siblings: int | None) -> list[Evidence]:
-        """Whole groups of failures for each part. If the search is stuck, the last rewrites."""
+        """Give each part whole groups of failures. If the search is stuck, one part rewrites."""
         overview = Overview(evidence)
         if not evidence.shortfalls or not overview.paths:
             return [evidence]
         if siblings is None and self._investigation(evidence, meter).opening.whole:
             return [evidence]
         count = (siblings or SIBLINGS) - evidence.stuck
-        shares = _shared_out([group.rollouts for group in overview.groups], count)
+        shares = _split_evenly([group.rollouts for group in overview.groups], count)
         shares = [[]] if len(shares) == 1 else shares
         parts = [replace(evidence, assigned=share, stuck=False) for share in shares]
         return parts + [evidence] * evidence.stuck
@@ -91,8 +93,8 @@ def _window(meter: Meter) -> int:
     return window
 
 
-def _shared_out(groups: list[list[Rollout]], count: int) -> list[list[Rollout]]:
-    """Into at most `count` shares of like size. A group is split only if there are too few."""
+def _split_evenly(groups: list[list[Rollout]], count: int) -> list[list[Rollout]]:
+    """Deal the groups into at most `count` shares of like size, splitting them only if too few."""
     groups = sorted(groups, key=len, reverse=True)
     while len(groups) < count and len(largest := groups[0]) > 1:
         groups = sorted([largest[::2], largest[1::2], *groups[1:]], key=len, reverse=True)
@@ -110,7 +112,7 @@ class _Investigation:
     ) -> None:
         self._approach, self._evidence, self._meter = approach, evidence, meter
         self._window, overview = window, Overview(evidence)
-        self._tools = Tools(evidence, overview)
+        self._tools = Toolbox(evidence, overview)
         self._schemas = self._tools.schemas if with_tools else []
         self._messages = [prompts.instructions(approach, with_tools)]
         self._messages += [] if with_tools else prompts.worked_turn(overview.paths[0])
@@ -122,14 +124,17 @@ class _Investigation:
     def _room(self) -> int:
         return self._window - size_of(as_text([self._messages, self._schemas]))
 
-    def _opening(self, overview: Overview) -> Opening:
+    def _opening(self, overview: Overview) -> FirstMessage:
         opening = overview.within(self._room * 9 // 10)
         if self._schemas:  # if not all fits, it needs room to read the rest
             return opening if opening.whole else overview.within(self._room * 3 // 5)
         return replace(opening, text=f"{opening.text}\n\nReply with the JSON object.")
 
     def after(self, refusal: Rejected) -> "_Investigation | None":
-        """One that the provider may accept: a server's context and tools are often unknown."""
+        """A smaller or tool-less investigation to try after a refusal, if that may help.
+
+        A server's context window and support for tools are often unknown until it refuses.
+        """
         given, with_tools = (self._approach, self._evidence, self._meter), bool(self._schemas)
         if refusal.overflow:
             window = (self._window - self._room) // 2
@@ -141,6 +146,7 @@ class _Investigation:
         return None
 
     def run(self) -> Edit | None:
+        """Talk to the model until it gives a usable edit, or says that none would help."""
         turns, faults, open_ = 0, 0, bool(self._schemas)
         refused: Edit | None = None  # well-formed, but the checks would reject it
         while True:
@@ -166,7 +172,7 @@ class _Investigation:
             self._send_back(reply, fault)
 
     def _answer_calls(self, reply: Reply, turns: int) -> bool:
-        """Returns whether the model may call more."""
+        """Run the reply's tool calls. Returns whether the model may call more."""
         self._messages.append(reply.message())
         for number, call in enumerate(reply.tool_calls):
             page = max(min(self._room // (len(reply.tool_calls) - number + 1), _PAGE), 200)

@@ -2,24 +2,28 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import InputError
+from harnessopt.core.journal.events import Measuring, Played
 from harnessopt.core.journal.runs import read_runs
+from harnessopt.core.journal.store import Journal
+from harnessopt.core.result import CommandResult
 from harnessopt.engine.history.history import resolve
 from harnessopt.engine.measure.evaluate import open_tasks
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.search import sealed
 from harnessopt.evaluate.evaluator import Arm
+from harnessopt.features.transfer.events import Transfer, Transferred, TransferRow
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.roles import model_named
 
-_VERSION = 1  # of the recorded result
+
+class TransferResult(CommandResult, Transfer):
+    """What `transfer` returns."""
 
 
 def transfer(
@@ -34,7 +38,8 @@ def transfer(
     caps: Caps | None = None,
     sandbox: str = "auto",
     watch: Watcher | None = None,
-) -> dict[str, Any]:
+) -> TransferResult:
+    """Compare the earlier harness with the present one, on each model and each suite."""
     project = Project(directory, suites=suites, sandbox=sandbox)
     start, revision = _start(project, before)
     arms = Arm(start), Arm(project.working_harness())
@@ -58,15 +63,13 @@ def transfer(
         if not model.name.startswith("local/"):
             model.prepare()
     limits, notes = measuring.caps_for(project, caps, everything)
-    run, rows = measuring.new_id("e"), list[dict[str, Any]]()
+    run, rows = measuring.new_id("e"), list[TransferRow]()
     unscored: list[str] = []
     with project.journal(watch) as journal:
         planned = (
             2 * len(variants) * sum(len(chosen) for _, chosen in groups) * project.config.trials
         )
-        journal.append(
-            run, "measuring", {"caps": limits.model_dump(), "rollouts": planned, "notes": notes}
-        )
+        journal.append(run, Measuring(caps=limits, rollouts=planned, notes=notes))
         for name, variant in variants.items():
             with measuring.ready(clients[name]):  # one at a time, for memory's sake
                 evaluator = measuring.make_evaluator(
@@ -76,27 +79,33 @@ def transfer(
                     sealed.note_look(evaluator.budget, [t for _, chosen in groups for t in chosen])
                 for path, chosen in groups:
                     pairs = sealed.pairs_within_cap(evaluator, *arms, chosen)
-                    effect = stats.effect_of(pairs)
-                    row = {"model": name, "suite": path, "capped": len(pairs) < len(chosen)}
+                    effect, capped = stats.effect_of(pairs), len(pairs) < len(chosen)
+                    rows.append(TransferRow(model=name, suite=path, capped=capped, effect=effect))
                     if stats.too_many_unscored(pairs):
                         unscored.append(f"{name} on {path}")
-                    rows.append(row | (asdict(effect) if effect else {"gain": None}))
-        errors = [event.data["error"] for event in journal.events("rollout", run=run)]
-        stopped = "cap" if any(row["capped"] for row in rows) else None
-        spent = SpendSummary.of(evaluator.budget).as_json()
-        result = {"before": revision, "split": split, "results": rows, "stopped": stopped, **spent}
-        recorded = {"version": _VERSION, "harness": arms[1].harness.hash, **result}
-        journal.append(run, "transferred", recorded)  # for the report
-    if any(errors) and all(row["gain"] is None for row in rows):
-        result["error"] = f"no task could be scored: {next(filter(None, errors))}"
-    elif any(errors) and unscored:
-        cause = next(filter(None, errors))
-        result["error"] = f"too many tasks are unscored with {', '.join(unscored)}: {cause}"
-    return result
+        measured = Transfer(
+            before=revision,
+            split=split,
+            results=rows,
+            stopped="cap" if any(row.capped for row in rows) else None,
+            **dict(SpendSummary.of(evaluator.budget)),
+        )
+        journal.append(run, Transferred(harness=arms[1].harness.hash, **dict(measured)))
+        return TransferResult(error=_outage(journal, run, rows, unscored), **dict(measured))
+
+
+def _outage(journal: Journal, run: str, rows: list[TransferRow], unscored: list[str]) -> str | None:
+    """The result's error, if unscored rollouts spoilt a row. `unscored` names such rows."""
+    errors = (one.event.error for one in journal.stream(Played, run=run))
+    if not (cause := next(filter(None, errors), None)):
+        return None
+    if not any(row.effect for row in rows):
+        return f"no task could be scored: {cause}"
+    return f"too many tasks are unscored with {', '.join(unscored)}: {cause}" if unscored else None
 
 
 def _start(project: Project, before: str | None) -> tuple[Harness, str]:
-    """By default, the harness as it was before any run changed it."""
+    """The harness to measure from, and its commit. By default, that before any run changed it."""
     repository = project.require_repository()
     with project.journal() as journal:
         runs = (run for run in read_runs(journal) if run.incumbent != run.baseline)
@@ -111,7 +120,7 @@ def _start(project: Project, before: str | None) -> tuple[Harness, str]:
 
 
 def _on_model(project: Project, name: str) -> Project:
-    """The judge stays as it is, so that scores compare."""
+    """The project with another agent model. The judge stays as it is, so that scores compare."""
     config, variant = project.config, copy.copy(project)
     unlimited = config.model.model_copy(update={"max_tokens": None, "temperature": None})
     update = {"model": model_named(config, name), "judge_model": config.judge_model or unlimited}

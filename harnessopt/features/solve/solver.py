@@ -3,10 +3,12 @@
 import json
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+from pydantic import ValidationError
 
 from harnessopt.core.config import Caps, ScorerConfig, SuiteConfig
 from harnessopt.core.errors import CapReached, InputError, Unscored, did_you_mean
@@ -14,7 +16,7 @@ from harnessopt.core.files import json_records, read_text, replace_text
 from harnessopt.core.inputs import parse_input
 from harnessopt.core.journal.events import Note
 from harnessopt.core.limits import MEGABYTE
-from harnessopt.core.nouns import Task, as_text, digest
+from harnessopt.core.nouns import Task, digest
 from harnessopt.core.text import canonical, one_line
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary
@@ -25,22 +27,31 @@ from harnessopt.envs.base import World
 from harnessopt.envs.kinds import make_world
 from harnessopt.evaluate.without_targets import Execution
 from harnessopt.features.solve import selection
-from harnessopt.features.solve.editors import Editors
+from harnessopt.features.solve.editors import DraftEdit, Editors
+from harnessopt.features.solve.events import Solved
 from harnessopt.features.solve.recursion import MODES, Recursion
+from harnessopt.features.solve.results import (
+    RESULT_VERSION,
+    AdoptedHarness,
+    Solution,
+    SolvedFile,
+    SolvedTask,
+    SolveSummary,
+    TriedEdit,
+)
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.roles import model_named
 from harnessopt.propose import briefing
 from harnessopt.propose.edit_tester import EditTester
 from harnessopt.propose.lessons.lesson import Citation, Lesson, Situation, relevant
 from harnessopt.propose.lessons.library import Library, optional, texts_of
-from harnessopt.propose.situation import purpose_of
+from harnessopt.propose.lessons.situation import purpose_of
 from harnessopt.suites.tasks import read_tasks
 
-RESULT_VERSION = 1
-_RETRIEVED = 5
+_MOST_LESSONS = 5
 _RESULT, _DELIVERED = "result.json", ("harness", "files", "output.txt")
+# Stands in `result.json` while files are written, so that after a kill they are known as ours.
 _DELIVERING = {"version": RESULT_VERSION, "complete": False}
-_REFLECTED = ("evidence", "effects", "confidence")
 
 
 @dataclass(frozen=True)
@@ -56,8 +67,8 @@ class SolveOptions:
 
 def solve(
     directory: Path, task: str | Path, options: SolveOptions, watch: Watcher | None = None
-) -> dict[str, Any]:
-    """`task` is its text, or a file of tasks."""
+) -> SolvedTask | SolvedFile:
+    """Solve a task given in words, or each task of a file."""
     if options.mode not in MODES:
         raise InputError(f"unknown mode '{options.mode}'; {did_you_mean(options.mode, MODES)}")
     project = Project(directory, sandbox=options.sandbox)
@@ -81,25 +92,26 @@ def solve(
             results.append(solver.result(one, folder))
             if solver.capped:
                 break
-        summary = {"stopped": "cap" if solver.capped else None, "k": options.k}
-        summary |= {
-            "mode": options.mode,
-            "out": str(out),
-            **SpendSummary.of(evaluator.budget).as_json(),
-        }
-    if errors := [one["error"] for one in results if "error" in one]:
-        summary["error"] = (
+        summary = SolveSummary(
+            stopped="cap" if solver.capped else None,
+            k=options.k,
+            mode=options.mode,
+            out=str(out),
+            **dict(SpendSummary.of(evaluator.budget)),
+        )
+    if errors := [one.error for one in results if one.error]:
+        summary.error = (
             f"{len(errors)} of {len(tasks)} task(s) are unfinished: {errors[0]}\n"
             f"What there is lies in {out}. To go on, repeat the command with that as --out."
         )
     if not isinstance(task, Path):
-        return {**results[0], **summary}
-    outputs = [one["output"] for one in results]
-    return {"output": outputs, "tasks": len(tasks), "results": results, **summary}
+        return SolvedTask(**dict(results[0]) | dict(summary))
+    outputs = [one.output for one in results]
+    return SolvedFile(output=outputs, tasks=len(tasks), results=results, **dict(summary))
 
 
 def _tasks(project: Project, given: str | Path) -> tuple[list[Task], World | None]:
-    """Without their targets. A file is read as `--suite` would read it."""
+    """Read the tasks without their targets. A file is read as `--suite` would read it."""
     if isinstance(given, str):
         return [Task(digest(given)[:10], parse_input(given, "TASK"))], None
     listed = project.suite_at(given)
@@ -128,7 +140,7 @@ def _folder_name(task: Task) -> str:
 class _Solver:
     project: Project
     base: Harness
-    lab: EditTester
+    tester: EditTester
     options: SolveOptions
     capped: bool = False
 
@@ -137,55 +149,55 @@ class _Solver:
         self._library = folder and Library(folder, LeakCheck.of(suites).quotes_held_out)
         self._held_out = {canonical(task.text) for task in suites.held_out}
 
-    def result(self, task: Task, folder: Path) -> dict[str, Any]:
-        """One that is already in the folder is not paid for again."""
-        options = self.options
-        key = digest(
-            task.as_dict(), self.base.hash, options.k, options.mode, self.lab.evaluator.settings
-        )
-        if (earlier := _stored_in(folder, key)).get("complete"):
+    def result(self, task: Task, folder: Path) -> Solution:
+        """Solve the task into the folder, unless its finished result is already there."""
+        options, evaluator = self.options, self.tester.evaluator
+        key = digest(task.as_dict(), self.base.hash, options.k, options.mode, evaluator.settings)
+        if (earlier := _stored_in(folder, key)) and earlier.complete:
             return earlier
-        best, found = self._solve(task)
-        if earlier.get("output") and (not best or best.error):
+        best, solution = self._solve(task, key)
+        if earlier and earlier.output and (not best or best.error):
             return earlier  # its unrefined answer is better than none
-        result = {"version": RESULT_VERSION, "key": key, "id": task.id, **found}
-        if best:  # says whose files these are, should a kill cut their delivery short
+        if best:
             replace_text(folder / _RESULT, json.dumps(_DELIVERING))
-        result |= _deliver(best, self.base, folder)
-        result["complete"] = not self.capped and "error" not in result
-        replace_text(folder / _RESULT, json.dumps(result, indent=1))
-        journal, run = self.lab.evaluator.budget.journal, self.lab.evaluator.budget.run
-        journal.append(run, "solved", {"task": task.id, "output": result["output"]})
-        return result
+            _deliver(best, self.base, folder, solution)
+        solution.complete = not (self.capped or solution.error)
+        replace_text(folder / _RESULT, json.dumps(solution.as_json(), indent=1))
+        budget = evaluator.budget
+        budget.journal.append(budget.run, Solved(task=task.id, output=solution.output))
+        return solution
 
-    def _solve(self, task: Task) -> tuple[Execution | None, dict[str, Any]]:
+    def _solve(self, task: Task, key: str) -> tuple[Execution | None, Solution]:
+        """Run the recursion. Returns the best rollout so far, even after the cap or an outage."""
         cue = f"{purpose_of(self.base)}\n{one_line(task.text, 400)}"
         lessons, room = self._lessons(cue), room_in(self.base, self.project.config)
-        recursion = Recursion(Editors(self.lab, task.text, room, lessons, task.id), task, self.base)
-        best, judged, lesson, failure = None, False, None, {}
+        editors = Editors(self.tester, task.text, room, lessons, task.id)
+        recursion = Recursion(editors, task, self.base)
+        best, judged, lesson, error = None, False, None, None
         try:
             recursion.run(self.options.k, self.options.mode)
             pool = [*recursion.runs, *filter(None, (one.execution for one in recursion.finals))]
-            best, judged = selection.select(task.text, pool, self.lab.meter(f"{task.id}/select"))
+            best, judged = selection.select(task.text, pool, self.tester.meter(f"{task.id}/select"))
             if outage := next((one.unanswered for one in recursion.drafts if one.unanswered), None):
                 raise outage
             lesson = self._learn(recursion, best, cue)
         except CapReached:
             self.capped = True
-        except Unscored as error:
-            failure["error"] = f"an editor or the judge could not be reached: {error}"
+        except Unscored as failure:
+            error = f"an editor or the judge could not be reached: {failure}"
         best = best or next((one for one in recursion.runs if one.deliverable), None)
-        drafts = [
-            {"kind": one.kind, "reason": one.edit.reason, "fault": one.edit.defect or None}
-            | {"changes": one.changes, "output": one.execution and one.execution.output}
-            for one in recursion.drafts
-        ]
-        base = [one.output for one in recursion.runs]
-        found = {"judged": judged, "lesson": lesson, "base": base, "candidates": drafts}
-        return best, found | failure
+        return best, Solution(
+            key=key,
+            id=task.id,
+            base=[one.output for one in recursion.runs],
+            candidates=list(map(_tried, recursion.drafts)),
+            judged=judged,
+            lesson=lesson,
+            error=error,
+        )
 
     def _note(self, text: str) -> None:
-        budget = self.lab.evaluator.budget
+        budget = self.tester.evaluator.budget
         budget.journal.append(budget.run, Note(text=text))
 
     def _lessons(self, cue: str) -> list[Lesson]:
@@ -193,30 +205,29 @@ class _Solver:
             with optional(self._note, "This task goes without lessons"):
                 known = relevant(library.lessons(), Situation(cue=cue))
                 usable = (one for one in known if not (one.strategy or one.retired))
-                return list(filter(library.admits, usable))[:_RETRIEVED]
+                return list(filter(library.admits, usable))[:_MOST_LESSONS]
         return []
 
     def _learn(self, recursion: Recursion, best: Execution, cue: str) -> str | None:
-        task, budget = recursion.task, self.lab.evaluator.budget
+        """Keep a lesson from the task, unless it is held out. Returns the lesson's id."""
+        task, budget = recursion.task, self.tester.evaluator.budget
         held_out = task.split != "train" or canonical(task.text) in self._held_out
         if not self._library or held_out or not any(d.edit.files for d in recursion.drafts):
             return None
-        found = selection.reflect(recursion, self.lab.meter(f"{task.id}/reflect"))
-        if not isinstance(text := found.get("lesson"), str) or not text.strip():
+        if not (drawn := selection.draw_lesson(recursion, self.tester.meter(f"{task.id}/reflect"))):
             return None
         runs = [*recursion.runs, *filter(None, (one.execution for one in recursion.drafts))]
-        said = (f"{key}: {as_text(found[key])}" for key in _REFLECTED if found.get(key))
         citation = Citation(
             source=f"{budget.run}/{digest(task.id)[:6]}",
             origin=origin_of(budget.journal),
             outcome="unmeasured",
-            detail=one_line("; ".join(said), 1000),
+            detail=drawn.evidence,
             events=[one.id for one in runs],
         )
         lesson = Lesson(
             id=digest(citation.origin, citation.source)[:8],
-            text=one_line(text, 600),
-            situation=Situation(cue=f"{one_line(as_text(found.get('cue') or ''), 300)}\n{cue}"),
+            text=drawn.text,
+            situation=Situation(cue=f"{drawn.cue}\n{cue}"),
             harness=best.harness.hash,
             evidence=[citation],
         )
@@ -226,24 +237,34 @@ class _Solver:
         return kept[0].id if kept else None
 
 
-def _stored_in(folder: Path, key: str) -> dict[str, Any]:
-    """The result of an earlier call, if any. Nothing else is ever overwritten."""
+def _tried(draft: DraftEdit) -> TriedEdit:
+    return TriedEdit(
+        kind=draft.kind,
+        reason=draft.edit.reason,
+        fault=draft.edit.defect or None,
+        changes=draft.changes,
+        output=draft.execution.output if draft.execution else None,
+    )
+
+
+def _stored_in(folder: Path, key: str) -> Solution | None:
+    """This task's earlier result, if any. A folder that holds anything else is refused."""
     if not (path := folder / _RESULT).exists():
         if folder.is_file() or any((folder / name).exists() for name in _DELIVERED):
             raise InputError(f"{folder} holds other files; give --out a new folder")
         folder.mkdir(parents=True, exist_ok=True)  # if it cannot be, fail before paying
-        return {}
-    earlier = next(json_records(read_text(path, 256 * MEGABYTE), str(path)), (1, 0))[1]
-    if earlier == _DELIVERING:
-        return {}
-    if not isinstance(earlier, dict) or earlier.get("key") != key:
-        raise InputError(f"{folder} holds another result; give --out a new folder")
-    return earlier
+        return None
+    stored = next(json_records(read_text(path, 256 * MEGABYTE), str(path)), (1, 0))[1]
+    if stored == _DELIVERING:
+        return None
+    with suppress(ValidationError):
+        if (earlier := Solution.model_validate(stored)).key == key:
+            return earlier
+    raise InputError(f"{folder} holds another result; give --out a new folder")
 
 
-def _deliver(best: Execution | None, base: Harness, folder: Path) -> dict[str, Any]:
-    if not best:
-        return {"output": None, "files": [], "deleted": [], "harness": None}
+def _deliver(best: Execution, base: Harness, folder: Path, solution: Solution) -> None:
+    """Write the rollout's reply, files and harness to the folder, and list them in `solution`."""
     for name in ("harness", "files"):  # of an earlier try
         shutil.rmtree(folder / name, ignore_errors=True)
     (folder / "output.txt").write_bytes(best.output.encode("utf-8", "replace"))
@@ -252,14 +273,10 @@ def _deliver(best: Execution | None, base: Harness, folder: Path) -> dict[str, A
     for path, stored in written.items():
         (folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(stored, folder / "files" / path)
-    changed = best.harness.changed_from(base)
-    return {
-        "output": best.output,
-        "files": sorted(written),
-        "deleted": sorted(best.files.keys() - written.keys()),
-        "harness": {
-            "path": str(folder / "harness"),
-            "components": base.layout.components_of(changed),
-            "changes": briefing.changes(base, best.harness),
-        },
-    } | ({"error": best.error} if best.error else {})
+    solution.output, solution.error = best.output, best.error or solution.error
+    solution.files, solution.deleted = sorted(written), sorted(best.files.keys() - written.keys())
+    solution.harness = AdoptedHarness(
+        path=str(folder / "harness"),
+        components=base.layout.components_of(best.harness.changed_from(base)),
+        changes=briefing.changes(base, best.harness),
+    )

@@ -11,9 +11,9 @@ from harnessopt.core.text import fair_share, one_line, some_of
 from harnessopt.harness.content import EXAMPLES, memory_file
 from harnessopt.propose import briefing
 from harnessopt.propose.base import Attempt, Evidence
-from harnessopt.propose.causes import Group, group_failures, in_turns, labels_of
-from harnessopt.propose.investigation.prompts import REWRITE
-from harnessopt.propose.investigation.traces import (
+from harnessopt.propose.causes import FailureGroup, group_failures, in_turns, labels_of
+from harnessopt.propose.reflective.prompts import REWRITE
+from harnessopt.propose.reflective.traces import (
     Part,
     as_case,
     cut,
@@ -46,7 +46,7 @@ _NATIVE = {
 
 
 @dataclass(frozen=True)
-class Opening:
+class FirstMessage:
     text: str
     shown: list[Rollout]  # the shortfalls in it, in order
     whole: bool  # whether it holds all that it is about, uncut
@@ -58,20 +58,22 @@ class Overview:
         self.paths = briefing.editable_paths(evidence.harness, evidence.room)
 
     @cached_property
-    def groups(self) -> list[Group]:
-        """Of all the shortfalls, each with its newest first."""
+    def groups(self) -> list[FailureGroup]:
+        """All the shortfalls by cause, the newest of each group first."""
         if self._evidence.objective != "quality":
-            return [Group("The tasks that took the most", self._evidence.shortfalls)]
+            return [FailureGroup("The tasks that took the most", self._evidence.shortfalls)]
         return group_failures(self._evidence.rollouts[::-1])
 
     @cached_property
-    def _own_groups(self) -> list[Group]:
+    def _own_groups(self) -> list[FailureGroup]:
         own = {one.id for one in self._evidence.assigned or self._evidence.shortfalls}
-        groups = (Group(g.title, [one for one in g.rollouts if one.id in own]) for g in self.groups)
+        groups = (
+            FailureGroup(g.title, [one for one in g.rollouts if one.id in own]) for g in self.groups
+        )
         return [group for group in groups if group.rollouts]
 
-    def within(self, room: int) -> Opening:
-        """In about `room` bytes. Failures are shown whole for as long as they fit."""
+    def within(self, room: int) -> FirstMessage:
+        """Write the message in about `room` bytes. Failures are shown whole while they fit."""
         before = [*self._job(room), *self._files(room * 2 // 5), *self._prompts(room // 6)]
         before += [*self._tools(room // 8), *self._causes(room // 12)]
         after = [*self._history(room // 7), *briefing.advice(self._evidence.lessons), *self._ask()]
@@ -83,14 +85,14 @@ class Overview:
             if members := [one for one in group.rollouts if one.id in cases]:
                 failures += [f"## {group.title}", *(cases[one.id] for one in members)]
                 shown += members
-        return Opening("\n\n".join([*before, *failures, *successes, *after]), shown, whole)
+        return FirstMessage("\n\n".join([*before, *failures, *successes, *after]), shown, whole)
 
     def _job(self, room: int) -> Iterator[str]:
         evidence = self._evidence
         yield "# The job"
         model = f", on the model {evidence.agent_model}" if evidence.agent_model else ""
         yield f"The agent's runtime is {evidence.runtime}{model}."
-        if config := evidence.lab and evidence.lab.evaluator.confinement.config:
+        if config := evidence.tester and evidence.tester.evaluator.confinement.config:
             if most := config.model.max_tokens:
                 yield f"A reply of its model is cut off at {most} tokens."
             if any(count_trace(one.trace)["tool_calls"] for one in evidence.rollouts):
@@ -103,7 +105,7 @@ class Overview:
 
     @cached_property
     def _texts(self) -> dict[str, str]:
-        """The editable files first. The others shape what the agent does too."""
+        """Each file's text, the editable ones first. The others shape what the agent does too."""
         harness = self._harness
         paths = dict.fromkeys([*self.paths, *sorted(harness.files.keys() - harness.links.keys())])
         return {path: text for path in paths if (text := briefing.text_of(harness, path))}
@@ -150,7 +152,7 @@ class Overview:
             yield from (f"<prompt>\n{cut(text, share)}\n</prompt>" for text in listed)
 
     def _tools(self, room: int) -> Iterator[str]:
-        """Those that were called get the most room."""
+        """The section on the agent's tools. Those that were called get the most room."""
         events = [event for one in self._evidence.rollouts for event in one.trace]
         tools: dict[str, object] = {name: name for e in events for name in e.get("tools") or ()}
         tools |= {one["name"]: one for event in events for one in event.get("schemas") or ()}
@@ -183,12 +185,12 @@ class Overview:
             yield "A trace may be older than the latest edits to the files."
 
     def parts(self, rollout: Rollout) -> list[Part]:
-        """Of a trace, without what the overview shows for all."""
+        """The parts of a trace, without what the overview already shows for all tasks."""
         saving = self._evidence.objective != "quality"
         return parts_of(rollout, self._known) + [expense(rollout)] * saving
 
     def _cases(self, room: int) -> tuple[dict[int, str], bool]:
-        """By rollout, some of every group; and whether that is all of them, uncut."""
+        """The failures to show, by rollout id, and whether that is all of them, uncut."""
         cases, left, whole = dict[int, str](), room, True
         for one in in_turns([group.rollouts for group in self._own_groups]):
             text = as_case(one, parts := self.parts(one))
@@ -215,7 +217,7 @@ class Overview:
         return [f"# Successes, which must keep working: {count}", *cases] if cases else []
 
     def _history(self, room: int) -> list[str]:
-        """The latest that fit."""
+        """The section on earlier edits, with the latest that fit."""
         history, lines = self._evidence.history, list[str]()
         longest = min(max(room // max(len(history), 1) - 300, 200), 2000)
         for attempt in reversed(history):

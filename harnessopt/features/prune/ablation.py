@@ -3,15 +3,15 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
-from harnessopt.core.nouns import COMPONENTS, Edit, Rollout, as_text
+from harnessopt.core.nouns import COMPONENTS, Edit, Effect, Rollout, as_text
+from harnessopt.core.result import CommandResult, Result
 from harnessopt.core.text import some_of
 from harnessopt.engine.measure.evaluate import open_tasks
 from harnessopt.engine.project import Project, Watcher, measuring
@@ -27,6 +27,46 @@ _SKILL_TOOLS = ("load_skill", "skill")
 Trials = Sequence[Sequence[Rollout]]  # by task
 
 
+class CostChange(Result):
+    """The mean cost of a rollout without and with a file, and the 95% interval of the change."""
+
+    before: float
+    after: float
+    low: float
+    high: float
+
+
+class FileWorth(Result):
+    """What one file adds. It has a `score` and a `cost`, or else the `reason` why not."""
+
+    optional = ("reason", "score", "cost")
+    path: str
+    bytes: int
+    components: list[str]
+    verdict: Literal["helps", "hurts", "unclear", "needed", "unscored"] = "unscored"
+    reason: str | None = None
+    score: Effect | None = None  # from without the file to with it
+    cost: CostChange | None = None
+
+
+class SkillUse(Result):
+    """How many rollouts loaded a skill."""
+
+    path: str
+    loaded: int
+    rollouts: int
+    always: bool  # whether its text is in every prompt
+
+
+class AblateResult(CommandResult, SpendSummary):
+    score: float | None  # of the whole harness
+    tasks: int
+    files: list[FileWorth]
+    unmeasured: list[str]  # the paths that the cap left out
+    skills: list[SkillUse]
+    stopped: str | None
+
+
 def ablate(
     directory: Path,
     path: Path | None = None,
@@ -38,12 +78,13 @@ def ablate(
     sandbox: str = "auto",
     watch: Watcher | None = None,
     placement: Placement | None = None,
-) -> dict[str, Any]:
+) -> AblateResult:
+    """Measure the whole harness, and then the harness without each file under `path`."""
     project = Project(directory, sandbox=sandbox)
     harness = project.working_harness()
     project.runtime.load(harness)
     units, tasks = _units(project, harness, path), open_tasks(project, split, [harness])
-    rows: list[dict[str, Any]] = []
+    rows: list[FileWorth] = []
     whole: Trials = []
     errors: list[str] = []
     scores, stopped = len(tasks) * (1 + len(units)), None
@@ -56,35 +97,36 @@ def ablate(
             errors += _errors(whole)
             for name, paths in units.items():
                 rest = _without(harness, paths)
-                row = {"path": name, "bytes": harness.size() - rest.size()}
-                row["components"] = harness.layout.components_of(paths)
+                size, components = harness.size() - rest.size(), harness.layout.components_of(paths)
+                row = FileWorth(path=name, bytes=size, components=components)
                 try:
                     project.runtime.load(rest)
                 except InputError as error:
-                    rows.append(row | {"verdict": "needed", "reason": str(error)})
-                    continue
-                without = [one for (one,) in evaluator.rollouts([Arm(rest)], tasks)]
-                errors += _errors(without)
-                rows.append(row | _compared(without, whole))
+                    row.verdict, row.reason = "needed", str(error)
+                else:
+                    without = [one for (one,) in evaluator.rollouts([Arm(rest)], tasks)]
+                    errors += _errors(without)
+                    _compare(row, without, whole)
+                rows.append(row)
         except CapReached:
             stopped = "cap"
     rollouts = [one for each in whole for one in each if one.score is not None]
-    result = {
-        "score": mean_score(rollouts),
-        "tasks": len(tasks),
-        "files": rows,
-        "unmeasured": list(units)[len(rows) :],
-        "skills": [
-            _loads(harness, p, rollouts) for p in harness.paths("skills") if skill_folder(p)
+    result = AblateResult(
+        score=mean_score(rollouts),
+        tasks=len(tasks),
+        files=rows,
+        unmeasured=list(units)[len(rows) :],
+        skills=[
+            _skill_use(harness, p, rollouts) for p in harness.paths("skills") if skill_folder(p)
         ],
-        "stopped": stopped,
-        **SpendSummary.of(evaluator.budget).as_json(),
-    }
+        stopped=stopped,
+        **dict(SpendSummary.of(evaluator.budget)),
+    )
     if errors and not rollouts:
-        return result | {"error": f"no task could be scored: {errors[0]}"}
-    if unscored := [row["path"] for row in rows if row["verdict"] == "unscored"]:
+        result.error = f"no task could be scored: {errors[0]}"
+    elif unscored := [row.path for row in rows if row.verdict == "unscored"]:
         cause = f"too few tasks could be scored with and without {some_of(unscored, 3)}"
-        return result | {"error": f"{cause}: {errors[0]}"}
+        result.error = f"{cause}: {errors[0]}"
     return result
 
 
@@ -121,34 +163,34 @@ def _units(project: Project, harness: Harness, wanted: Path | None) -> dict[str,
 
 
 def _without(harness: Harness, paths: list[str]) -> Harness:
-    """A part, or a file that a link or an import leads to, is emptied and not deleted."""
+    """The harness without these paths.
+
+    A part of a file, or a file that a link or an import leads to, is emptied and not deleted.
+    """
     needed = {*harness.layout.parts, *harness.targets.values(), *harness.layout.found}
     return harness.edited(Edit({path: b"" if path in needed else None for path in paths}, ""))
 
 
-def _compared(without: Trials, whole: Trials) -> dict[str, Any]:
-    """`before` is without the file and `after` is with it, so a gain is what it adds."""
+def _compare(row: FileWorth, without: Trials, whole: Trials) -> None:
+    """Fill in what the file adds to the score and the cost, and the verdict."""
     pairs = [(mean_score(a), mean_score(b)) for a, b in zip(without, whole, strict=True)]
     if stats.too_many_unscored(pairs) or not (effect := stats.effect_of(pairs)):
-        return {"verdict": "unscored", "reason": "too few tasks could be scored"}
+        row.reason = "too few tasks could be scored"
+        return
     scored = ((a, b) for a, b, pair in zip(without, whole, pairs, strict=True) if None not in pair)
     costs = [[fmean(one.cost for one in side) for side in sides] for sides in scored]
     low, high = stats.difference_interval([after - before for before, after in costs])
     before, after = map(fmean, zip(*costs, strict=True))
-    verdict = "helps" if effect.low > 0 else "hurts" if effect.high < 0 else "unclear"
-    return {
-        "verdict": verdict,
-        "score": asdict(effect),
-        "cost": {"before": before, "after": after, "low": low, "high": high},
-    }
+    row.verdict = "helps" if effect.low > 0 else "hurts" if effect.high < 0 else "unclear"
+    row.score, row.cost = effect, CostChange(before=before, after=after, low=low, high=high)
 
 
-def _loads(harness: Harness, path: str, rollouts: Sequence[Rollout]) -> dict[str, Any]:
+def _skill_use(harness: Harness, path: str, rollouts: Sequence[Rollout]) -> SkillUse:
     folder = path.split("/")[-2]
     names = {folder, as_text(split_frontmatter(harness.text(path))[0].get("name") or folder)}
 
     def loads(event: dict[str, Any]) -> bool:
-        """By a tool for skills, or, as Codex does, by reading the file."""
+        """Whether this step loads the skill: by a tool for skills, or by reading its file."""
         given = as_text(event.get("arguments"))
         named = any(json.dumps(name, ensure_ascii=False) in given for name in names)
         by_tool = str(event.get("name")).lower() in _SKILL_TOOLS and named
@@ -157,4 +199,4 @@ def _loads(harness: Harness, path: str, rollouts: Sequence[Rollout]) -> dict[str
     sources = (s for one in rollouts for event in one.trace for s in event.get("sources", ()))
     inline = any(source["file"] == path for source in sources)
     loaded = len(rollouts) if inline else sum(any(map(loads, one.trace)) for one in rollouts)
-    return {"path": path, "loaded": loaded, "rollouts": len(rollouts), "always": inline}
+    return SkillUse(path=path, loaded=loaded, rollouts=len(rollouts), always=inline)

@@ -1,4 +1,4 @@
-"""The investigator's tools. They reach the evidence's rollouts and the harness, and no more."""
+"""The investigator's tools. They can reach only the evidence's rollouts and the harness."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -11,8 +11,8 @@ from harnessopt.core.nouns import Edit, Rollout, as_text
 from harnessopt.core.text import encodable, find_json, one_line, some_of
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Evidence
-from harnessopt.propose.investigation.overview import Overview
-from harnessopt.propose.investigation.traces import as_case, cut, parts_of, size_of, written
+from harnessopt.propose.reflective.overview import Overview
+from harnessopt.propose.reflective.traces import as_case, cut, parts_of, size_of, written
 from harnessopt.propose.reply import Malformed, changed_files
 
 TRIES = 10  # rollouts in one investigation
@@ -63,15 +63,15 @@ _TRY = _schema(
 )
 
 
-class Tools:
-    """Holds the draft: the harness with the changes made so far."""
+class Toolbox:
+    """Runs the tools, and holds the draft: the harness with the changes made so far."""
 
     def __init__(self, evidence: Evidence, overview: Overview) -> None:
-        self._evidence, self._overview, lab = evidence, overview, evidence.lab
+        self._evidence, self._overview, tester = evidence, overview, evidence.tester
         self._rollouts = {one.task.id: one for one in evidence.rollouts}
         self._tried: dict[str, Rollout] = {}
         self._runnable = (
-            {t.id for t in lab.runnable(r.task for r in evidence.rollouts)} if lab else ()
+            {t.id for t in tester.runnable(r.task for r in evidence.rollouts)} if tester else ()
         )
         self._tries_left = TRIES
         self._changes: list[tuple[str, ...]] = []
@@ -92,11 +92,11 @@ class Tools:
         return {p: data for p, data in {**self.files, **files}.items() if data != before.get(p)}
 
     def fault(self, files: Mapping[str, bytes | None]) -> str | None:
-        lab = self._evidence.lab
-        return lab.mendable_fault(self._evidence.harness, Edit(files, "")) if lab else None
+        tester = self._evidence.tester
+        return tester.mendable_fault(self._evidence.harness, Edit(files, "")) if tester else None
 
     def use(self, name: str, arguments: str, room: int) -> str:
-        """What the call gives, in about `room` bytes."""
+        """Run one tool call. Its result, or its error, takes about `room` bytes."""
         names = [schema["function"]["name"] for schema in self.schemas]
         given = find_json(arguments.strip() or "{}", "{")
         try:
@@ -177,7 +177,7 @@ class Tools:
         return "Done."
 
     def _try_draft(self, given: Arguments, room: int) -> str:
-        names, lab = given.get("tasks"), self._evidence.lab
+        names, tester = given.get("tasks"), self._evidence.tester
         if not isinstance(names, list) or not names:
             raise Malformed('"tasks" must list some ids')
         before = [self._rollout(name) for name in dict.fromkeys(map(as_text, names))]
@@ -187,10 +187,12 @@ class Tools:
             raise Malformed(f"you have {self._tries_left} run(s) left")
         if fault := "it changes nothing" if not self.files else self.fault(self.files):
             raise Malformed(f"the draft cannot be tried: {fault}")
-        assert lab
+        assert tester
         self._tries_left -= len(before)
         lines = []
-        for old, new in zip(before, lab.score(self._draft, [r.task for r in before]), strict=True):
+        for old, new in zip(
+            before, tester.score(self._draft, [r.task for r in before]), strict=True
+        ):
             said = f"{old.task.id} scored {old.score or 0:.2g} before"
             if new.score is None:
                 lines.append(f"{said}, and could not be scored now.")

@@ -1,4 +1,4 @@
-"""A harness's situation in a few words, by which lessons are filed and found."""
+"""Describes a harness and its failures in a few words, by which lessons are filed and found."""
 
 from harnessopt.core.nouns import count_trace
 from harnessopt.core.text import one_line
@@ -10,6 +10,7 @@ from harnessopt.propose.lessons.lesson import Situation
 
 
 def purpose_of(harness: Harness) -> str:
+    """What the agent is for: the start of its system prompt."""
     return one_line(
         " ".join(text_of(harness, p) for p in harness.paths("system_prompt"))[:300], 300
     )
