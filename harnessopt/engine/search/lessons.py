@@ -14,7 +14,7 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Evidence
 from harnessopt.propose.lessons.lesson import Addition, Citation, Lesson, Situation, relevant
 from harnessopt.propose.lessons.library import Library, optional, texts_of
-from harnessopt.propose.lessons.situation import situation_of
+from harnessopt.propose.situation import situation_of
 
 _RETRIEVED, _LONGEST_ADDITION = 24, 8000
 

@@ -27,7 +27,7 @@ from harnessopt.propose.base import (
     ProposerBroke,
     ProviderDown,
 )
-from harnessopt.propose.lessons.situation import situation_of
+from harnessopt.propose.situation import situation_of
 
 _STUCK = 2  # rounds in a row that added nothing
 _DRY_ROUNDS, _DRY_TRIES = 4, 8  # likewise; a try is an edit or a skipped round

@@ -45,7 +45,7 @@ from harnessopt.propose import briefing
 from harnessopt.propose.edit_tester import EditTester
 from harnessopt.propose.lessons.lesson import Citation, Lesson, Situation, relevant
 from harnessopt.propose.lessons.library import Library, optional, texts_of
-from harnessopt.propose.lessons.situation import purpose_of
+from harnessopt.propose.situation import purpose_of
 from harnessopt.suites.tasks import read_tasks
 
 _MOST_LESSONS = 5
