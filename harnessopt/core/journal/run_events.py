@@ -99,7 +99,7 @@ class RunPlan(Result):
     tasks: dict[str, int]  # by split, and under "regression"
     caps: Caps
     smallest_gain: dict[str, float | None]  # on "validation" and "test"; None if too few tasks
-    power: float = 0.8  # how often a gain of that size is found
+    power: float = 0.5  # how often a gain of that size is found; the default is that of 0.3.0
     smallest_regression: float | None
     estimate: Estimate
     warnings: list[str]

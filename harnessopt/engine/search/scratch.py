@@ -38,9 +38,9 @@ _MOST_TASKS = 100  # in one search: 40 to train on, 30 for its gate, and 30 to m
 def scratch_search(
     evaluator: Evaluator, config: Config, harness: Harness, name: str, seed: int
 ) -> Iterator[Context]:
-    """The context for such a search. With a test split it would set some of the cap aside.
+    """The context for such a search.
 
-    So the evaluator's suites must have none.
+    Its suites must have no test split, or the search would set some of the cap aside for it.
     """
     assert not evaluator.suites.split("test")
     # Nobody could approve an edit here, and none reaches the user's harness.

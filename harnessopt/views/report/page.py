@@ -14,6 +14,8 @@ from markupsafe import Markup
 
 from harnessopt import __version__
 from harnessopt.core.errors import InputError
+from harnessopt.core.journal.events import Note
+from harnessopt.core.journal.run_events import Planned
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.engine.feature import ReportSection, features
@@ -131,9 +133,9 @@ def _about(
         dict(alarm for one in added for alarm in one.alarms)
     )  # the last of each kind
     first, last = reader.span(run.id)
-    plan = reader.latest("plan", run.id)
-    visible = plan.data["smallest_gain"]["validation"] if plan else None
-    power = plan.data.get("power", 0.5) if plan else 0  # plans from before 0.4 state none
+    plan = reader.latest(Planned, run.id)
+    visible = plan.event.smallest_gain["validation"] if plan else None
+    power = plan.event.power if plan else 0
     roles = [(*shareable(key), share) for key, share in spending.roles.items()]
     return {
         "answer": answer(summary, now != final, alarms, visible, power),
@@ -143,7 +145,7 @@ def _about(
         "plan": plan and shareable(plan.data),
         "deterministic": run.deterministic,
         "final": run.incumbent,
-        "notes": shareable([one.data["text"] for one in reader.events("note", run=run.id)]),
+        "notes": shareable([one.event.text for one in reader.events(Note, run=run.id)]),
         "spending": spending,
         "roles": roles,
         "models": [model for role, model, _ in roles if role == "agent"],
