@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from typer import Argument, Option
@@ -14,6 +14,10 @@ from harnessopt.views.options import DAILY, HERE, REVIEW, InDir, Json
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from harnessopt.views.report.file import ReportResult
+    from harnessopt.views.report.server import Address
+
+R = TypeVar("R", "ReportResult", "Address")
 app = typer.Typer()
 RunName = Annotated[str | None, Argument(metavar="RUN", help="Default: the last run.")]
 ShowTest = Annotated[
@@ -69,7 +73,7 @@ def view(
     viewers, contents = list[Viewer](), Contents(run, show_test, traces)
     with ExitStack() as stack:
 
-        def start(_: object) -> dict[str, Any]:
+        def start(_: object) -> "Address":
             viewers.append(stack.enter_context(Viewer(directory, contents, port)))
             return _opened(viewers[0].address, browse)
 
@@ -85,24 +89,24 @@ def view(
             raise typer.Exit(INTERRUPTED) from None
 
 
-def _opened(result: dict[str, Any], wanted: bool) -> dict[str, Any]:
+def _opened(result: R, wanted: bool) -> R:
     if wanted:
         import threading
         import webbrowser
 
         # A browser in the terminal does not return, and the page must be served meanwhile.
-        threading.Thread(target=webbrowser.open, args=[result["url"]]).start()
+        threading.Thread(target=webbrowser.open, args=[result.url]).start()
     return result
 
 
-def _written(result: dict[str, Any], directory: Path) -> Iterator["Text"]:
+def _written(result: "ReportResult", directory: Path) -> Iterator["Text"]:
     from harnessopt.views.wording import line
 
-    yield line((result["answer"]["headline"], "bold"))
-    yield line(f"Wrote {result['bytes'] / 1000:,.0f} kB: ", (result["url"], "cyan"))
+    yield line((result.answer.headline, "bold"))
+    yield line(f"Wrote {result.bytes / 1000:,.0f} kB: ", (result.url, "cyan"))
 
 
-def _serving(result: dict[str, Any], directory: Path) -> Iterator["Text"]:
+def _serving(result: "Address", directory: Path) -> Iterator["Text"]:
     from harnessopt.views.wording import line
 
-    yield line("The page is at ", (result["url"], "cyan"), " and follows the run. Ctrl-C ends it.")
+    yield line("The page is at ", (result.url, "cyan"), " and follows the run. Ctrl-C ends it.")

@@ -128,7 +128,7 @@ def test_the_answer_follows_a_later_edit_and_a_revert(copy):
 )
 def test_only_a_verified_run_is_answered_with_yes(done, run, test, state, said):
     summary = done.result | {"test": done.result["test"] | {"verified": False} | test} | run
-    told = answer(summary, False, [], 0.2)
+    told = answer(summary, False, {}, 0.2)
     assert told.state == state and said in told.headline and "Yes" not in told.headline
 
 

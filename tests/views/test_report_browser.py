@@ -132,7 +132,7 @@ def test_view_follows_a_run_from_before_its_start_and_keeps_the_readers_place(vi
     bare.server.script = slow_on_the_test
     bare.tasks(make_tasks(train=4, validation=8, test=6))
     with viewing(bare) as viewer, ThreadPoolExecutor() as pool:
-        page = visit(viewer.address["url"])
+        page = visit(viewer.address.url)
         assert "no run yet" in page.inner_text("h1")
         running = pool.submit(bare, "run", "--rounds", 1, "--no-prune")
         try:

@@ -16,7 +16,7 @@ _CONTEXT = 2
 
 
 @dataclass(frozen=True)
-class Row:
+class DiffRow:
     kind: str  # same, added, removed or gap
     number: int = 0
     text: str = ""
@@ -24,30 +24,38 @@ class Row:
 
 
 @dataclass
-class Change:
+class FileDiff:
     path: str
     component: str
     note: str
-    rows: list[Row] = field(default_factory=list)
+    rows: list[DiffRow] = field(default_factory=list)
     added: int = 0
     removed: int = 0
     more: int = 0  # rows left out
 
 
-class Commits:
+class Differ:
+    """Diffs the harnesses of commits, and keeps the last few that it read."""
+
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self.harness = lru_cache(8)(self._harness)
 
     def _harness(self, commit: str) -> Harness | None:
-        """None if it is gone, as after its ref was deleted and git tidied up."""
+        """The commit's harness, or None if git no longer has the commit."""
         try:
             return self._repository.harness(commit)
         except HarnessoptError:
             return None
 
-    def changes(self, before: str, after: str, most: int) -> list[Change] | None:
-        """With `most` rows in all, shared so that one long file hides no short one."""
+    def hash_at(self, commit: str) -> str:
+        return harness.hash if (harness := self.harness(commit)) else ""
+
+    def changes(self, before: str, after: str, most: int) -> list[FileDiff] | None:
+        """A diff for each changed file, or None if a commit is gone.
+
+        They have `most` rows in all, shared so that one long file hides no short one.
+        """
         old, new = self.harness(before), self.harness(after)
         if not (old and new):
             return None
@@ -58,9 +66,9 @@ class Commits:
         return changes
 
 
-def _change(old: Harness, new: Harness, path: str) -> Change:
+def _change(old: Harness, new: Harness, path: str) -> FileDiff:
     note = "new" if path not in old.files else "deleted" if path not in new.files else ""
-    change = Change(shareable(path), new.layout.component_of(path) or "", note)
+    change = FileDiff(shareable(path), new.layout.component_of(path) or "", note)
     try:
         change.rows = list(_rows(_lines(old, path), _lines(new, path)))
     except InputError:
@@ -81,23 +89,23 @@ def _lines(harness: Harness, path: str) -> list[str]:
 _masked = lru_cache(16)(shareable)
 
 
-def _rows(old: list[str], new: list[str]) -> Iterator[Row]:
+def _rows(old: list[str], new: list[str]) -> Iterator[DiffRow]:
     for number, group in enumerate(SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT)):
-        yield from [Row("gap")] * bool(number)
+        yield from [DiffRow("gap")] * bool(number)
         for tag, start, end, new_start, new_end in group:
             before = [clip(line, WIDEST_ROW) for line in old[start:end]]
             after = [clip(line, WIDEST_ROW) for line in new[new_start:new_end]]
             if tag == "equal":
-                yield from (Row("same", n, line) for n, line in enumerate(after, new_start + 1))
+                yield from (DiffRow("same", n, line) for n, line in enumerate(after, new_start + 1))
             else:
                 yield from _side("removed", start, before, after)
                 yield from _side("added", new_start, after, before)
 
 
-def _side(kind: str, start: int, lines: list[str], others: list[str]) -> Iterator[Row]:
+def _side(kind: str, start: int, lines: list[str], others: list[str]) -> Iterator[DiffRow]:
     for n, line in enumerate(lines):
         marked = _differing(line, others[n]) if len(lines) == len(others) else (0, 0)
-        yield Row(kind, start + n + 1, line, marked)
+        yield DiffRow(kind, start + n + 1, line, marked)
 
 
 def _shared_start(one: str, other: str) -> int:
@@ -106,7 +114,7 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def _differing(line: str, other: str) -> tuple[int, int]:
-    """Nothing if they have too little in common for a mark to help."""
+    """The span of `line` that differs. It is empty if they have too little in common."""
     head = _shared_start(line, other)
     tail = _shared_start(line[head:][::-1], other[head:][::-1])
     return (head, len(line) - tail) if head + tail > len(line) / 4 else (0, 0)

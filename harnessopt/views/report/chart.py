@@ -48,7 +48,7 @@ class Chart:
 
     @cached_property
     def levels(self) -> list[float]:
-        """Round scores that span every bar: from 85% to 90% would not show on the whole scale."""
+        """The round scores that label the axis. They span only the bars, so small gains show."""
         points = self.searched + self.tested
         ends = [100 * n for one in points for n in (*one.interval, one.rival) if n is not None]
         low, high = min(ends, default=0), max(ends, default=100)
@@ -66,12 +66,12 @@ class Chart:
 
     @property
     def line(self) -> list[Point]:
-        """The harness in force, as it scored when it took over."""
+        """The points of the start and of each kept edit."""
         return [one for one in self.searched if one.kind != "dropped"]
 
     @property
     def labelled(self) -> list[Point]:
-        """Those that stand far enough apart to be named."""
+        """The points that stand far enough apart to be named."""
         named: list[Point] = []
         for one in self.searched if len(self.searched) <= _MOST_LABELS else self.line:
             if not named or self.x(one.spent - named[-1].spent) >= 100 / _MOST_LABELS:
@@ -80,7 +80,7 @@ class Chart:
 
 
 def chart(summary: Record, spending: Spending) -> Chart:
-    """Against dollars, or against rollouts where the models are free."""
+    """Plot the score against dollars, or against rollouts where the models are free."""
     paid = spending.total.cost > 0
     until = {name: one.cost if paid else one.rollouts for name, one in spending.until.items()}
     search, tested = spending.searched or spending.total, []
@@ -100,7 +100,7 @@ def chart(summary: Record, spending: Spending) -> Chart:
 
 
 def _at_gate(summary: Record, until: Mapping[str, float]) -> Iterator[Point]:
-    """A veto's effect is on a regression suite, so it has no place on this scale."""
+    """The points measured at the gate. A regression suite's scores are on another scale."""
     gated = [one for one in summary["candidates"] if one["stage"] == "gate" and one["effect"]]
     of_start = [one["effect"] for one in gated if one["base"] == summary["baseline"]]
     gated = [one for one in gated if one["line"][-1:] in ([], [one["id"]])]  # a line is one point

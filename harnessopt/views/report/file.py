@@ -1,17 +1,28 @@
-"""`report`: the page as a file."""
+"""`report`: writes the page to a file."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.result import CommandResult
 from harnessopt.engine.history.destination import check_output, writing
 from harnessopt.engine.project import Project
+from harnessopt.views.report.answer import Answer
 from harnessopt.views.report.page import Contents, build
 
 
-def report(directory: Path, contents: Contents, out: Path | None = None) -> dict[str, Any]:
-    """By default it goes beside the journal: in the project, an agent could read its answers."""
+class ReportResult(CommandResult):
+    out: str
+    url: str
+    bytes: int
+    run: str | None
+    answer: Answer
+
+
+def report(directory: Path, contents: Contents, out: Path | None = None) -> ReportResult:
+    """Write the page to `out`, or else beside the journal.
+
+    It is kept out of the project, where an agent could read the tasks' answers in it.
+    """
     project = Project(directory, measuring=False)
     if out:
         check_output(project, out)
@@ -26,10 +37,7 @@ def report(directory: Path, contents: Contents, out: Path | None = None) -> dict
             file.write(page.html)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
-    return {
-        "out": str(out),
-        "url": out.as_uri(),
-        "bytes": len(page.html.encode()),
-        "run": page.run,
-        "answer": asdict(page.answer),
-    }
+    size = len(page.html.encode())
+    return ReportResult(
+        out=str(out), url=out.as_uri(), bytes=size, run=page.run, answer=page.answer
+    )

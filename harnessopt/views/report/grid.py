@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
@@ -16,8 +15,8 @@ from harnessopt.core.text import one_line
 from harnessopt.engine.project import Project
 from harnessopt.suites.suite import load_suites
 from harnessopt.views.report.masking import shareable
-from harnessopt.views.report.reading import Reader
-from harnessopt.views.report.traces import Traces
+from harnessopt.views.report.reading import JournalSnapshot
+from harnessopt.views.report.traces import ShownRollout, ShownStep, Traces
 from harnessopt.views.report.words import spelled
 
 UNSCORED = -1
@@ -33,7 +32,7 @@ class Cell:
 
     @property
     def percent(self) -> int:
-        """0 and 100 mean exactly that."""
+        """The mean score. It is rounded so that 0 and 100 mean exactly that."""
         if not self.scores:
             return UNSCORED
         mean = fmean(self.scores)
@@ -48,10 +47,40 @@ class Column:
     kept: bool
 
 
+@dataclass(frozen=True)
+class ShownColumn:
+    id: str
+    base: int
+    kept: bool
+
+
+@dataclass(frozen=True)
+class ShownTask:
+    id: str
+    text: str
+    split: str
+    sealed: bool  # whether its id and text are withheld
+
+
+@dataclass(frozen=True)
+class GridData:
+    """What `assets/grid.js` and `assets/traces.js` read, as JSON."""
+
+    columns: list[ShownColumn]
+    final: int  # the column of the run's last harness
+    tasks: list[ShownTask]
+    scores: list[dict[int, int]]  # percents, by column and then by row
+    traces: list[dict[int, int]]  # places in `rollouts`, likewise
+    rollouts: list[ShownRollout]
+    steps: list[ShownStep]
+    bounded: bool  # whether some traces were left out for size
+    with_text: bool
+
+
 class Grid:
-    def __init__(self, project: Project, reader: Reader, run: Run, start: str) -> None:
+    def __init__(self, project: Project, journal: JournalSnapshot, run: Run, start: str) -> None:
         """`start` is the hash of the harness that the run began with."""
-        self._project, self._reader, self._run = project, reader, run
+        self._project, self._journal, self._run = project, journal, run
         places = {one.id: n for n, one in enumerate(run.candidates, 1)}
         self._columns = [Column("start", start, 0, False)] + [
             # One that failed a check never ran, though it may have the hash of one that did.
@@ -64,7 +93,7 @@ class Grid:
         self._cells: dict[str, dict[str, Cell]] = {one.harness: {} for one in self._columns}
         self._splits: dict[str, str] = {}
         self._inputs: dict[str, str] = {}
-        for stored in reader.stream(Played, Spared, run=run.id):
+        for stored in journal.stream(Played, Spared, run=run.id):
             self._add(stored)
         for stored in list(self._from_cache()):
             self._add(stored)
@@ -84,13 +113,13 @@ class Grid:
             cell.scores.append(one.score)
 
     def _from_cache(self) -> Iterator[Stored[RolloutEvent]]:
-        """What an earlier `eval` or run had paid for. Only its key shows that it applies here."""
-        run, reader = self._run, self._reader
+        """The rollouts that the run reused from an earlier command, known by their cache keys."""
+        run, journal = self._run, self._journal
         splits = {"train", *["validation", *["test"] * bool(run.test)] * bool(run.deterministic)}
         found = [
             (key, stored)
-            for key, stored in reader.earlier_rollouts(
-                run.id, self._cells, reader.span(run.id)[1].id
+            for key, stored in journal.earlier_rollouts(
+                run.id, self._cells, journal.span(run.id)[1].id
             )
             if stored.event.split in splits
             and stored.event.task not in self._cells[stored.event.harness]
@@ -108,8 +137,7 @@ class Grid:
                 if key == digest(run.settings.cache, *parts, "", stored.event.trial):
                     yield stored
 
-    def data(self, show_test: bool, show_traces: bool) -> dict[str, Any]:
-        """`scores` and `traces` are by column, then by row."""
+    def data(self, show_test: bool, show_traces: bool) -> GridData:
         percents = {
             harness: {task: cell.percent for task, cell in cells.items()}
             for harness, cells in self._cells.items()
@@ -117,7 +145,7 @@ class Grid:
         order = self._order(percents)
         rows = {task: n for n, task in enumerate(order)}
         hidden = {task for task in order if self._splits[task] == "test" and not show_test}
-        traces, shown = Traces(self._reader), defaultdict[str, dict[int, int]](dict)
+        traces, shown = Traces(self._journal), defaultdict[str, dict[int, int]](dict)
         for task, sides in self._worth_showing(order, percents) if show_traces else ():
             for harness in sides if task not in hidden else ():
                 if cell := self._cells[harness].get(task):
@@ -133,29 +161,31 @@ class Grid:
                 for task in order
             ]
         )
-        return {
-            "columns": [
-                {"id": one.id, "base": one.base, "kept": one.kept} for one in self._columns
-            ],
-            "final": self._final,
-            "tasks": [
-                {"id": spelled(name), "text": spelled(one_line(text, _PREVIEW))}
-                | {"split": self._splits[task], "sealed": task in hidden}
+        return GridData(
+            columns=[ShownColumn(one.id, one.base, one.kept) for one in self._columns],
+            final=self._final,
+            tasks=[
+                ShownTask(
+                    spelled(name),
+                    spelled(one_line(text, _PREVIEW)),
+                    self._splits[task],
+                    task in hidden,
+                )
                 for task, (name, text) in zip(order, described, strict=True)
             ],
-            "scores": [
+            scores=[
                 {rows[task]: percent for task, percent in percents[one.harness].items()}
                 for one in self._columns
             ],
-            "traces": [shown[one.harness] for one in self._columns],
-            "rollouts": traces.rollouts,
-            "steps": list(traces.steps.values()),
-            "bounded": traces.full,
-            "withText": show_traces,
-        }
+            traces=[shown[one.harness] for one in self._columns],
+            rollouts=traces.rollouts,
+            steps=list(traces.steps.values()),
+            bounded=traces.full,
+            with_text=show_traces,
+        )
 
     def _order(self, percents: Mapping[str, Mapping[str, int]]) -> list[str]:
-        """Within a split, first the tasks that the run changed, for better or worse."""
+        """The rows' order: by split, and then first the tasks whose score the run changed."""
         start, final = (percents[self._columns[n].harness] for n in (0, self._final))
 
         def place(task: str) -> tuple[int, bool, bool, str]:
@@ -170,7 +200,7 @@ class Grid:
     def _worth_showing(
         self, order: list[str], percents: Mapping[str, Mapping[str, int]]
     ) -> Iterator[tuple[str, tuple[str, str]]]:
-        """A task with two harnesses to compare on it, the most telling first."""
+        """Each task with two harnesses to compare on it, those whose scores differ first."""
         hashes = [one.harness for one in self._columns]
         pairs = [(hashes[one.base], one.harness) for one in self._columns[1:]]
         for group in ([(hashes[0], hashes[self._final])], pairs):

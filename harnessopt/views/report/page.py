@@ -1,4 +1,4 @@
-"""Gathering all that the page says, and writing it as one HTML document."""
+"""Gathers all that the page says, and renders it as one HTML document."""
 
 import base64
 import hashlib
@@ -23,14 +23,14 @@ from harnessopt.engine.history.history import run_summary
 from harnessopt.engine.project import Project
 from harnessopt.views.report import traces, words
 from harnessopt.views.report.answer import NO_RUN, Answer, answer
-from harnessopt.views.report.changes import Commits
-from harnessopt.views.report.chart import chart
-from harnessopt.views.report.grid import Grid
+from harnessopt.views.report.changes import Differ, FileDiff
+from harnessopt.views.report.chart import Chart, chart
+from harnessopt.views.report.grid import Grid, GridData
 from harnessopt.views.report.masking import shareable
-from harnessopt.views.report.reading import Reader
-from harnessopt.views.report.remaining import remaining
-from harnessopt.views.report.spending import read_spending
-from harnessopt.views.report.tree import MOST_ROWS, tree
+from harnessopt.views.report.reading import JournalSnapshot
+from harnessopt.views.report.remaining import Remaining, remaining
+from harnessopt.views.report.spending import Spending, Tally, read_spending
+from harnessopt.views.report.tree import MOST_ROWS, Node, tree
 
 FORMAT_VERSION = 1
 _MOST_ROWS_OF_RUN = 2000
@@ -55,25 +55,35 @@ class Page:
     empty: bool  # whether there was nothing at all to tell
 
 
+@dataclass(frozen=True)
+class RunFacts:
+    """What the templates may say of a run. Each field is a variable there, and is masked."""
+
+    answer: Answer
+    summary: dict[str, Any]
+    began: float
+    ended: float
+    plan: Planned | None
+    deterministic: bool | None
+    final: str  # the commit of its last harness
+    others: list[str]  # the other runs' ids, the newest first
+    notes: list[str]
+    spending: Spending
+    roles: list[tuple[str, str, Tally]]  # each role, its model, and what it spent
+    models: list[str]  # the agent's
+    chart: Chart
+    changes: list[FileDiff] | None
+    tree: list[Node]
+    remaining: Remaining | None
+    grid: GridData
+
+
 def build(project: Project, contents: Contents, stamp: str | None = None) -> Page:
-    """With a `stamp` the page is live: it asks its server whether that is still the latest."""
-    facts: dict[str, Any] = {"answer": NO_RUN, "summary": None}
-    run, added = None, []
-    if project.repository and project.journal_path.exists():
-        with closing(Reader(project.journal_path)) as reader:
-            runs = read_runs(reader)
-            run = _chosen(runs, contents.run)
-            added = _features_sections(reader, run, _hash_at(project, run.incumbent) if run else "")
-            if run:
-                facts |= _about(project, reader, run, contents, added)
-                facts["others"] = [one.id for one in reversed(runs) if one is not run]
-    else:
-        _chosen([], contents.run)
-        with closing(Journal(IN_MEMORY)) as nothing:  # a live page fills its hidden sections later
-            added = _features_sections(nothing, None, "")
+    """Render the page. With a `stamp` it is live, and asks its server if that is the latest."""
+    run, facts, added = _gather(project, contents)
+    variables = dict(vars(facts)) if facts else {"answer": NO_RUN, "summary": None}
     for section in added:
-        facts |= shareable(dict(section.facts))
-    facts["added"] = [(one.id, one.title, bool(one.facts)) for one in added]
+        variables |= shareable(dict(section.facts))
     style = _asset("page.css") + _asset("parts.css")
     script = "\n".join(map(_asset, (*_SCRIPTS, *["live.js"] * bool(stamp))))
     policy = (
@@ -84,7 +94,8 @@ def build(project: Project, contents: Contents, stamp: str | None = None) -> Pag
         _templates()
         .get_template("page.html")
         .render(
-            facts,
+            variables,
+            added=[(one.id, one.title, bool(one.facts)) for one in added],
             name=shareable(project.root.name),
             contents=contents,
             stamp=stamp,
@@ -93,13 +104,24 @@ def build(project: Project, contents: Contents, stamp: str | None = None) -> Pag
             script=Markup(script),
         )
     )
-    return Page(
-        html,
-        policy,
-        run.id if run else None,
-        facts["answer"],
-        not (run or any(one.facts for one in added)),
-    )
+    empty = not (run or any(one.facts for one in added))
+    return Page(html, policy, run, facts.answer if facts else NO_RUN, empty)
+
+
+def _gather(
+    project: Project, contents: Contents
+) -> tuple[str | None, RunFacts | None, list[ReportSection]]:
+    """The chosen run's id and facts, if there is a run, and the features' sections."""
+    if not (project.repository and project.journal_path.exists()):
+        _chosen([], contents.run)  # raises if a run was named
+        with closing(Journal(IN_MEMORY)) as nothing:  # a live page fills its hidden sections later
+            return None, None, _features_sections(nothing, None, "")
+    with closing(JournalSnapshot(project.journal_path)) as journal:
+        if not (run := _chosen(runs := read_runs(journal), contents.run)):
+            return None, None, _features_sections(journal, None, "")
+        added = _features_sections(journal, run, Differ(project.repository).hash_at(run.incumbent))
+        others = [one.id for one in reversed(runs) if one is not run]
+        return run.id, _run_facts(project, journal, run, others, contents, added), added
 
 
 def _chosen(runs: list[Run], name: str | None) -> Run | None:
@@ -113,48 +135,45 @@ def _features_sections(journal: Journal, run: Run | None, final: str) -> list[Re
     return [section for one in features() for section in one.report(journal, run, final)]
 
 
-def _hash_at(project: Project, commit: str) -> str:
-    harness = Commits(project.require_repository()).harness(commit)
-    return harness.hash if harness else ""
-
-
-def _about(
-    project: Project, reader: Reader, run: Run, contents: Contents, added: list[ReportSection]
-) -> dict[str, Any]:
+def _run_facts(
+    project: Project,
+    journal: JournalSnapshot,
+    run: Run,
+    others: list[str],
+    contents: Contents,
+    added: list[ReportSection],
+) -> RunFacts:
     repository = project.require_repository()
-    commits, summary = Commits(repository), shareable(run_summary(project, reader, run))
+    differ, summary = Differ(repository), shareable(run_summary(project, journal, run))
     tip = repository.resolve(run.settings.ref) or "HEAD"
-    start, final, now = (
-        harness.hash if (harness := commits.harness(commit)) else ""
-        for commit in (run.baseline, run.incumbent, tip)
+    start, final, now = map(differ.hash_at, (run.baseline, run.incumbent, tip))
+    alarms = shareable({kind: detail for one in added for kind, detail in one.alarms})
+    first, last = journal.span(run.id)
+    plan = stored.event if (stored := journal.latest(Planned, run.id)) else None
+    visible, power = (plan.smallest_gain["validation"], plan.power) if plan else (None, 0)
+    spending = read_spending(journal, run.id)
+    roles = [
+        (shareable(role), shareable(model), one) for (role, model), one in spending.roles.items()
+    ]
+    return RunFacts(
+        answer=answer(summary, now != final, alarms, visible, power),
+        summary=summary,
+        began=first.time,
+        ended=last.time,
+        plan=shareable(plan),
+        deterministic=run.deterministic,
+        final=run.incumbent,
+        others=others,
+        notes=shareable([one.event.text for one in journal.events(Note, run=run.id)]),
+        spending=spending,
+        roles=roles,
+        models=[model for role, model, _ in roles if role == "agent"],
+        chart=chart(summary, spending),
+        changes=differ.changes(run.baseline, run.incumbent, _MOST_ROWS_OF_RUN),
+        tree=tree(summary, run, differ, contents.show_test),
+        remaining=remaining(project, journal, run) if contents.show_traces else None,
+        grid=Grid(project, journal, run, start).data(contents.show_test, contents.show_traces),
     )
-    spending = read_spending(reader, run.id)
-    alarms = shareable(
-        dict(alarm for one in added for alarm in one.alarms)
-    )  # the last of each kind
-    first, last = reader.span(run.id)
-    plan = reader.latest(Planned, run.id)
-    visible = plan.event.smallest_gain["validation"] if plan else None
-    power = plan.event.power if plan else 0
-    roles = [(*shareable(key), share) for key, share in spending.roles.items()]
-    return {
-        "answer": answer(summary, now != final, alarms, visible, power),
-        "summary": summary,
-        "began": first.time,
-        "ended": last.time,
-        "plan": plan and shareable(plan.data),
-        "deterministic": run.deterministic,
-        "final": run.incumbent,
-        "notes": shareable([one.event.text for one in reader.events(Note, run=run.id)]),
-        "spending": spending,
-        "roles": roles,
-        "models": [model for role, model, _ in roles if role == "agent"],
-        "chart": chart(summary, spending),
-        "changes": commits.changes(run.baseline, run.incumbent, _MOST_ROWS_OF_RUN),
-        "tree": tree(summary, run, commits, contents.show_test),
-        "remaining": remaining(project, reader, run) if contents.show_traces else None,
-        "grid": Grid(project, reader, run, start).data(contents.show_test, contents.show_traces),
-    }
 
 
 @cache
@@ -179,7 +198,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(words.FILTERS)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": vars}
     environment.globals.update(
         version=__version__, format_version=FORMAT_VERSION, limits=traces, most_rows=MOST_ROWS
     )

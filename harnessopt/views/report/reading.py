@@ -10,8 +10,8 @@ from harnessopt.core.journal.run_events import Judged, Started
 from harnessopt.core.journal.store import Journal
 
 
-class Reader(Journal):
-    """It cannot write, and sees the journal as it was at its first read, though a run goes on."""
+class JournalSnapshot(Journal):
+    """A read-only journal that stays as it was at its first read, though a run goes on."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -19,6 +19,7 @@ class Reader(Journal):
         self._query("BEGIN", ())
 
     def last(self) -> int:
+        """The id of the latest event."""
         return int(self._query("SELECT coalesce(max(id), 0) FROM events", ())[0][0])
 
     def span(self, run: str) -> tuple[Stored, Stored]:
@@ -30,7 +31,7 @@ class Reader(Journal):
     def earlier_rollouts(
         self, run: str, harnesses: Collection[str], until: int
     ) -> Iterator[tuple[str, Stored[RolloutEvent]]]:
-        """Those that other commands scored these harnesses in, each with its cache key."""
+        """Other commands' scored rollouts of these harnesses, each with its cache key."""
         rows = self._query(
             "SELECT id, key, CASE WHEN json_valid(data) THEN json_extract(data, '$.harness') END "
             "FROM events WHERE id IN "

@@ -10,7 +10,7 @@ from harnessopt.evaluate.evaluator import rollout_of
 from harnessopt.propose.causes import doubtful_targets, group_failures
 from harnessopt.suites.suite import load_suites
 from harnessopt.views.report.masking import shareable
-from harnessopt.views.report.reading import Reader
+from harnessopt.views.report.reading import JournalSnapshot
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,17 @@ class Remaining:
     unlanded: int  # tasks that pass only with edits that were not kept
 
 
-def remaining(project: Project, reader: Reader, run: Run) -> Remaining | None:
+def remaining(project: Project, journal: JournalSnapshot, run: Run) -> Remaining | None:
     try:
         suites = load_suites(project.config, project.root) if run.seen else None
     except HarnessoptError:  # history must open even if they are broken
         return None
     tasks = {task.id: task for task in suites.tasks if task.split != "test"} if suites else {}
-    events = ((reader.get(seen.rollout), tasks.get(name)) for name, seen in run.seen.items())
+    events = ((journal.get(seen.rollout), tasks.get(name)) for name, seen in run.seen.items())
     rollouts = [rollout_of(event, task) for event, task in events if event and task]
     groups = group_failures(rollouts)
     doubts = {one.task: one.why for one in doubtful_targets(rollouts)}
-    doubts |= {one.event.task: one.event.why for one in reader.events(Doubted, run=run.id)}
+    doubts |= {one.event.task: one.event.why for one in journal.events(Doubted, run=run.id)}
     if not (groups or doubts):
         return None
     return Remaining(

@@ -1,7 +1,9 @@
-"""`view`: the page on loopback, built anew when the journal or a branch has moved."""
+"""`view`: serves the page on loopback, and rebuilds it when the journal or a branch moves."""
 
 import errno
+import os
 import re
+import socket
 import sys
 import threading
 import time
@@ -13,19 +15,29 @@ from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import digest
+from harnessopt.core.result import CommandResult
 from harnessopt.core.secrets import redact
 from harnessopt.engine.project import Project
 from harnessopt.views.report.page import Contents, Page, build
-from harnessopt.views.report.peers import is_another_user
-from harnessopt.views.report.reading import Reader
+from harnessopt.views.report.reading import JournalSnapshot
 
 USUAL_PORT = 8642
-_REST = 4  # times as long as a page took to build, so that watching hardly slows a run
-# Any port, for a tunnel. It is the name that gives away a site that points its own at us.
+_REST = 4  # between builds, in multiples of the last build's time, so as not to slow a run
+# Checking the Host's name stops DNS rebinding. Any port is allowed, for a tunnel.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_SOCKETS = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))  # Linux lists each with its owner
 
 
-class Latest:
+class Address(CommandResult):
+    """Where `view` serves the page."""
+
+    url: str
+    port: int
+
+
+class LivePage:
+    """The latest page, rebuilt on demand."""
+
     def __init__(self, directory: Path, contents: Contents) -> None:
         self._directory, self._contents = directory, contents
         self._project = Project(directory, measuring=False)
@@ -34,7 +46,7 @@ class Latest:
         self._built = self._build(self._stamp())
 
     def get(self) -> tuple[str, Page]:
-        """With its stamp."""
+        """The page, with a stamp that changes whenever the journal or a branch does."""
         with self._lock:
             if time.monotonic() >= self._rested and (stamp := self._stamp()) != self._built[0]:
                 self._project = Project(self._directory, measuring=False)  # its layout may be new
@@ -53,18 +65,18 @@ class Latest:
         repository, path = self._project.repository, self._project.journal_path
         if not (repository and path.exists()):
             return digest()
-        with closing(Reader(path)) as reader:
-            return digest(reader.last(), repository.text("for-each-ref", "refs/heads"))
+        with closing(JournalSnapshot(path)) as journal:
+            return digest(journal.last(), repository.text("for-each-ref", "refs/heads"))
 
 
 class Viewer(ThreadingHTTPServer):
     def __init__(self, directory: Path, contents: Contents, port: int | None = None) -> None:
-        """With no `port`, the usual one, or any if that is taken."""
-        self.latest, self._wanted = Latest(directory, contents), port
+        """Listen on `port`, or else on the usual one, or on any if that is taken."""
+        self.latest, self._wanted = LivePage(directory, contents), port
         super().__init__(("127.0.0.1", USUAL_PORT if port is None else port), _Handler)
 
     def server_bind(self) -> None:
-        """Unlike its parent's, it looks up no host name."""
+        """Bind without the slow look-up of a host name that `HTTPServer` makes."""
         try:
             TCPServer.server_bind(self)
         except OSError as error:
@@ -82,9 +94,20 @@ class Viewer(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
     @property
-    def address(self) -> dict[str, Any]:
+    def address(self) -> Address:
         port = self.socket.getsockname()[1]
-        return {"url": f"http://127.0.0.1:{port}/", "port": port}
+        return Address(url=f"http://127.0.0.1:{port}/", port=port)
+
+
+def _is_another_user(connection: socket.socket) -> bool:
+    """Whether another user of this machine made the connection. False if it cannot be known.
+
+    Root is let in, since it can read the journal anyway, and relays connections for WSL.
+    """
+    theirs, ours = connection.getpeername()[1], connection.getsockname()[1]
+    row = rf"(?m)^ *\d+: \w+:{theirs:04X} \w+:{ours:04X} \w+ \S+ \S+ \w+ +(\d+) "
+    tables = [table.read_text("ascii") for table in _SOCKETS if table.exists()]
+    return any(int(uid) not in (0, os.getuid()) for one in tables for uid in re.findall(row, one))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -94,8 +117,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if not _LOOPBACK.fullmatch(self.headers.get("Host", "")):
-            return self._send(403, f"Open {self.server.address['url']} instead.")
-        if is_another_user(self.connection):
+            return self._send(403, f"Open {self.server.address.url} instead.")
+        if _is_another_user(self.connection):
             return self._send(403, "Only the user who started `harnessopt view` may read this.")
         if path not in ("/", "/stamp"):
             return self._send(404, "The page is at /.")

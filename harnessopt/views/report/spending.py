@@ -25,7 +25,7 @@ TEST = "test"
 
 
 @dataclass
-class Share:
+class Tally:
     cost: float = 0
     calls: int = 0
     rollouts: int = 0
@@ -35,18 +35,18 @@ class Share:
 
 @dataclass
 class Spending:
-    total: Share = field(default_factory=Share)
-    roles: dict[tuple[str, str], Share] = field(default_factory=lambda: defaultdict(Share))
-    phases: dict[str, Share] = field(default_factory=lambda: defaultdict(Share))
-    searched: Share | None = None  # the total before the test, if that is how it ended
-    until: dict[str, Share] = field(default_factory=dict)  # by candidate, and for the test
+    total: Tally = field(default_factory=Tally)
+    roles: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    phases: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    searched: Tally | None = None  # the total before the test, if that is how it ended
+    until: dict[str, Tally] = field(default_factory=dict)  # by candidate, and for the test
     doing: str = ""  # the phase that it reached
 
 
 def read_spending(journal: Journal, run: str) -> Spending:
-    """As for the cap, a call that never settled stays charged at its reservation."""
+    """Add up a run's spending. As for the cap, an unsettled call costs what it reserved."""
     spending, phase = Spending(), _PHASES["observe"]
-    pending: dict[int, tuple[float, list[Share]]] = {}
+    pending: dict[int, tuple[float, list[Tally]]] = {}
     for stored in journal.stream(*_KINDS, run=run):
         match event := stored.event:
             case Reserved():

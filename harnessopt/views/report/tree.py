@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harnessopt.core.journal.runs import Run
-from harnessopt.views.report.changes import Change, Commits
+from harnessopt.views.report.changes import Differ, FileDiff
 
 Record = Mapping[str, Any]
 MOST_ROWS = 200  # of one candidate's diff
@@ -17,7 +17,7 @@ class Node:
     candidate: Record  # as `log` describes it
     depth: int  # 0 on the trunk
     standing: str
-    changes: list[Change] | None
+    changes: list[FileDiff] | None
     withheld: bool
 
 
@@ -32,8 +32,8 @@ def standing_of(candidate: Record) -> str:
     return "waiting" if waits else str(candidate["verdict"])
 
 
-def tree(summary: Record, run: Run, commits: Commits, show_test: bool) -> list[Node]:
-    """In reading order: each kept edit, then all that was tried on it and not kept."""
+def tree(summary: Record, run: Run, differ: Differ, show_test: bool) -> list[Node]:
+    """The nodes in reading order: each kept edit, then all that was tried on it and not kept."""
     described = summary["candidates"]
     names, children = {one["id"] for one in described}, defaultdict(list)
     for one in described:
@@ -50,7 +50,7 @@ def tree(summary: Record, run: Run, commits: Commits, show_test: bool) -> list[N
         # The check does not say which split was quoted, so it may be the test.
         withheld = not show_test and one["reason"].endswith("quotes a held-out task")
         before = run.candidate(one["id"]).parent_commit
-        changes = [] if withheld else commits.changes(before, one["commit"], MOST_ROWS)
+        changes = [] if withheld else differ.changes(before, one["commit"], MOST_ROWS)
         shown = {**one, "rationale": "(withheld)", "reflection": None} if withheld else one
         return Node(shown, depth, standing_of(one), changes, withheld)
 

@@ -1,4 +1,4 @@
-"""Numbers and text as the page writes them."""
+"""The templates' filters, which write numbers and text for the page."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -24,7 +24,7 @@ _MINUS = str.maketrans("-", "\u2212")
 
 
 def spelled(value: Any) -> Any:
-    """Text with each character that could hide or disguise something written as its escape."""
+    """Escape each character that could hide or disguise text."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return printable(value.replace("\r\n", "\n"))
     return value
@@ -51,7 +51,7 @@ def counted(number: float, noun: str) -> str:
 
 
 def money(amount: float, like: float | None = None) -> str:
-    """A small sum keeps two digits that say something. A column is all written `like` one sum."""
+    """Dollars, to two significant digits at least. `like` sets the digits for a whole column."""
     like = amount if like is None else like
     places = next((n for n in (2, 3, 4, 5) if like >= 10 ** (1 - n) or not like), 6)
     return f"${amount:,.{places}f}"
@@ -81,7 +81,7 @@ def fate(stage: str | None) -> str:
 
 
 def pieces(text: str) -> list[str]:
-    """Prose and code by turns, as backticks mark them. One that is left open is prose."""
+    """Split at backticks into prose and code by turns. An unclosed backtick is prose."""
     found = text.split("`")
     return found if len(found) % 2 else [*found[:-2], "`".join(found[-2:])]
 

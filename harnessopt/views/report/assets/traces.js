@@ -22,7 +22,7 @@ function columnName(data, column) {
 
 function whyNoTrace(data, row, column) {
   if (data.scores[column][row] === undefined) return "This harness did not run this task.";
-  if (!data.withText) return "This page was made without traces.";
+  if (!data.with_text) return "This page was made without traces.";
   if (data.tasks[row].sealed) return "A test task's text is withheld, to keep the test sealed.";
   return "This trace is left out, to keep the page small. The journal has it.";
 }
