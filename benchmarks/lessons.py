@@ -74,13 +74,11 @@ def search(folder, suite, library, seed):
 
     for rounds in range(1, 6):
         result = run(folder, RunOptions(rounds, seed=seed, resume=True, prune=None), watch)
-        if result["test"] or result["stopped"] != "rounds":
+        if result.test or result.stopped != "rounds":
             break
     rollouts = searched[: len(searched) - searched[::-1].index("searched")].count("opened")
-    tried = ", ".join(
-        f"{'+'.join(one['components'])} {one['verdict']}" for one in result["candidates"]
-    )
-    test = result["test"] or {"before": float("nan"), "after": float("nan")}
+    tried = ", ".join(f"{'+'.join(one.components)} {one.verdict}" for one in result.candidates)
+    test = result.test or {"before": float("nan"), "after": float("nan")}
     tested = f"test {test['before']:.0%} -> {test['after']:.0%}"
     print(f"{folder.name}: {rollouts} rollouts, {tested}; {tried}", flush=True)
     return rollouts

@@ -57,8 +57,8 @@ def main():
         settings["model"]["temperature"] = 0.7
         (folder / "harness.yaml").write_text(json.dumps(settings), "utf-8")
         samples, votes = round(spent.tokens / once.tokens), defaultdict(Counter)
-        for one in evaluate(folder, trials=samples)["results"]:
-            votes[one["id"]][one["output"]] += 1
+        for one in evaluate(folder, trials=samples).results:
+            votes[one.id][one.output] += 1
 
     scorer = Choice(ScorerConfig(type="choice"), folder, project.suites.tasks)
 

@@ -14,10 +14,9 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from harnessopt.api.calling import Host, Raised
-from harnessopt.api.errors import ModelError
+from harnessopt.api.errors import ModelError, is_outage
 from harnessopt.api.harness import Harness
 from harnessopt.api.model import Endpoint, Model
-from harnessopt.api.outages import is_outage
 from harnessopt.core.errors import AgentFailed, InputError, Unscored
 from harnessopt.core.nouns import Message, as_messages, as_text
 from harnessopt.core.secrets import redact
@@ -39,7 +38,7 @@ _NOT_CODE = (*PROSE, ".json", ".jsonl", ".jsonc", ".yaml", ".yml", ".toml", ".cs
 
 
 class FunctionRuntime(Native):
-    """Native in how it renders a harness, so the same proposers serve it."""
+    """Runs the caller's function. It renders a harness as `Native` does, for the same proposers."""
 
     def __init__(self, function: AgentFunction, host: Host, confinement: Confinement) -> None:
         super().__init__(None, confinement)
@@ -117,7 +116,7 @@ def _as_answer(answer: object) -> str:
 
 
 class _Metered(Model):
-    """One rollout's. Its gateway starts only if an endpoint is asked for."""
+    """The metered model of one rollout. Its gateway starts only if an endpoint is asked for."""
 
     def __init__(self, runtime: FunctionRuntime, harness: Harness, episode: Episode) -> None:
         super().__init__(runtime.settings)
@@ -133,7 +132,7 @@ class _Metered(Model):
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Calls in flight settle first, so that the rollout's cost is whole."""
+        """Wait for the calls in flight to settle, so that the rollout's cost is whole."""
         deadline, stopping = time.monotonic() + SETTLE_SECONDS, self._episode.box.budget.stopping
         with self._changed:
             self._ended = True

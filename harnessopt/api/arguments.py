@@ -22,7 +22,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.files import scratch_folder
 from harnessopt.core.nouns import digest
 from harnessopt.core.settings import Count, Positive, Settings, checked
-from harnessopt.engine.project.overrides import SUPPLIED, ApiOverrides
+from harnessopt.engine.project.overrides import OVERRIDES, ApiOverrides
 from harnessopt.suites.formats.reading import MAX_TASKS
 
 Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -30,7 +30,7 @@ Scoring = str | Mapping[str, Any] | ScorerFunction
 
 
 class Ranges(Settings):
-    """What the command line's parser checks."""
+    """The limits on numbers and names that the command line's parser has too."""
 
     rounds: Count | None = None
     trials: Positive | None = None
@@ -40,24 +40,24 @@ class Ranges(Settings):
 
 
 @contextmanager
-def supplying(
+def overriding(
     session: Session,
     agent: AgentFunction | None,
     tasks: Tasks | None,
     scorer: Scoring | None,
     version: str | None,
 ) -> Iterator[None]:
-    """Operations that are begun within this use these in place of harness.yaml's."""
-    supplied, functions = ApiOverrides(cancelled=session.cancelled), dict[str, object]()
+    """Within this, every `Project` takes these arguments in place of harness.yaml's settings."""
+    overrides, functions = ApiOverrides(cancelled=session.cancelled), dict[str, object]()
     if agent is not None:
         require_takes(agent, "agent", ("harness", "input", "model"))
-        supplied = replace(supplied, runtime=partial(FunctionRuntime, agent, session.host))
+        overrides = replace(overrides, runtime=partial(FunctionRuntime, agent, session.host))
         functions["agent"] = agent
     if isinstance(scorer, str | Mapping):
-        supplied = replace(supplied, scorer=checked(ScorerConfig, scorer, "scorer: "))
+        overrides = replace(overrides, scorer=checked(ScorerConfig, scorer, "scorer: "))
     elif scorer is not None:
         require_takes(scorer, "scorer", ("output", "task"))
-        supplied = replace(supplied, scorer=FunctionScorer(scorer, session.host))
+        overrides = replace(overrides, scorer=FunctionScorer(scorer, session.host))
         functions["scorer"] = scorer
     if functions:
         found = Fingerprint(list(functions.values()))
@@ -65,21 +65,21 @@ def supplying(
         # that it is the same as in an earlier call.
         code = digest(list(functions), found.code, version)
         vouched = secrets.token_hex() if version is None else f"v{version}"
-        supplied = replace(supplied, code=code, state=found.state, version=vouched)
+        overrides = replace(overrides, code=code, state=found.state, version=vouched)
     with ExitStack() as stack:
         if isinstance(tasks, str | os.PathLike):
-            supplied = replace(supplied, tasks=Path(tasks))
+            overrides = replace(overrides, tasks=Path(tasks))
         elif tasks is not None:
-            supplied = replace(
-                supplied, tasks=stack.enter_context(_saved(tasks)), plain_fields=True
+            overrides = replace(
+                overrides, tasks=stack.enter_context(_saved(tasks)), plain_fields=True
             )
-        stack.callback(SUPPLIED.reset, SUPPLIED.set(supplied))
+        stack.callback(OVERRIDES.reset, OVERRIDES.set(overrides))
         yield
 
 
 @contextmanager
 def _saved(tasks: Iterable[Mapping[str, Any]]) -> Iterator[Path]:
-    """As a file, so that they get the ids, splits and checks of the same rows in a suite."""
+    """Write the tasks to a file, so that they get the ids, splits and checks of a suite's rows."""
     if isinstance(tasks, Mapping) or not isinstance(tasks, Iterable):
         raise InputError('tasks: give a file, or a list of {"input": ..., "target": ...}')
     with scratch_folder() as folder:

@@ -24,7 +24,7 @@ _starting = threading.Lock()
 
 
 def in_thread(work: Callable[[], T]) -> "Future[T]":
-    """A daemon, since the standard pool would hold up exit for a call that hangs."""
+    """Start work on a daemon thread. A pool would hold up exit for a call that hangs."""
     done: Future[T] = Future()
     done.set_running_or_notify_cancel()
 
@@ -39,14 +39,14 @@ def in_thread(work: Callable[[], T]) -> "Future[T]":
 
 
 def spare_loop() -> asyncio.AbstractEventLoop:
-    """For callers that block. There is only one, so that async clients outlive a call."""
+    """The event loop for callers that block. There is one, so async clients outlive a call."""
     with _starting:  # `cache` alone lets the first rollouts start a loop each
         return _started_loop(os.getpid())
 
 
 @cache
 def _started_loop(process: int) -> asyncio.AbstractEventLoop:
-    """By process, since a fork copies the loop and not its thread."""
+    """Start a loop, one for each process: a fork copies the loop and not its thread."""
     loop = asyncio.new_event_loop()
     in_thread(loop.run_forever)
     return loop
@@ -66,7 +66,7 @@ class Host:
     def call(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], check: Callable[[], object]
     ) -> Any:
-        """`check` is polled, and raises to give up. A coroutine is then cancelled."""
+        """Call it. `check` is polled, and raises to give up; a coroutine is cancelled."""
         done = in_thread(lambda: self.context.copy().run(function, *arguments))
         _wait(done, check)
         if not done.exception() and inspect.isawaitable(done.result()):
@@ -114,7 +114,7 @@ def _described(error: BaseException) -> str:
 
 
 def require_takes(function: object, name: str, parameters: tuple[str, ...]) -> None:
-    """Or else every task would fail alike, and be paid for."""
+    """Refuse a function with other parameters, or every task would fail alike and be paid for."""
     wanted = f"{name} must be a function of ({', '.join(parameters)})"
     if not callable(function):
         raise InputError(f"{wanted}, not {type(function).__name__}")

@@ -43,7 +43,7 @@ class Harness:
 
     @property
     def hash(self) -> str:
-        """Of the content. The journal files each rollout under it."""
+        """The hash of its content. The journal files each rollout under it."""
         return self._source.hash
 
     @cached_property
@@ -58,7 +58,7 @@ class Harness:
 
     @cached_property
     def files(self) -> Mapping[str, bytes]:
-        """By path. A part of a file, such as `prompts.py::SYSTEM`, counts as a file."""
+        """Its files, by path. A part of a file, such as `prompts.py::SYSTEM`, counts as one."""
         links, files = self._source.links, sorted(self._source.files.items())
         return MappingProxyType({path: file.data for path, file in files if path not in links})
 
@@ -70,7 +70,7 @@ class Harness:
 
     @cached_property
     def skills(self) -> Mapping[str, Skill]:
-        """By name."""
+        """Its skills, by name."""
         listed = (Skill(one.name, one.description, one.body, one.path) for one in self._skills)
         return MappingProxyType({skill.name: skill for skill in listed})
 
@@ -81,7 +81,7 @@ class Harness:
         return opening.messages[: opening.shared]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For worker processes and caches, without what was worked out since."""
+        """Pickle it, for worker processes and caches, without its cached properties."""
         return Harness, (self._source, self._encoder)
 
     def __repr__(self) -> str:
@@ -126,7 +126,7 @@ def _on_disk(project: Project) -> snapshot.Harness:
 
 
 def _committed(project: Project, revision: str) -> snapshot.Harness:
-    from harnessopt.engine.history.history import resolve
+    from harnessopt.engine.history.revisions import resolve
 
     repository = project.require_repository()
     if project.journal_path.exists():

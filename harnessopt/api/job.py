@@ -25,6 +25,8 @@ UNMETERED = (
 
 @dataclass(frozen=True)
 class Session:
+    """What a job's work is given: the calling program, its progress, and its signal to stop."""
+
     host: Host
     follower: Follower
     cancelled: threading.Event
@@ -32,7 +34,7 @@ class Session:
 
 @dataclass(frozen=True)
 class Job(Generic[T]):
-    """However the wait ends, the operation has stopped by then, and can be resumed."""
+    """Work on a thread of its own. However a wait for it ends, it has stopped and can resume."""
 
     work: Callable[[Session], T]
     progress: Callable[[Progress], object] | None  # called where the caller waits
@@ -128,7 +130,7 @@ def awaitable(plan: Callable[P, Job[T]], name: str) -> Callable[P, Coroutine[Any
 
 
 def _describe(function: Any, plan: Callable[..., Any], name: str) -> None:
-    """For `help`."""
+    """Give the function the plan's signature and docstring, for `help`."""
     signature = inspect.signature(plan)
     (result,) = get_args(signature.return_annotation)
     function.__signature__ = signature.replace(return_annotation=result)

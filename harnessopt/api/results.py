@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from harnessopt.api.harness import Harness
 from harnessopt.core.nouns import Effect, Split
 
+if TYPE_CHECKING:  # an application that only calls `load` needs neither
+    from harnessopt.engine.history.summary import RunResult
+    from harnessopt.engine.measure.evaluate import EvalResult
+
 T = TypeVar("T")
 
 
-def _made(kind: type[T], data: Mapping[str, Any], **given: Any) -> T:
+def _made(kind: type[T], source: object, **given: Any) -> T:
+    """Make a dataclass. Each field that is not given is the attribute of that name in `source`."""
     names = (one.name for one in fields(kind))  # type: ignore[arg-type]
-    return kind(**{name: data[name] for name in names if name not in given}, **given)
+    return kind(**{name: getattr(source, name) for name in names if name not in given}, **given)
 
 
 @dataclass(frozen=True)
@@ -45,10 +50,9 @@ class Evaluation:
     json: Mapping[str, Any] = field(repr=False)  # all that `eval --json` prints
 
     @classmethod
-    def of(cls, data: Mapping[str, Any], notes: Sequence[str]) -> Self:
-        results = tuple(_made(TaskResult, row) for row in data["results"])
-        interval = tuple(data["interval"])
-        return _made(cls, data, interval=interval, results=results, notes=tuple(notes), json=data)
+    def of(cls, result: "EvalResult", notes: Sequence[str]) -> Self:
+        rows = tuple(_made(TaskResult, row) for row in result.results)
+        return _made(cls, result, results=rows, notes=tuple(notes), json=result.as_json())
 
 
 @dataclass(frozen=True)
@@ -93,15 +97,14 @@ class Optimization:
         return bool(self.test and self.test.verified)
 
     @classmethod
-    def of(cls, data: Mapping[str, Any], notes: Sequence[str], harness: Harness) -> Self:
-        candidates = tuple(
-            _made(
-                Candidate,
-                one,
-                components=tuple(one["components"]),
-                effect=one["effect"] and _made(Effect, one["effect"]),
-            )
-            for one in data["candidates"]
+    def of(cls, result: "RunResult", notes: Sequence[str], harness: Harness) -> Self:
+        test, tried = result.test, result.candidates
+        return _made(
+            cls,
+            result,
+            test=test and _made(SealedTest, test.effect, p=test.p, verified=test.verified),
+            harness=harness,
+            candidates=tuple(_made(Candidate, one, components=(*one.components,)) for one in tried),
+            notes=tuple(notes),
+            json=result.as_json(),
         )
-        given = {"test": data["test"] and _made(SealedTest, data["test"]), "harness": harness}
-        return _made(cls, data, candidates=candidates, notes=tuple(notes), json=data, **given)

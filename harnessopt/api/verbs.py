@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from harnessopt.api.agent import AgentFunction
-from harnessopt.api.arguments import Ranges, Scoring, Tasks, supplying
+from harnessopt.api.arguments import Ranges, Scoring, Tasks, overriding
 from harnessopt.api.harness import Directory, load_even_if_empty
 from harnessopt.api.job import Job, Session, awaitable, blocking
 from harnessopt.api.progress import Progress
@@ -13,6 +13,7 @@ from harnessopt.api.results import Evaluation, Optimization
 from harnessopt.core.config import Caps, Objective
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import Split
+from harnessopt.core.result import CommandResult
 from harnessopt.core.settings import checked
 
 
@@ -43,10 +44,10 @@ def _evaluation(
     given = checked(Ranges, {"trials": trials, "concurrency": concurrency})
 
     def work(session: Session) -> Evaluation:
-        from harnessopt.engine.measure.evaluate import evaluate as operation
+        from harnessopt.engine.measure.evaluate import evaluate
 
-        with supplying(session, agent, tasks, scorer, version):
-            result = operation(
+        with overriding(session, agent, tasks, scorer, version):
+            result = evaluate(
                 root,
                 split=split,
                 trials=given.trials,
@@ -57,7 +58,7 @@ def _evaluation(
                 watch=session.follower.watch,
             )
         _require_success(result)
-        if result["score"] is None:
+        if result.score is None:
             raise HarnessoptError("the cap was reached before any task was scored")
         return Evaluation.of(result, session.follower.notes)
 
@@ -108,10 +109,10 @@ def _optimization(
             sandbox=sandbox,
             prune="added" if prune else None,
         )
-        with supplying(session, agent, tasks, scorer, version):
+        with overriding(session, agent, tasks, scorer, version):
             result = run(root, options, session.follower.watch)
         _require_success(result)
-        revision = result["baseline"] if result["rolled_back"] else result["run"]
+        revision = result.baseline if result.rolled_back else result.run
         return Optimization.of(result, session.follower.notes, load_even_if_empty(root, revision))
 
     return Job(work, progress, unmetered=agent is not None)
@@ -121,9 +122,9 @@ def _caps(*limits: float | None) -> Caps:
     return checked(Caps, dict(zip(Caps.model_fields, limits, strict=True)))
 
 
-def _require_success(result: dict[str, Any]) -> None:
-    if "error" in result:
-        raise HarnessoptError(result["error"])
+def _require_success(result: CommandResult) -> None:
+    if result.error is not None:
+        raise HarnessoptError(result.error)
 
 
 evaluate, aevaluate = blocking(_evaluation, "evaluate"), awaitable(_evaluation, "aevaluate")

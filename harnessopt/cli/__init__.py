@@ -1,1 +1,1 @@
-"""Commands and views."""
+"""The command line: a file for each subject, put together in `app.py`."""

@@ -1,4 +1,4 @@
-"""The commands that make the page."""
+"""The commands that make the HTML report: `report` and `view`."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 from typer import Argument, Option
 
-from harnessopt.views.options import DAILY, HERE, REVIEW, InDir, Json
+from harnessopt.views import options as o
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -29,44 +29,44 @@ Traces = Annotated[
 Open = Annotated[bool, Option("--open", help="Open it in your browser.")]
 
 
-@app.command(rich_help_panel=DAILY)
+@app.command(rich_help_panel=o.DAILY)
 def report(
     run: RunName = None,
-    directory: InDir = HERE,
+    directory: o.InDir = o.HERE,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Where to write it (default: beside the journal).")
     ] = None,
     show_test: ShowTest = False,
     traces: Traces = True,
     browse: Open = False,
-    as_json: Json = False,
+    as_json: o.Json = False,
 ) -> None:
     """Write a run's result as one HTML page to share."""
-    from harnessopt.views import output
-    from harnessopt.views.report.file import report as operation
+    from harnessopt.views.output import perform
+    from harnessopt.views.report.file import report
     from harnessopt.views.report.page import Contents
 
     contents = Contents(run, show_test, traces)
-    output.perform(
-        lambda _: _opened(operation(directory, contents, out), browse), _written, as_json, directory
+    perform(
+        lambda _: _opened(report(directory, contents, out), browse), _written, as_json, directory
     )
 
 
-@app.command(rich_help_panel=REVIEW)
+@app.command(rich_help_panel=o.REVIEW)
 def view(
     run: RunName = None,
-    directory: InDir = HERE,
+    directory: o.InDir = o.HERE,
     port: Annotated[
         int | None, Option(min=0, max=65535, metavar="N", help="Default: 8642, or any free one.")
     ] = None,
     show_test: ShowTest = False,
     traces: Traces = True,
     browse: Open = False,
-    as_json: Json = False,
+    as_json: o.Json = False,
 ) -> None:
     """Serve the report on this machine, live during a run."""
     from harnessopt.core.result import INTERRUPTED
-    from harnessopt.views import output
+    from harnessopt.views.output import perform
     from harnessopt.views.report.page import Contents
     from harnessopt.views.report.server import Viewer
 
@@ -79,7 +79,7 @@ def view(
 
         try:
             try:
-                output.perform(start, _serving, as_json, directory)
+                perform(start, _serving, as_json, directory)
             except typer.Exit as done:  # the address is the result, and comes first
                 if done.exit_code:
                     raise

@@ -7,24 +7,24 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from harnessopt.views import options as o
 from harnessopt.views.completion import among
-from harnessopt.views.options import HERE, SETUP, Dir, InputColumn, Json, Suites, TargetColumn
 
 app = typer.Typer()
 _RUNTIMES = among("native", "claude-code", "codex", "opencode")
 
 
-@app.command(rich_help_panel=SETUP)
+@app.command(rich_help_panel=o.DAILY)
 def init(
-    directory: Dir = HERE,
+    directory: o.Dir = o.HERE,
     prompt: Annotated[
         str | None, Option(metavar="FILE", help="Your prompt: a text file, or app.py::NAME.")
     ] = None,
     cases: Annotated[
         Path | None, Option(metavar="TABLE", help="Your cases: CSV, xlsx, JSONL and more.")
     ] = None,
-    input_column: InputColumn = None,
-    target_column: TargetColumn = None,
+    input_column: o.InputColumn = None,
+    target_column: o.TargetColumn = None,
     scorer: Annotated[
         str | None,
         Option(
@@ -54,15 +54,15 @@ def init(
     model: Annotated[
         str | None, Option(metavar="NAME", help="Any LiteLLM model (default: by runtime).")
     ] = None,
-    as_json: Json = False,
+    as_json: o.Json = False,
 ) -> None:
     """Start from your prompt and cases, your project, or an example."""
-    from harnessopt.engine.setup.init import init as operation
-    from harnessopt.views import output
-    from harnessopt.views import results as views
+    from harnessopt.engine.setup.init import init
+    from harnessopt.views import setup
+    from harnessopt.views.output import perform
 
-    output.perform(
-        lambda _: operation(
+    perform(
+        lambda _: init(
             directory,
             example,
             model,
@@ -73,53 +73,55 @@ def init(
             target_column=target_column,
             scorer=scorer,
         ),
-        views.init,
+        setup.init,
         as_json,
         directory,
         env=False,
     )
 
 
-@app.command(rich_help_panel=SETUP)
+@app.command(rich_help_panel=o.DAILY)
 def check(
-    directory: Dir = HERE,
+    directory: o.Dir = o.HERE,
     runtime: Annotated[
         str | None,
         Option(metavar="NAME", help="Read it as this runtime's.", autocompletion=_RUNTIMES),
     ] = None,
-    suites: Suites = None,
-    input_column: InputColumn = None,
-    target_column: TargetColumn = None,
-    as_json: Json = False,
+    suites: o.Suites = None,
+    input_column: o.InputColumn = None,
+    target_column: o.TargetColumn = None,
+    as_json: o.Json = False,
 ) -> None:
     """List components and suites, and warn of problems. Calls no model."""
-    from harnessopt.engine.setup.check import check as operation
-    from harnessopt.views import output
-    from harnessopt.views import results as views
+    from harnessopt.engine.setup.check import check
+    from harnessopt.views import setup
+    from harnessopt.views.output import perform
 
-    output.perform(
-        lambda _: operation(
+    perform(
+        lambda _: check(
             directory, runtime, suites, input_column=input_column, target_column=target_column
         ),
-        views.check,
+        setup.check,
         as_json,
         directory,
         env=False,
     )
 
 
-@app.command(rich_help_panel=SETUP)
-def schema(as_json: Json = False) -> None:
+@app.command(rich_help_panel=o.SETUP)
+def schema(as_json: o.Json = False) -> None:
     """Print the JSON Schema of harness.yaml, for your editor."""
     from harnessopt.engine.setup.schema import config_schema
 
     print(json.dumps(config_schema(), indent=None if as_json else 2))
 
 
-@app.command(rich_help_panel=SETUP)
+@app.command(rich_help_panel=o.SETUP)
 def completion(
-    shell: Annotated[Literal["bash", "zsh", "fish"], Argument(help="The shell to write it for.")],
-    as_json: Json = False,
+    shell: Annotated[
+        Literal["bash", "zsh", "fish"], Argument(metavar="SHELL", help="bash, zsh or fish.")
+    ],
+    as_json: o.Json = False,
 ) -> None:
     """Print a shell's completion script."""
     from typer.completion import get_completion_script  # type: ignore[attr-defined]

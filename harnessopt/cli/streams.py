@@ -23,7 +23,7 @@ class _Forgiving(io.FileIO):
 
 
 def outlast_readers() -> None:
-    """A command then does all its work, and exits with its own status."""
+    """Make stdout and stderr ignore a reader that has gone, so that the command still finishes."""
     for number, name in ((1, "stdout"), (2, "stderr")):
         if (old := getattr(sys, name)) is None:  # closed, as by `>&-`; no file may take its number
             os.dup2(os.open(os.devnull, os.O_WRONLY), number)

@@ -41,8 +41,12 @@ class Result(BaseModel):
 class CommandResult(Result):
     """All that a command returns. With an `error` it failed, and only `--json` shows the rest."""
 
-    optional = ("error",)
     error: str | None = None
+
+    def _arranged(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if self.error is None:
+            fields.pop("error", None)
+        return super()._arranged(fields)
 
     @property
     def exit_status(self) -> int:

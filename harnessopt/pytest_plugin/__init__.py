@@ -57,10 +57,10 @@ def pytest_configure(config: pytest.Config) -> None:
         if name.startswith("harnessopt_") and value is not None and value is not False
     ]
     if config.option.harnessopt:
-        from harnessopt.pytest_plugin.session import Session
+        from harnessopt.pytest_plugin.session import SessionHooks
 
         config.pluginmanager.register(
-            Session(config, _was_typed(config, "harnessopt")), "harnessopt-session"
+            SessionHooks(config, _was_typed(config, "harnessopt")), "harnessopt-session"
         )
     elif flags := [name for name in given if _was_typed(config, name)]:
         # Or a build would pass with no task run.
@@ -68,6 +68,6 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _was_typed(config: pytest.Config, name: str) -> bool:
-    """One in `addopts` is a setting, which waits for the day that it is asked for."""
+    """Whether a flag is on the command line. One in `addopts` is only a setting."""
     flag = f"--{name.replace('_', '-')}"
     return any(str(word).partition("=")[0] == flag for word in config.invocation_params.args)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError
@@ -19,15 +17,39 @@ from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.events import Measuring, Note
 from harnessopt.core.locks import locked
 from harnessopt.core.nouns import Task
+from harnessopt.core.result import Result
 from harnessopt.core.secrets import redacted
-from harnessopt.engine.measure.evaluate import score_tasks
+from harnessopt.engine.measure.evaluate import EvalRow, score_tasks
 from harnessopt.engine.project import Project
 from harnessopt.engine.project.env_file import load_env
 from harnessopt.models.budget import Spend, read_spend
+from harnessopt.views.wording import command
 
-Json = dict[str, Any]
 _RESULTS = "results.json"
 _CAPPED = "the cap was reached; raise it, or run again to go on from the cache"
+
+
+class TaskScore(Result):
+    """The mean of a task's trials, and the text of the worst. With an `error` it has neither."""
+
+    error: str | None = None
+    score: float = 0
+    output: str = ""
+    feedback: str = ""
+    show: str = ""  # the command that opens the trace
+
+
+class HarnessScores(Result):
+    """One harness's tasks, as they pass from the process that measured them to the others."""
+
+    run: str | None = None
+    notes: list[str] = []
+    reused: int = 0
+    spent: Spend = Spend()
+    tasks: dict[str, TaskScore] = {}
+
+
+ByHarness = dict[str, HarnessScores]  # by the path of each harness.yaml
 
 
 @contextmanager
@@ -41,8 +63,8 @@ def keys_from_env(directory: Path) -> Iterator[list[str]]:
             os.environ.pop(name, None)
 
 
-def once(folder: Path, work: Callable[[], Json]) -> Json:
-    """The first of pytest-xdist's workers to ask does the work, and the others wait for it."""
+def once(folder: Path, work: Callable[[], ByHarness]) -> ByHarness:
+    """Do the work once: the first of pytest-xdist's workers to ask does it, and the rest wait."""
     if not folder.is_dir():
         raise HarnessoptError(
             "a worker on another machine cannot share the cap, so it runs no task"
@@ -52,23 +74,26 @@ def once(folder: Path, work: Callable[[], Json]) -> Json:
             if (folder / "begun").exists():  # a second try would spend the cap again
                 raise HarnessoptError("the worker that ran the rollouts died; run the tests again")
             (folder / "begun").touch()
-            replace_text(folder / _RESULTS, json.dumps(work()))
+            measured = {name: one.as_json() for name, one in work().items()}
+            replace_text(folder / _RESULTS, json.dumps(measured))
     return finished(folder)
 
 
-def finished(folder: Path) -> Json:
+def finished(folder: Path) -> ByHarness:
+    """What `once` has saved, if it has."""
     path = folder / _RESULTS
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    saved = json.loads(path.read_bytes()) if path.exists() else {}
+    return {name: HarnessScores.model_validate(one) for name, one in saved.items()}
 
 
-def measure(wanted: Mapping[str, tuple[Project, Sequence[Task]]], option: Namespace) -> Json:
-    """By harness, in turn: each has what those before it left of the caps."""
+def measure(wanted: Mapping[str, tuple[Project, Sequence[Task]]], option: Namespace) -> ByHarness:
+    """Measure the harnesses in turn. Each has what those before it left of the caps."""
     spent, results = Spend(), {}
     for name, (project, tasks) in wanted.items():
         with keys_from_env(project.root) as warnings:
             results[name] = _measure(project, tasks, _left(option, spent), option)
-        results[name]["notes"] += warnings
-        spent += Spend(**results[name]["spent"])
+        results[name].notes += warnings
+        spent += results[name].spent
     return results
 
 
@@ -77,47 +102,49 @@ def _left(option: Namespace, spent: Spend) -> Caps:
     return Caps(**given).less(asdict(spent))
 
 
-def _measure(project: Project, tasks: Sequence[Task], caps: Caps, option: Namespace) -> Json:
-    result: Json = {"run": None, "notes": [], "reused": 0, "spent": {}}
+def _measure(
+    project: Project, tasks: Sequence[Task], caps: Caps, option: Namespace
+) -> HarnessScores:
+    result = HarnessScores()
 
     def watch(stored: Stored) -> None:
         match stored.event:
             case Measuring(notes=notes):
-                result["run"], result["notes"] = stored.run, list(notes)
+                result.run, result.notes = stored.run, list(notes)
             case Note(text=text):
-                result["notes"].append(text)
+                result.notes.append(text)
 
     trials = option.harnessopt_trials or project.config.trials
     concurrency, cache = option.harnessopt_concurrency, not option.harnessopt_no_cache
     try:
         summary = score_tasks(project, tasks, watch, caps, concurrency, trials, cache)
     except (HarnessoptError, OSError) as error:
-        outcomes = {task.id: {"error": str(error)} for task in tasks}
+        scores = {task.id: TaskScore(error=str(error)) for task in tasks}
     else:
         rows = defaultdict(list)
-        for row in summary["results"]:
-            rows[row["id"]].append(row)
-        outcomes = {task.id: _outcome(rows[task.id], trials, project) for task in tasks}
-        result["reused"] = summary["reused"]
-    if result["run"]:  # from the journal, since a failure has spent too
+        for row in summary.results:
+            rows[row.id].append(row)
+        scores = {task.id: _score(rows[task.id], trials, project) for task in tasks}
+        result.reused = summary.reused
+    if result.run:  # from the journal, since a failure has spent too
         with project.journal() as journal:
-            result["spent"] = asdict(read_spend(journal, result["run"]))
-    # Here, since only this process has read the keys. By value: an id must stay as it is.
-    clean = redacted(list(outcomes.values()))
-    return result | {"outcomes": dict(zip(outcomes, clean, strict=True))}
+            result.spent = read_spend(journal, result.run)
+    # Masked here, since only this process has read the keys. The ids must stay as they are.
+    masked = redacted([dict(one) for one in scores.values()])
+    result.tasks = {name: TaskScore(**one) for name, one in zip(scores, masked, strict=True)}
+    return result
 
 
-def _outcome(rows: list[Json], trials: int, project: Project) -> Json:
-    """The mean of a task's trials, and the worst of them. It needs them all."""
-    if error := next(filter(None, (row["error"] for row in rows)), None):
-        return {"error": error}
+def _score(rows: list[EvalRow], trials: int, project: Project) -> TaskScore:
+    """A task's score, which needs all its trials."""
+    if error := next(filter(None, (row.error for row in rows)), None):
+        return TaskScore(error=error)
     if len(rows) < trials:
-        return {"error": _CAPPED}
-    worst = min(rows, key=lambda row: row["score"])
-    place = shlex.quote(os.path.relpath(project.root))
-    return {
-        "score": fmean(row["score"] for row in rows),
-        "output": worst["output"],
-        "feedback": worst["feedback"],
-        "show": f"harnessopt show {worst['trace']}" + f" -C {place}" * (place != "."),
-    }
+        return TaskScore(error=_CAPPED)
+    worst = min(rows, key=lambda row: row.score or 0)
+    return TaskScore(
+        score=fmean(row.score or 0 for row in rows),
+        output=worst.output,
+        feedback=worst.feedback,
+        show=command(f"show {worst.trace}", Path(os.path.relpath(project.root)), "-C"),
+    )

@@ -16,16 +16,15 @@ from harnessopt.core.nouns import Task, as_text
 from harnessopt.core.secrets import redacted
 from harnessopt.core.text import one_line
 from harnessopt.engine.project import Project
-from harnessopt.pytest_plugin.measuring import keys_from_env
+from harnessopt.pytest_plugin.measuring import TaskScore, keys_from_env
 
-Outcome = dict[str, Any]  # a task's `score`, `output`, `feedback` and `show`, or its `error`
 _OPEN_SPLITS = ("train", "validation", "regression")
 _FAILURES_SHOWN = 5
 
 
 class HarnessFile(pytest.File):
     project: Project
-    outcomes: dict[str, Outcome]  # by task, once the session has measured them
+    outcomes: dict[str, TaskScore]  # by task, once the session has measured them
 
     def collect(self) -> Iterator[pytest.Collector]:
         option, self.outcomes = self.config.option, {}
@@ -79,20 +78,20 @@ class SuiteTasks(pytest.Collector):
 
 
 class Measured(pytest.Item):
-    """A task that has no score makes its test an error, which is neither a pass nor a failure."""
+    """A test of some tasks. One with no score makes it an error, and not a pass or a failure."""
 
     def __init__(self, *, harness: HarnessFile, tasks: list[Task], **rest: Any) -> None:
         super().__init__(**rest)
         self.harness, self.tasks = harness, tasks
         self.add_marker("harnessopt")
 
-    def outcome(self, task: Task) -> Outcome:
-        return self.harness.outcomes.get(task.id, {"error": "it was not run"})
+    def outcome(self, task: Task) -> TaskScore:
+        return self.harness.outcomes.get(task.id, TaskScore(error="it was not run"))
 
     def setup(self) -> None:
         if self.config.getoption("setuponly", False):
             return
-        if errors := [error for task in self.tasks if (error := self.outcome(task).get("error"))]:
+        if errors := [error for task in self.tasks if (error := self.outcome(task).error)]:
             many = f" ({len(errors)} of {len(self.tasks)} tasks)" * (len(self.tasks) > 1)
             pytest.fail(f"unscored{many}: {self.harness.told(errors[0])}", pytrace=False)
 
@@ -104,21 +103,21 @@ class OneTask(Measured):
     def runtest(self) -> None:
         (task,), needed = self.tasks, self.config.option.harnessopt_pass_score
         outcome, needed = self.outcome(task), 1 if needed is None else needed
-        self.user_properties.append(("score", outcome["score"]))
-        if outcome["score"] < needed - stats.TIE:
+        self.user_properties.append(("score", outcome.score))
+        if outcome.score < needed - stats.TIE:
             told = self.harness.told
-            said = {"input": task.text, "target": task.target, "output": outcome["output"] or "''"}
-            said["feedback"] = outcome["feedback"] or None
-            lines = [f"scored {outcome['score']:.3g}, and needs {needed:g}"]
+            said = {"input": task.text, "target": task.target, "output": outcome.output or "''"}
+            said["feedback"] = outcome.feedback or None
+            lines = [f"scored {outcome.score:.3g}, and needs {needed:g}"]
             lines += [f"{f'{k}:':<10}{told(v)}" for k, v in said.items() if v is not None]
-            lines += [f"trace:    {outcome['show']}"]
+            lines += [f"trace:    {outcome.show}"]
             pytest.fail("\n".join(lines), pytrace=False)
 
 
 class MeanScore(Measured):
     def runtest(self) -> None:
         least, told = self.config.option.harnessopt_min_score, self.harness.told
-        scores = [self.outcome(task)["score"] for task in self.tasks]
+        scores = [self.outcome(task).score for task in self.tasks]
         self.user_properties.append(("score", mean := fmean(scores)))
         if mean >= least - stats.TIE:
             return
@@ -127,14 +126,14 @@ class MeanScore(Measured):
             f"scored {mean:.1%} on {len(scores)} tasks (95% interval {low:.1%} to {high:.1%}), "
             f"and needs {least:.1%}"
         ]
-        failed = [task for task in self.tasks if self.outcome(task)["score"] < 1]
+        failed = [task for task in self.tasks if self.outcome(task).score < 1]
         for task in sorted(failed, key=lambda one: one.split != "train")[:_FAILURES_SHOWN]:
             outcome = self.outcome(task)
-            said = f"replied {told(outcome['output'], 80)!r}; {told(outcome['feedback'], 120)}"
-            lines.append(f"task {told(task.id, 80)} {said} ({outcome['show']})")
+            said = f"replied {told(outcome.output, 80)!r}; {told(outcome.feedback, 120)}"
+            lines.append(f"task {told(task.id, 80)} {said} ({outcome.show})")
         pytest.fail("\n".join(lines), pytrace=False)
 
 
 def _name(text: str) -> str:
-    """As part of a node id, which `::` divides and the terminal shows."""
+    """Escape text for a node id, which `::` divides and the terminal shows."""
     return printable(text).replace("\n", "\\n").replace("::", ":\\:")

@@ -13,14 +13,13 @@ from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.escapes import printable
 from harnessopt.core.nouns import Task
-from harnessopt.models.budget import Spend
 from harnessopt.pytest_plugin import measuring
 from harnessopt.pytest_plugin.nodes import HarnessFile, Measured
 
 _FOLDER = "harnessopt_folder"
 
 
-class Session:
+class SessionHooks:
     def __init__(self, config: pytest.Config, typed: bool) -> None:
         """`typed` says whether the flag is on the command line, and not in `addopts`."""
         config.addinivalue_line("markers", "harnessopt: a task or a suite of a harness")
@@ -55,7 +54,7 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        """Outside other plugins' wrappers, so that no one test's time-out covers every rollout."""
+        """Measure before the first test, and outside other plugins' wrappers and time-outs."""
         planning = self._config.getoption("setuponly", False)
         if isinstance(item, Measured) and not (self._measured or planning):
             self._measured = True
@@ -63,7 +62,7 @@ class Session:
         return (yield)
 
     def _measure(self, session: pytest.Session) -> None:
-        """Every worker has all the selected tests in `items`, and not only its share."""
+        """Measure every selected test. Each worker has them all in `items`, not only its share."""
         tests = [item for item in session.items if isinstance(item, Measured)]
         tasks: dict[str, dict[str, Task]] = {str(test.path): {} for test in tests}
         for test in tests:
@@ -75,9 +74,10 @@ class Session:
             done = measuring.once(
                 self._folder, lambda: measuring.measure(wanted, self._config.option)
             )
-            outcomes = {name: one["outcomes"] for name, one in done.items()}
+            outcomes = {name: one.tasks for name, one in done.items()}
         except HarnessoptError as error:
-            outcomes = {name: {id_: {"error": str(error)} for id_ in tasks[name]} for name in tasks}
+            failed = measuring.TaskScore(error=str(error))
+            outcomes = {name: dict.fromkeys(own, failed) for name, own in tasks.items()}
         for test in tests:
             test.harness.outcomes = outcomes.get(str(test.path), {})
 
@@ -85,14 +85,14 @@ class Session:
         if done := measuring.finished(self._folder):
             terminalreporter.section("harnessopt")
         for path, one in done.items():
-            scores = [task["score"] for task in one["outcomes"].values() if "score" in task]
+            scores = [task.score for task in one.tasks.values() if not task.error]
             mean = f", mean {sum(scores) / len(scores):.1%}" if scores else ""
-            spent, run = Spend(**one["spent"]), f" ({one['run']})" * bool(one["run"])
+            spent, run = one.spent, f" ({one.run})" * bool(one.run)
             said = (
-                f"{os.path.relpath(path)}{run}: {len(scores)} of {len(one['outcomes'])} tasks "
+                f"{os.path.relpath(path)}{run}: {len(scores)} of {len(one.tasks)} tasks "
                 f"scored{mean}; spent ${spent.cost:.4f} on {spent.rollouts:.0f} rollouts, "
-                f"and reused {one['reused']}."
+                f"and reused {one.reused}."
             )
-            notes = (note.replace("(--max-", "(--harnessopt-max-") for note in one["notes"])
+            notes = (note.replace("(--max-", "(--harnessopt-max-") for note in one.notes)
             for text in (said, *notes):
                 terminalreporter.write_line(printable(text))

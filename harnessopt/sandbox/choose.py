@@ -3,10 +3,10 @@
 import shutil
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.registry import find
+from harnessopt.core.result import Result
 from harnessopt.sandbox.base import Sandbox
 from harnessopt.sandbox.bubblewrap import Bubblewrap
 from harnessopt.sandbox.landlock import Landlock
@@ -48,20 +48,31 @@ def choose_sandbox(name: str = "auto", *, network: bool = False) -> Sandbox:
     )
 
 
-def sandbox_report() -> list[dict[str, Any]]:
+class SandboxReport(Result):
+    """One backend's self-test."""
+
+    name: str
+    works: bool
+    fault: str | None
+    enforces: list[str]
+    mend: str | None  # what the user can do about the fault
+    note: str | None
+
+
+def sandbox_report() -> list[SandboxReport]:
     """The self-test of each backend that `auto` tries here, in order, then srt's if installed."""
     report = []
     for name in dict.fromkeys([*_automatic(), *(["srt"] if shutil.which("srt") else [])]):
         sandbox = BACKENDS[name]()
         fault = self_test(sandbox)
         report.append(
-            {
-                "name": name,
-                "works": not fault,
-                "fault": fault,
-                "enforces": sorted(sandbox.enforces),
-                "mend": how_to_mend(name) if fault else None,
-                "note": _NOTES.get(name),
-            }
+            SandboxReport(
+                name=name,
+                works=not fault,
+                fault=fault,
+                enforces=sorted(sandbox.enforces),
+                mend=how_to_mend(name) if fault else None,
+                note=_NOTES.get(name),
+            )
         )
     return report

@@ -27,10 +27,10 @@ def revisions(context: typer.Context) -> list[str]:
 
 def _recorded(context: typer.Context) -> tuple[list[str], list[str]]:
     """The ids of candidates, and of runs. A broken harness must not spill on the command line."""
-    from harnessopt.engine.history.history import log
+    from harnessopt.engine.history.summary import log
 
     try:
         found = log(Path(context.params.get("directory") or ".").expanduser())
     except Exception:
         return [], []
-    return [one["id"] for one in found["candidates"]], [one["run"] for one in found["runs"]]
+    return [one.id for one in found.candidates], [one.run for one in found.runs]

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from harnessopt.core.config import Caps
     from harnessopt.evaluate.executor import Placement
 
-DAILY, SETUP, REVIEW, IMPROVE, CAPS = "Daily", "Set-up", "Review", "More ways to improve", "Caps"
+# The panels of `--help`.
+DAILY, REVIEW = "Daily commands, in the order that you need them", "Review"
+SETUP, IMPROVE, CAPS = "Set-up", "More ways to improve", "Caps"
 HERE = Path()
 
 
@@ -28,6 +30,14 @@ InDir = Annotated[
     Path, Option("-C", metavar="DIR", help="The harness directory.", show_default=False)
 ]
 Split = Annotated[str | None, Option(metavar="NAME", help="Default: train and validation.")]
+AnySplit = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="train, validation, test or all.",
+        autocompletion=among("train", "validation", "test", "all"),
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Rev = Annotated[
     str | None,
@@ -36,7 +46,9 @@ Rev = Annotated[
 Component = Annotated[
     str | None, Option(metavar="NAME", help="Only this component.", autocompletion=components)
 ]
-Suites = Annotated[list[Path] | None, Option("--suite", help="Use this suite instead. Repeatable.")]
+Suites = Annotated[
+    list[Path] | None, Option("--suite", metavar="FILE", help="Use this suite instead. Repeatable.")
+]
 InputColumn = Annotated[
     str | None, Option(metavar="NAME", help="The table's column of inputs (default: guessed).")
 ]

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import typer
 from rich.console import Console
@@ -15,8 +15,8 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.journal.event import Stored
-from harnessopt.core.result import INTERRUPTED, REGRESSION, CommandResult
+from harnessopt.core.result import FAILED, INTERRUPTED, REGRESSION, CommandResult
+from harnessopt.engine.project import Watcher
 from harnessopt.engine.project.env_file import load_env
 from harnessopt.sandbox.teardowns import catch_up
 from harnessopt.views.progress import ProgressView
@@ -27,23 +27,25 @@ _ENV_WARNINGS = 3  # `check` shows more
 
 
 def terminal(*, stderr: bool = False) -> Console:
-    """With NO_COLOR, it writes no style at all: rich alone would keep bold and dim."""
+    """A console to print on. With NO_COLOR it has no style at all, where rich would keep bold."""
     plain = bool(os.environ.get("NO_COLOR"))
     return Console(stderr=stderr, soft_wrap=True, color_system=None if plain else "auto")
 
 
 def perform(
-    work: Callable[[Callable[[Stored], None]], R],
+    work: Callable[[Watcher], R],
     view: Callable[[R, Path], Iterable[Text]],
     as_json: bool,
     directory: Path,
     *,
     env: bool = True,
-) -> None:
-    """`env=False` is for work that needs no `.env`, or reads it itself."""
+) -> NoReturn:
+    """Do a command's work while showing its progress, print the result, and exit with its status.
+
+    `env=False` is for work that needs no `.env`, or reads it itself.
+    """
     gc.freeze()  # or every full collection, and the exit, would walk all that was imported
     errors = terminal(stderr=True)
-    shown = False
     try:
         for file in load_env(directory) if env else ():
             for text in file.warnings[:_ENV_WARNINGS]:
@@ -52,28 +54,36 @@ def perform(
         # A scorer or a library that prints must not spoil the JSON on stdout.
         with redirect_stdout(sys.stderr), ProgressView(errors) as progress:
             found = work(progress.watch)
-        result: dict[str, Any] = found if isinstance(found, dict) else found.as_json()
-        status = _status(found) if isinstance(found, dict) else found.exit_status
-        shown = "error" not in result
     except HarnessoptError as error:
-        result, status = {"error": str(error)}, error.exit_status
+        _fail(CommandResult(error=str(error)), error.exit_status, errors, as_json)
     except OSError as error:
-        result, status = {"error": str(error)}, 1
+        _fail(CommandResult(error=str(error)), FAILED, errors, as_json)
     except KeyboardInterrupt as interrupt:
         said = str(interrupt) or "interrupted; finished rollouts are saved"
-        result, status = {"error": said}, INTERRUPTED
-    if "error" in result:
-        errors.print(line(("Error: ", "bold red"), result["error"]))
+        _fail(CommandResult(error=said), INTERRUPTED, errors, as_json)
+    result = (
+        found
+        if isinstance(found, CommandResult)
+        else _Untyped(error=found.get("error"), data=found)
+    )
+    if result.error is not None:
+        _fail(result, result.exit_status, errors, as_json)
     if as_json:
-        print(json.dumps(result))
-    if shown and (not as_json or status == INTERRUPTED):
-        console = errors if as_json else terminal()
-        _print(console, view(found, directory))
+        print(result.to_json())
+    if not as_json or result.exit_status == INTERRUPTED:  # which says how to go on
+        _print(errors if as_json else terminal(), view(found, directory))
+    raise typer.Exit(result.exit_status)
+
+
+def _fail(result: CommandResult, status: int, errors: Console, as_json: bool) -> NoReturn:
+    errors.print(line(("Error: ", "bold red"), result.error or ""))
+    if as_json:
+        print(result.to_json())
     raise typer.Exit(status)
 
 
 def _print(console: Console, texts: Iterable[Text]) -> None:
-    """All at once, and past rich's layout, which is slow on a long log and has nothing to wrap."""
+    """Print all at once, without rich's layout: it is slow on a long log, and nothing wraps."""
     segments: list[Segment] = []
     for text in texts:
         text.expand_tabs()
@@ -81,9 +91,18 @@ def _print(console: Console, texts: Iterable[Text]) -> None:
     console.print(Segments(segments))
 
 
-def _status(result: dict[str, Any]) -> int:
-    if "error" in result or result.get("status") == "broken":
-        return 1
-    if result.get("stopped") == "interrupted":
-        return INTERRUPTED
-    return REGRESSION if result.get("verdict") == "rejected" else 0
+class _Untyped(CommandResult):
+    """The result of a command that still returns a dict."""
+
+    data: Any
+
+    def to_json(self) -> str:
+        return json.dumps(self.data)
+
+    @property
+    def exit_status(self) -> int:
+        if self.error is not None or self.data.get("status") == "broken":
+            return FAILED
+        if self.data.get("stopped") == "interrupted":
+            return INTERRUPTED
+        return REGRESSION if self.data.get("verdict") == "rejected" else 0

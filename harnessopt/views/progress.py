@@ -39,6 +39,7 @@ from harnessopt.core.journal.run_events import (
 from harnessopt.engine.feature import features
 from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
+from harnessopt.views.plan import plan
 from harnessopt.views.wording import line
 
 _PHASES = {
@@ -121,7 +122,7 @@ class ProgressView:
                 self._begin(event.caps, event.rollouts)
             case Planned():
                 self._used, self._rounds = dict(event.spent), event.rounds
-                yield from wording.plan(event.payload())
+                yield from plan(event, event.advice, event.sides)
                 self._begin(event.caps, event.estimate.rollouts)
             case Note():
                 yield line(event.text)
@@ -155,12 +156,10 @@ class ProgressView:
             case Proposed():
                 self._candidate, self._queue = event.id, [event.id]
                 if event.proposer == PRUNER:  # the rest of its reason lists every piece
-                    brief = event.payload() | {
-                        "rationale": event.rationale.partition("\n")[0].strip()
-                    }
-                    yield line("Pruning: ") + wording.heading(brief)
+                    brief = event.rationale.partition("\n")[0].strip()
+                    yield line("Pruning: ") + wording.heading(event, brief)
                 else:
-                    yield line(f"{self._step} {event.round}: ") + wording.heading(event.payload())
+                    yield line(f"{self._step} {event.round}: ") + wording.heading(event)
             case Entered():
                 self._queue, self._candidate = event.ids, ", ".join(event.ids)
             case Gating():

@@ -1,41 +1,51 @@
-"""The results of `show` and `export`, for people."""
+"""What `show` and `export` print."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
 from harnessopt.core.nouns import as_text
 from harnessopt.core.text import clip, one_line
-from harnessopt.views import history as history_views
-from harnessopt.views import wording
-from harnessopt.views.wording import command, count, line
+from harnessopt.engine.history.show import (
+    CandidateDetail,
+    ShownCandidate,
+    ShownTrace,
+    ShownTraces,
+    TraceSummary,
+    WholeTrace,
+)
+from harnessopt.views import history, wording
+from harnessopt.views.wording import count, line
 
-Result = dict[str, Any]
+if TYPE_CHECKING:  # each command loads only its own work
+    from harnessopt.core.journal.run_events import Reflection
+    from harnessopt.engine.history.diff import FilePatch
+    from harnessopt.engine.history.export import ExportResult
+
+_Step = dict[str, Any]  # one event of a trace, whose keys depend on its kind
 _CHARACTERS_SHOWN, _TRACES_SHOWN = 1200, 20
 _FORMATS = {"csv": "CSV", "atif": "ATIF", "otel": "OpenTelemetry spans"}
 _ALARMING = ("failure", "denied", "refused", "wrapper_fault")
 
 
-def export(result: Result, directory: Path) -> Iterator[Text]:
-    if result["out"] == "/dev/stdout":  # a line of ours would spoil what is piped
+def export(result: ExportResult, directory: Path) -> Iterator[Text]:
+    if result.out == "/dev/stdout":  # a line of ours would spoil what is piped
         return
-    what = f"{count(result['rollouts'], 'rollout')} of {result['id']}"
-    yield line(f"Wrote {what} to {result['out']}, as {_FORMATS[result['format']]}.")
+    what = f"{count(result.rollouts, 'rollout')} of {result.id}"
+    yield line(f"Wrote {what} to {result.out}, as {_FORMATS[result.format]}.")
 
 
-def show(result: Result, directory: Path, full: bool) -> Iterator[Text]:
-    if result["kind"] == "trace":
-        yield from _trace(result["trace"], result["step"], full)
+def show(result: ShownTrace | ShownTraces, directory: Path, full: bool) -> Iterator[Text]:
+    if isinstance(result, ShownTrace):
+        yield from _trace(result.trace, result.step, full)
         return
-    if result["kind"] == "candidate":
-        yield from _candidate(result["candidate"], result["changes"], full)
-    yield from _traces(result["id"], result["traces"], directory, full)
-
-
-def how_to_open(trace: int, directory: Path) -> Text:
-    return line((f"`{command(f'show {trace}', directory, '-C')}` opens a trace.", "dim"))
+    if isinstance(result, ShownCandidate):
+        yield from _candidate(result.candidate, result.changes, full)
+    yield from _traces(result.id, result.traces, directory, full)
 
 
 def _heading(text: str) -> Text:
@@ -43,7 +53,7 @@ def _heading(text: str) -> Text:
 
 
 def _quoted(text: str, full: bool = True) -> Iterator[Text]:
-    """Behind a bar, so that no line of it can pass for one of ours."""
+    """Show text behind a bar, so that no line of it can pass for one of ours."""
     shown = text if full else clip(text, _CHARACTERS_SHOWN)
     for row in shown.replace("\r\n", "\n").rstrip("\n").split("\n") if text else ():
         yield line(("  | ", "dim"), row)
@@ -51,82 +61,78 @@ def _quoted(text: str, full: bool = True) -> Iterator[Text]:
         yield line((f"  ({count(len(text), 'character')}; --full shows them all)", "dim"))
 
 
-def _score(trace: Result) -> tuple[str, str]:
-    if (score := trace["score"]) is None:
+def _score(trace: TraceSummary) -> tuple[str, str]:
+    if (score := trace.score) is None:
         return "unscored", "yellow"
     return f"score {score:.3g}", "green" if score == 1 else "red"
 
 
-def _candidate(candidate: Result, changes: list[Result], full: bool) -> Iterator[Text]:
-    yield wording.heading(candidate | {"rationale": ""})
-    merged = "".join(f", with {name}" for name in candidate["merged"])
-    place = f"Run {candidate['run']}, round {candidate['round']}, on {candidate['parent'][:10]}"
-    yield line((f"{place}{merged}; commit {candidate['commit'][:10]}", "dim"))
-    yield history_views.standing(candidate)
-    if train := candidate["train"]:
-        tasks = count(train["tasks"], "train task")
-        quality = candidate["objective"] == "quality"
+def _candidate(candidate: CandidateDetail, changes: list[FilePatch], full: bool) -> Iterator[Text]:
+    yield wording.heading(candidate, rationale="")
+    merged = "".join(f", with {name}" for name in candidate.merged)
+    place = f"Run {candidate.run}, round {candidate.round}, on {candidate.parent[:10]}"
+    yield line((f"{place}{merged}; commit {candidate.commit[:10]}", "dim"))
+    yield history.standing(candidate)
+    if train := candidate.train:
+        tasks = count(train.tasks, "train task")
+        quality = candidate.objective == "quality"
         yield line(
-            f"Raced on {tasks}" + (f": {train['gain'] * 100:+.1f} points." if quality else ".")
+            f"Probed on {tasks}" + (f": {train.gain * 100:+.1f} points." if quality else ".")
         )
         for verb, sign in (("better on", 1), ("worse on", -1)):
-            if named := [task for task, gain in train["changes"].items() if gain * sign > 0]:
+            if named := [task for task, gain in train.changes.items() if gain * sign > 0]:
                 listed = ", ".join(named)
                 yield line(f"  {verb} {len(named)}: {listed if full else one_line(listed, 160)}")
     yield _heading("Reason")
-    yield from _quoted(candidate["rationale"])
-    if candidate["predicted"]:
-        listed = ", ".join(candidate["predicted"])
+    yield from _quoted(candidate.rationale)
+    if candidate.predicted:
+        listed = ", ".join(candidate.predicted)
         yield line(f"  predicted to fix: {listed if full else one_line(listed, 160)}")
     yield _heading("Evidence")
-    yield from history_views.evidence(candidate["evidence"], None if full else 10, "--full")
-    if not candidate["evidence"]:
+    yield from history.evidence(candidate.evidence, None if full else 10, "--full")
+    if not candidate.evidence:
         yield line("  It cites no trace.")
-    if reflection := candidate["reflection"]:
+    if reflection := candidate.reflection:
         yield from _reflection(reflection)
     yield _heading("Diff")
     for change in changes:
-        yield from history_views.patch(change, full)
+        yield from history.patch(change, full)
     if not changes:
         yield line("  It changes no file.")
     yield line()
 
 
-def _reflection(said: Result) -> Iterator[Text]:
+def _reflection(said: Reflection) -> Iterator[Text]:
     yield _heading("Reflector")
-    if "fault" in said:
-        yield line(f"  It gave no advice: {one_line(said['fault'], 200)}")
+    if said.fault is not None:
+        yield line(f"  It gave no advice: {one_line(said.fault, 200)}")
         return
-    foreseen = f" (expected {said['expect']}, measured {said['measured']})"
-    yield line("  advice: ", (said["advice"], "bold"), (foreseen, "dim"))
-    for name in ("cause", "next", "events", "lines"):
-        if value := said.get(name):
-            yield line(
-                f"  {name}: {value if isinstance(value, str) else ', '.join(map(str, value))}"
-            )
+    foreseen = f" (expected {said.expect}, measured {said.measured})"
+    yield line("  advice: ", (said.advice or "", "bold"), (foreseen, "dim"))
+    events, lines = (", ".join(places or ()) for places in (said.events, said.lines))
+    details = {"cause": said.cause, "next": said.next, "events": events, "lines": lines}
+    yield from (line(f"  {name}: {text}") for name, text in details.items() if text)
 
 
-def _traces(name: str, traces: list[Result], directory: Path, full: bool) -> Iterator[Text]:
-    passed = sum(one["score"] == 1 for one in traces)
-    unscored = sum(one["score"] is None for one in traces)
+def _traces(name: str, traces: list[TraceSummary], directory: Path, full: bool) -> Iterator[Text]:
+    passed = sum(one.score == 1 for one in traces)
+    unscored = sum(one.score is None for one in traces)
     tally = f"{passed:,} passed, {len(traces) - passed - unscored:,} failed, {unscored:,} unscored"
     if not traces:
         yield line((f"{name} has no trace.", "bold"))
         return
     yield line((f"{name} has {count(len(traces), 'trace')}", "bold"), f": {tally}.")
     # As in `eval`, held-out failures stay unseen unless they are asked for.
-    wanted = [one for one in traces if one["score"] != 1 and one["split"] in ("train", "")]
+    wanted = [one for one in traces if one.score != 1 and one.split in ("train", "")]
     shown = traces if full else wanted[-_TRACES_SHOWN:]
-    width = max((len(str(one["trace"])) for one in shown), default=0)
+    width = max((len(str(one.trace)) for one in shown), default=0)
     for one in shown:
-        facts = ", ".join(
-            filter(None, [one["split"], one["candidate"] != name and one["candidate"]])
-        )
-        said = one_line(one["error"], 80) if one["error"] else repr(one_line(one["output"], 60))
+        facts = ", ".join(filter(None, [one.split, one.candidate * (one.candidate != name)]))
+        said = one_line(one.error, 80) if one.error else repr(one_line(one.output, 60))
         yield line(
-            (f"  {one['trace']:>{width}}  ", "cyan"),
+            (f"  {one.trace:>{width}}  ", "cyan"),
             _score(one),
-            f"  {one_line(one['task'], 60)}",
+            f"  {one_line(one.task, 60)}",
             (f" ({facts})" * bool(facts), "dim"),
             f": {said}",
         )
@@ -134,27 +140,28 @@ def _traces(name: str, traces: list[Result], directory: Path, full: bool) -> Ite
         which = "Those are the last failures on train; " * bool(shown)
         yield line((f"{which}--full lists every trace.", "dim"))
     if shown:
-        yield how_to_open(shown[-1]["trace"], directory)
+        yield wording.how_to_open(shown[-1].trace, directory)
 
 
-def _trace(trace: Result, step: str | None, full: bool) -> Iterator[Text]:
-    split = f" ({trace['split']}, trial {trace['trial']})" * bool(trace["split"])
-    task = f": task {one_line(trace['task'], 200)}{split}, "
-    yield line((f"Trace {trace['trace']}", "bold"), task, _score(trace))
-    whose = " of ".join(filter(None, [trace["candidate"], trace["run"]]))
-    facts = (whose, trace["model"], wording.dollars(trace["cost"]), trace["time"])
+def _trace(trace: WholeTrace, step: str | None, full: bool) -> Iterator[Text]:
+    split = f" ({trace.split}, trial {trace.trial})" * bool(trace.split)
+    task = f": task {one_line(trace.task, 200)}{split}, "
+    yield line((f"Trace {trace.trace}", "bold"), task, _score(trace))
+    whose = " of ".join(filter(None, [trace.candidate, trace.run]))
+    facts = (whose, trace.model, wording.dollars(trace.cost), trace.time)
     yield line((", ".join(filter(None, facts)), "dim"))
     yield line()
-    for event in trace["events"]:
+    for event in trace.events:
         if step in (None, event["id"]):
             yield from _event(event, full or bool(step))
-    for name in () if step else ("output", "feedback", "error"):
-        if trace[name]:
-            yield _heading(name.capitalize())
-            yield from _quoted(trace[name], full)
+    ending = {"Output": trace.output, "Feedback": trace.feedback, "Error": trace.error}
+    for title, text in ending.items():
+        if text and not step:
+            yield _heading(title)
+            yield from _quoted(text, full)
 
 
-def _event(event: Result, full: bool) -> Iterator[Text]:
+def _event(event: _Step, full: bool) -> Iterator[Text]:
     kind = event["kind"]
     facts, text = _told(event)
     who = f" [{one_line(event['agent'], 60)}]" if event.get("agent") else ""
@@ -167,7 +174,7 @@ def _event(event: Result, full: bool) -> Iterator[Text]:
     yield from _quoted(text, full)
 
 
-def _told(event: Result) -> tuple[str, str]:
+def _told(event: _Step) -> tuple[str, str]:
     """What goes on the event's own line, and what below it."""
     flags = "".join(f" ({flag})" for flag in ("invalid", "denied", "truncated") if event.get(flag))
     match event["kind"]:

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harnessopt.core.escapes import markdown_code
-from harnessopt.views import pull_request
+from harnessopt.engine.measure.compare import CompareResult
+from harnessopt.views.ci import pull_request
 from tests.conftest import ROOT, make_tasks
 from tests.support.recorded import (
     HOSTILE,
@@ -124,7 +125,7 @@ def test_text_stays_text_secrets_are_masked_and_the_test_is_sealed(good, monkeyp
     long = good.result["results"][0] | {"id": "界" * 500, "input": "`" * 150 + "界" * 500}
     rows = [long | {"change": change} for change in ("broken", "fixed", "unscored")] * 400
     many = good.result | {"results": rows, "changed": good.result["changed"] * 400}
-    assert len(pull_request.comment(many).encode()) < 65_536
+    assert len(pull_request.comment(CompareResult.model_validate(many)).encode()) < 65_536
 
 
 @given(st.text("`\\<>*[]()@ \n\r\x1ba", min_size=1, max_size=12).filter(str.strip))

@@ -318,7 +318,7 @@ def test_a_backend_that_knows_no_hidden_paths_still_hides_them():
 
 def test_the_report_says_how_to_mend(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    first = choose.sandbox_report()[0]
+    first = choose.sandbox_report()[0].as_json()
     assert not first["works"] and "install" in first["mend"]
     with pytest.raises(HarnessoptError, match=r"not on PATH.*npm install -g @anthropic-ai/sandbox"):
         choose.choose_sandbox("srt")

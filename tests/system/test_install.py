@@ -13,7 +13,7 @@ FACTS = """
 from harnessopt.core import extras
 from harnessopt.engine.setup.init import init
 print(extras.__file__, extras.install_command("parquet"), sep="\\n")
-print(*init(extras.Path("demo"), "support-router")["files"])
+print(*init(extras.Path("demo"), "support-router").files)
 """
 
 

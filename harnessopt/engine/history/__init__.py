@@ -1,1 +1,1 @@
-"""`show`, `blame` and `export`: reading back what was recorded."""
+"""Reading back and undoing what runs did: `log`, `diff`, `show`, `revert`, `export` and more."""

@@ -14,13 +14,15 @@ from harnessopt.core.journal.rollouts import PAID, RolloutRecord, Traced
 from harnessopt.core.journal.run_events import Resumed, Started
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
-from harnessopt.engine.history.history import resolve
+from harnessopt.engine.history.revisions import resolve
 from harnessopt.engine.project import Project
 
 _TRACE = re.compile(r"(\d{1,15})(?:\.(\d{1,9}))?", re.ASCII)
 
 
 class Archive:
+    """A journal's rollouts, found by the id of a trace, a candidate, a command or a commit."""
+
     def __init__(self, project: Project, journal: Journal) -> None:
         self.project, self.journal = project, journal
         self.runs = {run.id: run for run in read_runs(journal)}
@@ -57,7 +59,7 @@ class Archive:
     def records(
         self, name: str, split: str = "all", outline: bool = False
     ) -> Iterator[RolloutRecord]:
-        """Read as they are asked for. An unknown name is refused at once."""
+        """The rollouts that a name stands for, read lazily. An unknown name is refused at once."""
         found = self._select(name)
         return (
             self.record(*one, outline)

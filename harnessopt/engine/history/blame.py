@@ -3,41 +3,82 @@
 import os
 from collections import Counter
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.errors import InputError, did_you_mean
 from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.runs import read_runs
-from harnessopt.core.nouns import COMPONENTS
-from harnessopt.core.secrets import redacted
-from harnessopt.engine.history.history import cited
+from harnessopt.core.nouns import COMPONENTS, Effect
+from harnessopt.core.result import CommandResult, Result
+from harnessopt.engine.history.diff import CitedTrace, cited
 from harnessopt.engine.project import Project
 from harnessopt.harness.landed import Landed, landed_edits
 from harnessopt.harness.layout import lineage
 from harnessopt.harness.lines import Commit, History, Line, split_lines
 from harnessopt.harness.snapshot import Harness
 
-Json = dict[str, Any]
+
+class BlamedLine(Result):
+    line: int
+    text: str
+    by: str  # edit, person, uncommitted or unknown
+    edit: str | None  # as `RUN/ID`
+    commit: str | None
+    restored_by: str | None  # the commit that brought it back, if a revert did
 
 
-def blame(directory: Path, path: str | None = None) -> Json:
+class BlamedFile(Result):
+    path: str
+    component: str | None
+    binary: bool
+    lines: list[BlamedLine]
+
+
+class CommitFacts(Result):
+    author: str
+    date: str
+    subject: str
+
+
+class BlamedEdit(Result):
+    run: str
+    id: str
+    commit: str
+    rationale: str
+    scores: str | None  # these two are its commit's trailers
+    approved: str | None
+    # The rest is known only in the clone that has its journal.
+    proposer: str | None = None
+    verdict: str | None = None
+    reason: str | None = None
+    effect: Effect | None = None
+    evidence: list[CitedTrace] | None = None
+
+
+class BlameResult(CommandResult):
+    files: list[BlamedFile]
+    links: dict[str, str]
+    totals: dict[str, int]  # of lines, for each `by`
+    commits: dict[str, CommitFacts]
+    edits: dict[str, BlamedEdit]  # by `RUN/ID`
+
+
+def blame(directory: Path, path: str | None = None) -> BlameResult:
     project = Project(directory, measuring=False)
     authors, harness = _Authors(project), project.working_harness()
     files = [authors.file(harness, one) for one in _chosen(project.root, harness, path)]
-    return {
-        "files": files,
-        "links": {} if path else harness.links,
-        "totals": Counter(line["by"] for file in files for line in file["lines"]),
-        "commits": authors.commits,
-        "edits": authors.edits(),
-    }
+    return BlameResult(
+        files=files,
+        links={} if path else harness.links,
+        totals=Counter(line.by for file in files for line in file.lines),
+        commits=authors.commits,
+        edits=authors.edits(),
+    )
 
 
 def _chosen(root: Path, harness: Harness, given: str | None) -> list[str]:
-    """`given` is a component, or a file, folder, link or part, from the harness or from here."""
+    """The files that `given` names: a component, or a path from the harness or from here."""
     paths = [path for name in COMPONENTS for path in harness.paths(name)]
     if not given:
         return paths
@@ -55,7 +96,7 @@ def _chosen(root: Path, harness: Harness, given: str | None) -> list[str]:
 
 
 class _Authors:
-    """Trailers say which commits are edits. The journal, where there is one, adds the evidence."""
+    """Finds who wrote each line. Trailers say which commits are edits; a journal adds evidence."""
 
     def __init__(self, project: Project) -> None:
         self._project, repository = project, project.require_repository()
@@ -70,25 +111,32 @@ class _Authors:
         for edit in landed_edits(repository, repository.resolve("HEAD")):
             self._carried.setdefault(edit.carrier, []).append(edit)
         self._met: dict[str, Commit] = {}
-        self.commits: dict[str, Json] = {}
+        self.commits: dict[str, CommitFacts] = {}
 
-    def file(self, harness: Harness, path: str) -> Json:
-        described = {"path": path, "component": harness.layout.component_of(path)}
+    def file(self, harness: Harness, path: str) -> BlamedFile:
+        component = harness.layout.component_of(path)
         try:
             text = harness.text(path)
         except InputError:
-            return {**described, "binary": True, "lines": []}
-        lines = enumerate(self._history.lines(path, text), 1)
-        rows = [{"line": n, "text": one.text, **self._origin(path, one)} for n, one in lines]
-        return {**described, "binary": False, "lines": rows}
+            return BlamedFile(path=path, component=component, binary=True, lines=[])
+        numbered = enumerate(self._history.lines(path, text), 1)
+        lines = [self._blamed(path, number, line) for number, line in numbered]
+        return BlamedFile(path=path, component=component, binary=False, lines=lines)
 
-    def _origin(self, path: str, line: Line) -> Json:
+    def _blamed(self, path: str, number: int, line: Line) -> BlamedLine:
         by, edit = self._author(path, line)
-        for commit in filter(None, (line.commit, line.restored_by)):
-            facts = {"author": commit.author, "date": commit.date, "subject": commit.subject}
-            self.commits[commit.id] = facts
-        named = {name: one and one.id for name, one in vars(line).items() if name != "text"}
-        return {"by": by, "edit": edit, **named}
+        for one in filter(None, (line.commit, line.restored_by)):
+            self.commits[one.id] = CommitFacts(
+                author=one.author, date=one.date, subject=one.subject
+            )
+        return BlamedLine(
+            line=number,
+            text=line.text,
+            by=by,
+            edit=edit,
+            commit=line.commit.id if line.commit else None,
+            restored_by=line.restored_by.id if line.restored_by else None,
+        )
 
     def _author(self, path: str, line: Line) -> tuple[str, str | None]:
         if not (commit := line.commit):
@@ -119,7 +167,7 @@ class _Authors:
         return next((edit.name for edit in adding), "")
 
     def _on_record(self, names: list[str]) -> list[Candidate]:
-        """Oldest first, if the journal and git still have them all."""
+        """These candidates, oldest first. Empty unless the journal and git still have them all."""
         known = [self._known[name] for name in names if name in self._known]
         whole = len(known) == len(names) and all(self._exists(one.commit) for one in known)
         return sorted(known, key=lambda one: int(one.id[1:])) if whole else []
@@ -129,20 +177,15 @@ class _Authors:
             return set(split_lines(self._harness(commit).text(path)))
         return set()
 
-    def edits(self) -> dict[str, Json]:
-        """Those that wrote a line of the files so far, by `RUN/ID`."""
+    def edits(self) -> dict[str, BlamedEdit]:
+        """The edits that wrote a line of the files so far, by `RUN/ID`."""
         edits = {name: _from_trailers(name, commit) for name, commit in self._met.items()}
-        if known := [name for name in edits if name in self._known]:
+        if known := [(edits[name], self._known[name]) for name in edits if name in self._known]:
             with self._project.journal() as journal:
-                for name in known:
-                    one = self._known[name]
-                    evidence = redacted(cited(journal, one.evidence))
-                    told = ("rationale", "proposer", "verdict", "reason")
-                    edits[name] |= {key: getattr(one, key) for key in told}
-                    edits[name] |= {
-                        "effect": one.effect and asdict(one.effect),
-                        "evidence": evidence,
-                    }
+                for edit, one in known:
+                    edit.rationale, edit.proposer = one.rationale, one.proposer
+                    edit.verdict, edit.reason, edit.effect = one.verdict, one.reason, one.effect
+                    edit.evidence = cited(journal, one.evidence)
         return edits
 
 
@@ -151,19 +194,18 @@ def _edits_in(commit: Commit) -> list[str]:
     return [f"{run}/{name}" for run, name in pairs]
 
 
-def _from_trailers(name: str, commit: Commit) -> Json:
-    """Those of a squashed commit cannot be told apart, so they are left out."""
+def _from_trailers(name: str, commit: Commit) -> BlamedEdit:
+    """What a commit says of an edit. A squash mixes up its edits' trailers, so it gives none."""
     run, _, candidate = name.partition("/")
     alone = len(_edits_in(commit)) == 1
     scores, approved = (
         next(iter(commit.trailers(trailer) * alone), None) for trailer in ("Scores", "Approved")
     )
-    return {
-        "run": run,
-        "id": candidate,
-        "commit": commit.id,
-        "rationale": commit.subject,
-        "scores": scores,
-        "approved": approved,
-        **dict.fromkeys(("proposer", "verdict", "reason", "effect", "evidence")),
-    }
+    return BlamedEdit(
+        run=run,
+        id=candidate,
+        commit=commit.id,
+        rationale=commit.subject,
+        scores=scores,
+        approved=approved,
+    )

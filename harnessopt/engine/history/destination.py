@@ -15,7 +15,7 @@ STDOUT = Path("/dev/stdout")
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device. `/dev/stdout` is one even when the shell has sent it to a file."""
+    """Whether it is a pipe or a device. `/dev/stdout` is, even when it is sent to a file."""
     named = path.parent in (Path("/dev"), Path("/dev/fd"))
     return path.exists() and not path.is_dir() and (named or not path.is_file())
 
@@ -23,7 +23,7 @@ def is_stream(path: Path) -> bool:
 def check_output(
     project: Project, path: Path, *, folder: bool = False, suites: Sequence[Path] = ()
 ) -> None:
-    """Before any work, so that a slip costs neither money nor a suite.
+    """Refuse a bad output path before any work, so that a slip costs neither money nor a suite.
 
     `suites` are files that the suites read, beyond those that the settings name.
     """
@@ -52,7 +52,7 @@ def check_outputs(directory: Path, paths: Sequence[Path]) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[TextIO]:
-    """The file appears whole or not at all. A stream is added to while it has a reader."""
+    """Open a file that appears whole or not at all, or a stream for as long as it has a reader."""
     if is_stream(path):
         with (
             suppress(BrokenPipeError),

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harnessopt.core.errors import InputError, did_you_mean
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
+from harnessopt.core.nouns import COMPONENTS
 from harnessopt.engine.feature import Feature, features
 from harnessopt.engine.project import Project
 from harnessopt.harness.layout import Layout
@@ -39,6 +41,11 @@ def folder_names() -> list[str]:
     return [one.folder for one in features() if one.folder]
 
 
+def check_component(component: str | None) -> None:
+    if component is not None and component not in (*COMPONENTS, *folder_names()):
+        raise InputError(f"unknown component '{component}'; {did_you_mean(component, COMPONENTS)}")
+
+
 def spans_of_run(project: Project, journal: Journal, run: str) -> Iterator[Span]:
     """One for each feature whose folder took part in the run."""
     spans = (_of_run(project, journal, one, run) for one in features() if one.folder)
@@ -48,7 +55,7 @@ def spans_of_run(project: Project, journal: Journal, run: str) -> Iterator[Span]
 def span_of(
     project: Project, journal: Journal, revision: str | None, component: str | None
 ) -> Span | None:
-    """None unless `component` is a feature's folder, or `revision` changed such a folder alone."""
+    """The change meant, if `component` is a feature's folder or `revision` changed one alone."""
     asked = (one for name, one in project.folders.items() if component in (None, name))
     spans = (_named(project, journal, one, revision, bool(component)) for one in asked)
     return next(filter(None, spans), None)

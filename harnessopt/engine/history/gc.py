@@ -24,6 +24,7 @@ from harnessopt.core.journal.events import (
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.journal.upkeep import ExclusiveJournal
+from harnessopt.core.result import CommandResult, Result
 from harnessopt.engine.project import Project
 from harnessopt.models.budget import TOKENS
 
@@ -35,6 +36,8 @@ _BATCH = 500  # events to a transaction, so that a nearly full disk can hold its
 
 @dataclass(frozen=True)
 class Needed:
+    """What must keep its traces."""
+
     runs: set[str]  # all that these recorded
     harnesses: set[str]  # their rollouts, whoever paid for them
     events: set[int]
@@ -44,26 +47,45 @@ class Needed:
         return cached or stored.run in self.runs or stored.id in self.events
 
 
-def gc(directory: Path, keep: int = 1, dry_run: bool = False) -> dict[str, Any]:
-    """`keep` is how many of the latest runs stay whole, beside any that could be resumed."""
+class DroppedCounts(Result):
+    traces: int = 0
+    replies: int = 0
+    files: int = 0
+
+
+class GcResult(CommandResult):
+    dry_run: bool
+    journal: str  # its path
+    kept_runs: list[str] = []
+    dropped: DroppedCounts = DroppedCounts()
+    journal_bytes: int = 0  # before
+    freed: int = 0
+
+
+def gc(directory: Path, keep: int = 1, dry_run: bool = False) -> GcResult:
+    """Drop old traces. The latest `keep` runs stay whole, as does any that could be resumed."""
     project, counts = Project(directory, measuring=False), Counter[str]()
-    result = {"dry_run": dry_run, "journal": str(project.journal_path), "kept_runs": list[str]()}
-    before = freed = 0
-    if project.journal_path.exists():
-        with closing(ExclusiveJournal(project.journal_path)) as journal:
-            needed, before = _needed(project, journal, keep), _size(*journal.files())
-            files = list(_spare_files(journal, needed))
-            slimmed = _slimmed(journal, needed, counts)
-            while batch := list(islice(slimmed, _BATCH)):
-                journal.rewrite([] if dry_run else batch)
-            counts["files"], freed = len(files), _size(*files)
-            if not dry_run:
-                _remove(files)
-                journal.shrink()
-                counts["bytes"] = max(before - _size(*journal.files()), 0)
-            result["kept_runs"] = sorted(needed.runs)
-    dropped = {name: counts[name] for name in ("traces", "replies", "files")}
-    return result | {"dropped": dropped, "journal_bytes": before, "freed": freed + counts["bytes"]}
+    if not (path := project.journal_path).exists():
+        return GcResult(dry_run=dry_run, journal=str(path))
+    with closing(ExclusiveJournal(path)) as journal:
+        needed, before = _needed(project, journal, keep), _size(*journal.files())
+        files = list(_spare_files(journal, needed))
+        slimmed = _slimmed(journal, needed, counts)
+        while batch := list(islice(slimmed, _BATCH)):
+            journal.rewrite([] if dry_run else batch)
+        freed = _size(*files)
+        if not dry_run:
+            _remove(files)
+            journal.shrink()
+            counts["bytes"] = max(before - _size(*journal.files()), 0)
+    return GcResult(
+        dry_run=dry_run,
+        journal=str(path),
+        kept_runs=sorted(needed.runs),
+        dropped=DroppedCounts(traces=counts["traces"], replies=counts["replies"], files=len(files)),
+        journal_bytes=before,
+        freed=freed + counts["bytes"],
+    )
 
 
 def _needed(project: Project, journal: Journal, keep: int) -> Needed:
@@ -85,7 +107,7 @@ def _needed(project: Project, journal: Journal, keep: int) -> Needed:
 
 
 def _is_unfinished(run: Run) -> bool:
-    """One that reached its cap is waiting for a higher one."""
+    """Whether it could be resumed. One that reached its cap may be given a higher one."""
     ended = run.stopped in ("rounds", "exhausted", "alarm") and not run.needs_test
     return not (ended or run.rolled_back)
 
@@ -97,7 +119,10 @@ def _unfinished_trainings(journal: Journal) -> set[str]:
 
 
 def _slimmed(journal: Journal, needed: Needed, counts: Counter[str]) -> Iterator[Stored]:
-    """Scores, outputs, costs and tokens stay, so spend and every verdict can still be added up."""
+    """The events that are not needed, each without its trace or its reply.
+
+    Scores, outputs, costs and tokens stay, so spend and every verdict can still be added up.
+    """
     for event in journal.stream(*_TRACED, Settled):
         data = event.data
         if needed.covers(event) or "collected" in data:
@@ -116,7 +141,7 @@ def _slimmed(journal: Journal, needed: Needed, counts: Counter[str]) -> Iterator
 
 
 def _spare_files(journal: Journal, needed: Needed) -> Iterator[Path]:
-    """Beside the journal. What `solve` delivered and trained models are the user's, and stay."""
+    """Files beside the journal to delete. What `solve` delivered and trained models stay."""
     home = journal.path.parent
     yield from home.glob("report-*.html")
     executions = (one.event for one in journal.stream(Executed) if needed.covers(one))

@@ -1,26 +1,47 @@
 """`revert`: taking edits back, always by adding a commit."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from harnessopt.core.errors import HarnessChanged, HarnessoptError, InputError
+from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.events import Reverted
 from harnessopt.core.journal.runs import Run, read_runs
-from harnessopt.engine.history.folders import Span, folder_names, span_of, spans_of_run
-from harnessopt.engine.history.history import check_component, resolve
-from harnessopt.engine.history.missing_edits import (
-    require_absent,
-    require_some_record,
-    unfound_edits,
+from harnessopt.core.journal.store import Journal
+from harnessopt.core.result import CommandResult
+from harnessopt.engine.history.folders import (
+    Span,
+    check_component,
+    folder_names,
+    span_of,
+    spans_of_run,
 )
+from harnessopt.engine.history.revisions import resolve
 from harnessopt.engine.project import Project, Watcher
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.landed import Landed, landed_edits
 from harnessopt.harness.repository import Repository, differing
-from harnessopt.harness.snapshot import Harness
+from harnessopt.harness.snapshot import File, Harness
 from harnessopt.harness.undo import undo, without_residue
 
 Trailers = list[tuple[str, str]]
+
+
+class RevertResult(CommandResult):
+    commit: str | None  # None if there was nothing to revert
+    subject: str | None
+    files: list[str]
+    branch: str
+
+
+class _Reversal(NamedTuple):
+    """The harness to commit, and that commit's message."""
+
+    harness: Harness
+    subject: str
+    trailers: Trailers
 
 
 def revert(
@@ -29,7 +50,8 @@ def revert(
     component: str | None = None,
     to: str | None = None,
     watch: Watcher | None = None,
-) -> dict[str, Any]:
+) -> RevertResult:
+    """Undo `revision`, by default the last edit, or else go back to the state `to`."""
     check_component(component)
     if revision and to:
         raise InputError("give either REV, to undo it, or --to REV, to go back to it")
@@ -38,11 +60,10 @@ def revert(
     project = Project(directory, measuring=False)
     repository = project.require_repository()
     with project.exclusive_journal(watch) as journal:
-        asked, done = [revision, component], project.completed
-        if (
-            isinstance(done, Reverted) and not to and done.asked == asked
-        ):  # or a second would go too
-            return done.model_dump(exclude={"asked"})
+        asked, done = None if to else [revision, component], project.completed
+        # The same request was killed, and has just been finished. A second edit must not go too.
+        if asked and isinstance(done, Reverted) and done.asked == asked:
+            return RevertResult(**dict(done))
         runs = read_runs(journal)
         branch = Branch(repository, journal, _ref(repository, runs, to or revision))
         if not (tip := branch.tip):
@@ -51,58 +72,67 @@ def revert(
             raise InputError(f"for {component}, name the run or the commit to undo, without --to")
         if not to and (span := span_of(project, journal, revision, component)):
             return _undo_folder(Branch(span.repository, journal, branch.ref), span, tip)
-        edits, current = landed_edits(repository, tip), repository.harness(tip)
         if to:
-            target = resolve(repository, journal, to)
-            paths = repository.harness(target).changed_from(current)
-            if to == "baseline":  # that undoes the last run, and not the user's other files
-                touched = _paths_touched(repository, runs[-1])
-                paths = [path for path in paths if path in touched]
-            paths = [p for p in paths if component in (None, project.layout.component_of(p))]
-            result, trailers = _restore(repository, current, target, paths, edits)
-            subject = f"Restore {component or 'the harness'} to {to}"
+            harness, subject, trailers = _going_back(project, journal, tip, runs, to, component)
         else:
-            chosen = _choose(repository, edits, runs, revision, component)
-            result, trailers, names = _undo_all(
-                repository, current, chosen, component, bool(revision), edits
-            )
-            gone = (
-                e
-                for e in edits
-                if chosen and e.run == chosen[0].run and e.in_force != {*e.components}
-            )
-            earlier = (repository.harness(repository.resolve(f"{edit.commit}^")) for edit in gone)
-            result = without_residue(result, result.changed_from(current), earlier)
-            undone = chosen[: len(names)] if result.changed_from(current) else []
-            unfound = unfound_edits(runs, edits, revision, component, undone)
-            require_absent(branch, unfound, result if revision else current)
-            if not undone and branch.checked_out:  # as after `git reset --soft`
-                require_absent(branch, unfound, repository.working_harness())
-            if not (revision or runs or edits):
-                require_some_record(branch)
-            subject = f"Revert {', '.join(names)}" + (f" in {component}" if component else "")
-        changed, commit = result.changed_from(current), None
+            harness, subject, trailers = _undoing(branch, tip, runs, revision, component)
+        changed, commit = harness.changed_from(repository.harness(tip)), None
         if changed:
             text = message(subject, "", trailers)
-            event = Reverted(
-                subject=subject, files=changed, branch=branch.name, asked=None if to else asked
-            )
-            commit = branch.advance(repository.store(result, tip), text, "", event, tip)
+            event = Reverted(subject=subject, files=changed, branch=branch.name, asked=asked)
+            commit = branch.advance(repository.store(harness, tip), text, "", event, tip)
         elif to and branch.checked_out and (dirty := _uncommitted(repository, tip, component)):
             raise HarnessoptError(f"{dirty} has uncommitted changes, so nothing was changed")
         if to == "baseline" and not component and runs[-1].command != "run":
             for span in spans_of_run(project, journal, runs[-1].id):
                 last, paths = _restore_folder(Branch(span.repository, journal, branch.ref), span)
                 commit, changed = last or commit, changed + paths
-    return {
-        "commit": commit,
-        "subject": subject if commit else None,
-        "files": changed,
-        "branch": branch.name,
-    }
+    return _result(branch, commit, subject, changed)
 
 
-def _undo_folder(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
+def _result(branch: Branch, commit: str | None, subject: str, files: list[str]) -> RevertResult:
+    return RevertResult(commit=commit, subject=commit and subject, files=files, branch=branch.name)
+
+
+def _going_back(
+    project: Project, journal: Journal, tip: str, runs: list[Run], to: str, component: str | None
+) -> _Reversal:
+    repository = project.require_repository()
+    edits, current = landed_edits(repository, tip), repository.harness(tip)
+    target = resolve(repository, journal, to)
+    paths = repository.harness(target).changed_from(current)
+    if to == "baseline":  # that undoes the last run, and not the user's other files
+        touched = _paths_touched(repository, runs[-1])
+        paths = [path for path in paths if path in touched]
+    paths = [path for path in paths if component in (None, project.layout.component_of(path))]
+    harness, trailers = _restore(repository, current, target, paths, edits)
+    return _Reversal(harness, f"Restore {component or 'the harness'} to {to}", trailers)
+
+
+def _undoing(
+    branch: Branch, tip: str, runs: list[Run], revision: str | None, component: str | None
+) -> _Reversal:
+    """Undo the edits that are meant. Raises if one of them may still be in the files."""
+    repository = branch.repository
+    edits, current = landed_edits(repository, tip), repository.harness(tip)
+    chosen = _choose(repository, edits, runs, revision, component)
+    every = bool(revision)
+    harness, trailers, names = _undo_all(repository, current, chosen, component, every, edits)
+    gone = (e for e in edits if chosen and e.run == chosen[0].run and e.in_force != {*e.components})
+    earlier = (repository.harness(repository.resolve(f"{edit.commit}^")) for edit in gone)
+    harness = without_residue(harness, harness.changed_from(current), earlier)
+    undone = chosen[: len(names)] if harness.changed_from(current) else []
+    unfound = _unfound_edits(runs, edits, revision, component, undone)
+    _require_absent(branch, unfound, harness if revision else current)
+    if not undone and branch.checked_out:  # as after `git reset --soft`
+        _require_absent(branch, unfound, repository.working_harness())
+    if not (revision or runs or edits):
+        _require_some_record(branch)
+    subject = f"Revert {', '.join(names)}" + (f" in {component}" if component else "")
+    return _Reversal(harness, subject, trailers)
+
+
+def _undo_folder(branch: Branch, span: Span, tip: str) -> RevertResult:
     repository, name = span.repository, span.run or (span.after or "")[:10]
     start = span.before or (span.after and repository.parent(span.after))
     current, before, after = map(repository.harness, (tip, start, span.after))
@@ -112,12 +142,7 @@ def _undo_folder(branch: Branch, span: Span, tip: str) -> dict[str, Any]:
     if changed:
         text = message(subject, "", [("Side", "reverted")])
         commit = branch.advance(repository.store(result, tip), text, "", Reverted(), tip)
-    return {
-        "commit": commit,
-        "subject": commit and subject,
-        "files": changed,
-        "branch": branch.name,
-    }
+    return _result(branch, commit, subject, changed)
 
 
 def _restore_folder(branch: Branch, span: Span) -> tuple[str | None, list[str]]:
@@ -199,9 +224,8 @@ def _choose(
                 return []
             if not (commit := repository.resolve(revision)):
                 raise InputError(f"'{revision}' is not a candidate, a run or a git revision")
-            parts = list(
-                repository.layout.paths
-            )  # any commit's change to the harness can be undone
+            # Any commit's change to the harness can be undone.
+            parts = list(repository.layout.paths)
             if repository.entries(commit) == repository.entries(repository.parent(commit)):
                 raise HarnessoptError(f"{revision} changes no file of the harness")
             named = [e for e in edits if e.commit == commit] or [
@@ -256,3 +280,52 @@ def _undo_all(
         if not (every or edit.tidies) and result.changed_from(current):
             break
     return result, trailers, names
+
+
+def _unfound_edits(
+    runs: Sequence[Run],
+    found: Sequence[Landed],
+    revision: str | None,
+    component: str | None,
+    undone: Sequence[Landed],
+) -> list[Candidate]:
+    """The edits that were committed and may be meant, of which the branch shows no sign."""
+    meant = [run for run in runs if revision in (None, run.id) and not run.rolled_back]
+    landed = {f"{one.run}/{one.id}": one for run in meant for one in run.candidates if one.landed}
+    names = list(landed)
+    if undone and not revision:  # the last edit was asked for, so only a later one matters
+        names = names[names.index(undone[0].name) :] if undone[0].name in landed else []
+    known = {edit.name for edit in found}
+    unfound = (landed[name] for name in names if name not in known)
+    return [one for one in unfound if component in (None, *one.components)]
+
+
+def _require_absent(branch: Branch, edits: Sequence[Candidate], harness: Harness) -> None:
+    """Raises unless `harness` is plainly without each of these edits, which come oldest first."""
+    repository = branch.repository
+    earlier: dict[str, list[File | None]] = {}  # each file as it was before the edits so far
+    for edit in edits:
+        if repository.resolve(edit.commit) and repository.resolve(edit.parent_commit):
+            before, after = map(repository.harness, (edit.parent_commit, edit.commit))
+            for path in (paths := after.changed_from(before)):
+                earlier.setdefault(path, []).append(before.files.get(path))
+            paths = [path for path in paths if harness.files.get(path) not in earlier[path]]
+            with suppress(HarnessoptError):  # a conflict
+                if not undo(harness, before, after, paths, edit.id).changed_from(harness):
+                    continue
+        raise HarnessoptError(
+            f"no commit on {branch.name} holds {edit.id} as it was made, yet the files may have "
+            f"some of it. Nothing was changed. `harnessopt diff {edit.id}` shows the edit, and "
+            f"`revert --to {edit.parent_commit[:10]}` restores the harness as it was before. "
+            "To undo another edit, name it."
+        )
+
+
+def _require_some_record(branch: Branch) -> None:
+    """Raise if edits may be hidden: with no journal or trailers, any commit may be a squash."""
+    if len(branch.repository.about_harness("rev-list", "-2", branch.ref).split()) > 1:
+        raise HarnessoptError(
+            f"no commit on {branch.name} is known as an edit of harnessopt's, so nothing was "
+            "changed. If edits were squashed, name the commit, as in `revert HEAD`, or first run "
+            "`git fetch origin 'refs/harnessopt/*:refs/harnessopt/*'`."
+        )

@@ -20,9 +20,8 @@ from harnessopt.core.locks import locked
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
 from harnessopt.engine.feature import features
-from harnessopt.engine.project.guidance import guidance_file
-from harnessopt.engine.project.overrides import SUPPLIED, ApiOverrides
-from harnessopt.engine.project.settings import load_config
+from harnessopt.engine.project.overrides import OVERRIDES, ApiOverrides
+from harnessopt.engine.project.settings import guidance_file, load_config
 from harnessopt.envs.box import Confinement
 from harnessopt.envs.workspace import Workspaces
 from harnessopt.harness.branch import finish_landing
@@ -57,7 +56,10 @@ def make_runtime(confinement: Confinement) -> Runtime:
 
 
 class Project:
-    """`measuring=False` reads no suite and runs no scorer: history must open even if they break."""
+    """A harness directory with its settings, suites, layout, repository and journal.
+
+    `measuring=False` reads no suite and runs no scorer, so history opens even if they are broken.
+    """
 
     def __init__(
         self,
@@ -85,8 +87,8 @@ class Project:
         protected += [file for one in features() for file in one.protected(self.root, self.config)]
         protected += filter(None, [guidance_file(self.config.guidance, self.root)])
         self._judging = protected  # even those that --suite leaves out
-        self.supplied = SUPPLIED.get() or ApiOverrides()
-        self.config = self.supplied.applied_to(self.config, self.suite_at)
+        self.overrides = OVERRIDES.get() or ApiOverrides()
+        self.config = self.overrides.applied_to(self.config, self.suite_at)
         if suites:
             chosen = [self.suite_at(path) for path in suites]
             self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
@@ -101,7 +103,7 @@ class Project:
             self.config = self.config.model_copy(update={"runtime": runtime})
         self.runtime_name, self.sandbox_name = self.config.runtime_settings.type, sandbox
         loaded = load_suites(self.config, self.root, sandbox) if measuring else None
-        self.suites = self.supplied.scoring(loaded or Suites([], [], [], []))
+        self.suites = self.overrides.scoring(loaded or Suites([], [], [], []))
         self._needs_git = resume or (history and not measuring)
         self.held_out_suites = self._under_held_out_evaluators() if measuring else None
         self._judging += self.held_out_suites.files if self.held_out_suites else []
@@ -122,7 +124,7 @@ class Project:
         return load_suites(config, self.root, self.sandbox_name)
 
     def _verifier_scripts(self) -> set[Path]:
-        """An outside agent's candidate is laid over the workspace, so none may hold these."""
+        """The scripts that verifiers run. No edit may hold one: it is laid over the workspace."""
         worlds = (suite.world for suite in self.suites.each if self.runtime_name in OUTSIDE)
         lines = {line for one in worlds if isinstance(one, Workspaces) for line in one.commands}
         named = {self.root / script for line in lines for script in scripts_in(line)}
@@ -131,7 +133,7 @@ class Project:
         return {form for path in filter(os.path.isfile, named) for form in (path, path.resolve())}
 
     def _earlier_layout(self, resume: bool) -> Layout:
-        """A run keeps the layout that it began with, and history sees every run's files."""
+        """The layout that a resumed run began with or, for history, one with every run's files."""
         layout, runs = self.layout, []
         if self.journal_path.exists():
             with self.journal() as journal:
@@ -149,7 +151,7 @@ class Project:
         return replace(layout, found=found, protected=protected)
 
     def suite_at(self, path: Path) -> SuiteConfig:
-        """A listed suite keeps its settings, and another file borrows the first suite's."""
+        """The settings for a suite's file: its own if it is listed, or else the first suite's."""
         listed = [*self.config.suites, *self.config.regression_suites]
         path = (path if path.exists() else self.root / path).resolve()
         for suite in listed:
@@ -159,7 +161,7 @@ class Project:
         return model.model_copy(update={"path": os.path.relpath(path, self.root), "split": None})
 
     def agent_to_estimate(self, harness: Harness) -> Agent:
-        """Without the retrieval model: an estimate downloads and runs none."""
+        """The agent without its retrieval model, since an estimate downloads and runs none."""
         if isinstance(self.runtime, Native):
             return self.runtime.load(harness, by_meaning=False)
         return self.runtime.load(harness)
@@ -184,7 +186,7 @@ class Project:
 
     @cached_property
     def runtime(self) -> Runtime:
-        return (self.supplied.runtime or make_runtime)(self.confinement)
+        return (self.overrides.runtime or make_runtime)(self.confinement)
 
     @property
     def subscription(self) -> Subscription | None:
@@ -268,7 +270,7 @@ class Project:
 
     @property
     def lessons_folder(self) -> Path | None:
-        """By default one for each repository: train tasks may be private to it."""
+        """Where lessons are kept. By default each repository has its own: tasks may be private."""
         if (given := self.config.lessons) is None:
             return self.journal_path.parents[bool(self.repository)] / "lessons"
         if given.lower() in ("off", "false", "no", "none"):
@@ -293,7 +295,7 @@ class Project:
 
     @contextmanager
     def exclusive_journal(self, watch: Watcher | None = None) -> Iterator[Journal]:
-        """For commands that commit. The lock ends with the process, so it is never stale."""
+        """The journal under a lock, for commands that commit. The lock ends with the process."""
         repository = self.require_repository()
         busy = "another harnessopt command is changing this harness"
         with (
@@ -302,13 +304,13 @@ class Project:
             sealing(repository, journal),
         ):
             self.completed = finish_landing(repository, journal)
-            with _owning_up(journal):
+            with _naming_commits(journal):
                 yield journal
 
 
 @contextmanager
-def _owning_up(journal: Journal) -> Iterator[None]:
-    """Ctrl-C waits for a commit, and whoever pressed it must not think that none was made."""
+def _naming_commits(journal: Journal) -> Iterator[None]:
+    """On Ctrl-C, name the commit that was made, lest the user think that there was none."""
     made: list[str | None] = []
 
     def note(stored: Stored) -> None:

@@ -40,7 +40,7 @@ def read_drafts(project: Project) -> list[Draft]:
 
 
 def rows_in(project: Project) -> list[tuple[str, dict[str, Any]]]:
-    """Each with its place, for an error to name."""
+    """The file's rows, each with its place for an error to name."""
     path, rows = path_of(project), []
     if path.resolve() in project.suites.files:
         raise InputError(
@@ -79,7 +79,7 @@ def _name(given: object) -> str:
 
 
 def drafted(case: dict[str, Any], source: Task, suite: Suite, where: str) -> Draft:
-    """Raises `InputError` if it could never be scored."""
+    """Make a train task of a case. Raises `InputError` if it could never be scored."""
     given = parse_input(case.get("input"), where)
     task = replace(source, id=_name(given), input=given, target=case.get("target"))
     return Draft(
@@ -88,7 +88,7 @@ def drafted(case: dict[str, Any], source: Task, suite: Suite, where: str) -> Dra
 
 
 def add_draft(project: Project, draft: Draft, source: Task, model: str) -> None:
-    """After the lines that are there, which stay as the user has left them."""
+    """Append a draft. The lines that are there stay as the user has left them."""
     path = path_of(project)
     row = {
         "version": FORMAT_VERSION,

@@ -50,7 +50,7 @@ class EnvFile:
 
 
 def env_paths(directory: Path) -> list[Path]:
-    """The harness's own file first. A virtualenv may be called `.env` too, and is no file."""
+    """The `.env` files to read, the harness's own first. A virtualenv of that name is skipped."""
     paths = (folder / ENV_NAME for folder in (directory, Path()))
     unique = {os.path.realpath(path): path for path in paths if os.path.isfile(path)}
     return list(unique.values())
@@ -115,7 +115,7 @@ def _is_wanted(name: str, value: str, asked: set[str]) -> bool:
 
 
 def _spellings(name: str) -> set[str]:
-    """An address has two names, and a client may prefer either."""
+    """Every name of this variable. An address has two, and a client may prefer either."""
     found = _ADDRESS.fullmatch(name)
     return {f"{found[1]}_BASE_URL", f"{found[1]}_API_BASE"} if found else {name}
 
@@ -135,7 +135,7 @@ def _redirects(name: str, own: Mapping[str, str], env: Mapping[str, str], keys: 
 
 
 def _read(path: Path, file: EnvFile) -> dict[str, str]:
-    """`${NAME}` is filled in from the file alone, or it could copy a real key to another name."""
+    """The file's variables. `${NAME}` is filled from the file alone, lest it copy a real key."""
     try:
         text = read_text(path, MEGABYTE)
     except InputError as error:
@@ -171,6 +171,6 @@ def _assignments(text: str, file: EnvFile) -> Iterator[tuple[int, str, str]]:
 
 
 def _may_be_secret(name: str, value: str) -> bool:
-    """All but settings such as `development` or a model's name, which honest text holds too."""
+    """Whether to mask a value. Ordinary text holds plain settings, such as `development`, too."""
     plain = value.isalpha() or value.isdigit() or "MODEL" in name.upper()
     return secrets.is_secret_variable(name) or not (plain or _ACCOUNT.fullmatch(name))

@@ -27,7 +27,7 @@ _WRITES = re.compile(
 def runtime_identity(project: Project) -> str | None:
     """Identify an outside program or a caller's functions. Raises if it could never start."""
     program = project.runtime.identity if isinstance(project.runtime, ExternalRuntime) else None
-    return digest(program, code) if (code := project.supplied.code) else program
+    return digest(program, code) if (code := project.overrides.code) else program
 
 
 def _episode_settings(config: Config) -> dict[str, Any]:
@@ -61,7 +61,9 @@ def model_identity(project: Project, *, any_local_port: bool = False) -> str:
             weights = (project.root / settings.name.removeprefix("local/")).glob("*.safetensors")
             parts += sorted(file.stat().st_mtime_ns for file in weights)
     parts += filter(None, [_episode_settings(project.config)])
-    parts += ["functions"] * bool(project.supplied.code)  # the command line cannot resume their run
+    parts += ["functions"] * bool(
+        project.overrides.code
+    )  # the command line cannot resume their run
     return digest(parts)
 
 
@@ -74,7 +76,7 @@ def cache_identity(project: Project) -> str:
     parts = _PLAYED_SINCE, model_identity(project), runtime_identity(project), confined
     # Up to 0.3.0 our default limit could cut a reply off, so those scores are not reused.
     grows = [role for role in project.scoring_roles if has_default_limit(project.config, role)]
-    return digest(*parts, *filter(None, [project.supplied.version, grows]), *_named_files(project))
+    return digest(*parts, *filter(None, [project.overrides.version, grows]), *_named_files(project))
 
 
 def _named_files(project: Project) -> list[str]:

@@ -119,8 +119,8 @@ def make_evaluator(
     shared: Budget | None = None,
 ) -> Evaluator:
     """Build an evaluator. With a `shared` budget, only the rollouts go to this journal."""
-    budget, supplied = shared or Budget(caps, journal, run), project.supplied
-    budget.stopping = supplied.cancelled or budget.stopping
+    budget, overrides = shared or Budget(caps, journal, run), project.overrides
+    budget.stopping = overrides.cancelled or budget.stopping
 
     def stop() -> None:
         budget.stopping.set()
@@ -132,14 +132,14 @@ def make_evaluator(
     if workers:
         concurrency = workers.concurrency
         journal.append(run, Note(text=workers.description))
-    executor = Threads(concurrency or _default_concurrency(project), stop, supplied.cancelled)
+    executor = Threads(concurrency or _default_concurrency(project), stop, overrides.cancelled)
     settings, count = identity or cache_identity(project), trials or project.config.trials
     runtime, suites, confinement = project.runtime, project.suites, project.confinement
     if isinstance(runtime, Native):
         runtime.prepare()
     if isinstance(runtime, ExternalRuntime):  # as they are now, which a resumed run need not match
         settings = digest(settings, runtime.surroundings(project.layout))
-    settings = digest(settings, supplied.state) if supplied.state else settings
+    settings = digest(settings, overrides.state) if overrides.state else settings
     given = runtime, suites, models, budget, executor, settings, count, True, confinement, workers
     return Evaluator(*given, home=journal if shared else None)
 

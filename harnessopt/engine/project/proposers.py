@@ -49,7 +49,7 @@ def proposer_settings(project: Project) -> list[ProposerConfig]:
 
 
 def _inheriting(given: ProposerConfig, project: Project) -> ProposerConfig:
-    """A coding agent that is also the runtime is found and signed in as the runtime is."""
+    """A coding agent's settings, with the runtime's program and login if it is that agent too."""
     runtime = project.config.runtime_settings
     defaults = {
         "auth": "subscription" if given.type in subscribers(project) else "key",
@@ -71,7 +71,7 @@ def proposer_roles(project: Project) -> list[str]:
 
 
 def _has_model(project: Project) -> bool:
-    """A command may well call none, so a missing key or price is no error."""
+    """Whether the proposer's model works. A command may call none, so that is no error."""
     config = project.config
     if project.subscription and not config.proposer_model:
         return False

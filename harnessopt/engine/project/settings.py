@@ -1,6 +1,7 @@
-"""Reading `harness.yaml`: the engine's settings, and the sections that features add."""
+"""Reading `harness.yaml`: the engine's settings, features' sections, and the `guidance` file."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from harnessopt.core.files import read_text
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.settings import parse_settings
 from harnessopt.engine.feature import features
+
+_MOST_GUIDANCE_BYTES = 64_000
+_FILE_NAME = re.compile(r"\S+\.(md|txt|rst)", re.IGNORECASE)
 
 
 @cache
@@ -45,3 +49,18 @@ def load_config(root: Path) -> Config:
         if other.name.lower().removesuffix(".txt") in (CONFIG_NAME, "harness.yml"):
             raise InputError(f"{other}: rename it to {CONFIG_NAME}")
     return Config()
+
+
+def guidance_file(given: str | None, folder: Path) -> Path | None:
+    """The file that `guidance` names, or None if it is the text itself."""
+    named = given and (_FILE_NAME.fullmatch(given) or os.path.isfile(folder / given))
+    return folder / given if given and named else None
+
+
+def read_guidance(given: str | None, folder: Path) -> str:
+    """What the user wants and forbids, which every proposer is told."""
+    if not (path := guidance_file(given, folder)):
+        return given or ""
+    if not path.is_file():
+        raise InputError(f"guidance: there is no file {path}")
+    return read_text(path, _MOST_GUIDANCE_BYTES).strip()

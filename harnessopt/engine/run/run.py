@@ -12,13 +12,14 @@ from harnessopt.core.journal.run_events import Planned
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.feature import features
+from harnessopt.engine.history.summary import RunResult
 from harnessopt.engine.project import Project, Watcher, measuring
-from harnessopt.engine.project.guidance import read_guidance
 from harnessopt.engine.project.proposers import (
     build_proposers,
     prepare_programs,
     proposer_roles,
 )
+from harnessopt.engine.project.settings import read_guidance
 from harnessopt.engine.run import small_suite
 from harnessopt.engine.run.options import RunOptions, with_flags
 from harnessopt.engine.run.results import DryRun
@@ -52,7 +53,6 @@ class RunExtension:
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded at the start
     searches: int = 1  # rounds of edits in each of its own
     beside: int = 0  # a guess at the rollouts that it plays outside the search
-    summary: Callable[[Journal, Run], dict[str, Any]] = lambda journal, run: {}
 
 
 def dry_run(directory: Path, options: RunOptions) -> DryRun:
@@ -69,14 +69,14 @@ def dry_run(directory: Path, options: RunOptions) -> DryRun:
     return DryRun(**dict(plan), advice=coming.advice, notes=notes + coming.notes)
 
 
-def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> dict[str, Any]:
+def run(directory: Path, options: RunOptions, watch: Watcher | None = None) -> RunResult:
     project = Project(directory, sandbox=options.sandbox, resume=options.resume)
     return start_or_resume(project, options, RunExtension(), watch)
 
 
 def start_or_resume(
     project: Project, options: RunOptions, extension: RunExtension, watch: Watcher | None
-) -> dict[str, Any]:
+) -> RunResult:
     """Carry out a run. Whatever is wrong with the settings is found before anything is recorded."""
     project.require_tasks()
     project.runtime.load(project.working_harness())
@@ -115,7 +115,7 @@ def start_or_resume(
                 error = _carry_out(context, proposers, extension)
             else:
                 error = broken_proposer(run)
-            return summarize(project, journal, run, error) | extension.summary(journal, run)
+            return summarize(project, journal, run, error)
 
 
 def _open(

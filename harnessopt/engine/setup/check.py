@@ -3,36 +3,63 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.errors import HarnessoptError, InputError
+from harnessopt.core.journal.run_events import RunPlan
 from harnessopt.core.nouns import COMPONENTS, SPLITS
+from harnessopt.core.result import CommandResult, Result
 from harnessopt.core.secrets import is_secret_variable
 from harnessopt.core.text import some_of
 from harnessopt.engine.feature import features
 from harnessopt.engine.project import Project, measuring
-from harnessopt.engine.project.columns import named_columns
 from harnessopt.engine.project.env_file import EnvFile, load_env
+from harnessopt.engine.project.overrides import named_columns
 from harnessopt.engine.project.proposers import build_proposers, coding_agents, proposer_roles
 from harnessopt.engine.project.unmetered import unmetered_notes
 from harnessopt.engine.run.options import MOST_ROUNDS
 from harnessopt.engine.run.small_suite import for_next_run
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.plan import make_plan
-from harnessopt.engine.setup.mistakes.scoring import probe_scorer, scorer_warnings
-from harnessopt.engine.setup.mistakes.tasks import repeats, size_advice
+from harnessopt.engine.setup.mistakes.scoring import ScorerReport, scorer_warnings, try_scorer
+from harnessopt.engine.setup.mistakes.tasks import RepeatedInput, repeats, size_advice
 from harnessopt.engine.setup.mistakes.template import unfilled
 from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.inventory import counts, traps
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.provider import Provider
 from harnessopt.models.roles import build_models, settings_for
-from harnessopt.sandbox.choose import sandbox_report
+from harnessopt.sandbox.choose import SandboxReport, sandbox_report
 from harnessopt.suites.suite import Suites
+
+
+class SuiteSummary(Result):
+    path: str
+    tasks: int
+    scorer: str
+    regression: bool
+    splits: dict[str, int]  # empty for a regression suite
+    cannot_run: int  # tasks that ask for something that we lack
+    probes: ScorerReport
+
+
+class CheckResult(CommandResult):
+    runtime: str
+    model: str
+    components: dict[str, list[str]]  # the paths of each
+    links: dict[str, str]
+    counts: dict[str, int]  # of skills, subagents and the like
+    other_runtimes: list[str]  # whose files are here too
+    suites: list[SuiteSummary]
+    sandboxes: list[SandboxReport]
+    env_files: list[EnvFile]
+    duplicates: list[RepeatedInput]
+    conflicts: list[RepeatedInput]
+    smallest_gain: dict[str, float | None] | None  # as in a run's plan, if one can be made
+    advice: list[str]
+    warnings: list[str]
 
 
 def check(
@@ -42,7 +69,7 @@ def check(
     *,
     input_column: str | None = None,
     target_column: str | None = None,
-) -> dict[str, Any]:
+) -> CheckResult:
     env_files = load_env(directory)
     with named_columns(suites, input_column, target_column) as chosen:
         project = Project(directory, suites=chosen, runtime=runtime)
@@ -55,43 +82,50 @@ def check(
         *_runtime_warnings(project, harness),
         *_run_warnings(project, coming.suites, harness),
     ]
-    plan = _plan(project, coming.suites, harness) | {"advice": coming.advice}
-    warnings += plan.get("warnings", loaded.warnings)
+    try:
+        plan = _plan(project, coming.suites, harness)
+        warnings += plan.warnings if plan else loaded.warnings
+    except HarnessoptError as error:
+        plan = None
+        warnings += [*coming.suites.warnings, str(error)]
     warnings += [text for one in features() for text in one.warnings(project)]
-    everything = loaded.everything
-    described: list[dict[str, Any]] = [
-        {
-            "path": suite.config.path,
-            "tasks": len(tasks := [task for task in everything if task.suite == number]),
-            "scorer": "verifier" if suite.config.verified else suite.config.scorer.kind,
-            "regression": suite.regression,
-            "splits": {}
-            if suite.regression
-            else {s: sum(t.split == s for t in tasks) for s in SPLITS},
-            "cannot_run": sum(bool(task.obstacles) for task in tasks),
-            "probes": probe_scorer(project, suite, tasks),
-        }
-        for number, suite in enumerate(loaded.each)
-    ]
-    for suite, one in zip(loaded.each, described, strict=True):
-        warnings += scorer_warnings(suite, one["probes"])
+    summaries = [_summary(project, number) for number in range(len(loaded.each))]
+    for suite, summary in zip(loaded.each, summaries, strict=True):
+        warnings += scorer_warnings(suite, summary.probes)
     # A command's system.md is its own, and no sign of our agent.
     used = {project.runtime_name, *["native"] * (project.runtime_name == "command")}
-    return {
-        "runtime": project.runtime_name,
-        "model": (project.subscription or project.config.model).name,
-        "components": {name: harness.paths(name) for name in COMPONENTS},
-        "links": harness.links,
-        "counts": counts(harness),
-        "other_runtimes": [name for name in detect_runtimes(project.root) if name not in used],
-        "suites": described,
-        "sandboxes": sandboxes,
-        "env_files": [asdict(file) for file in env_files],
-        **repeats(loaded),
-        "smallest_gain": plan.get("smallest_gain"),
-        "advice": list(size_advice(project.config, plan)) if "estimate" in plan else [],
-        "warnings": list(dict.fromkeys(warnings)),
-    }
+    duplicates, conflicts = repeats(loaded)
+    return CheckResult(
+        runtime=project.runtime_name,
+        model=(project.subscription or project.config.model).name,
+        components={name: harness.paths(name) for name in COMPONENTS},
+        links=harness.links,
+        counts=counts(harness),
+        other_runtimes=[name for name in detect_runtimes(project.root) if name not in used],
+        suites=summaries,
+        sandboxes=sandboxes,
+        env_files=env_files,
+        duplicates=duplicates,
+        conflicts=conflicts,
+        smallest_gain=plan.smallest_gain if plan else None,
+        advice=list(size_advice(project.config, plan, coming.advice)) if plan else [],
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+def _summary(project: Project, number: int) -> SuiteSummary:
+    suite = project.suites.each[number]
+    tasks = [task for task in project.suites.everything if task.suite == number]
+    splits = () if suite.regression else SPLITS
+    return SuiteSummary(
+        path=suite.config.path,
+        tasks=len(tasks),
+        scorer="verifier" if suite.config.verified else suite.config.scorer.kind,
+        regression=suite.regression,
+        splits={split: sum(task.split == split for task in tasks) for split in splits},
+        cannot_run=sum(bool(task.obstacles) for task in tasks),
+        probes=try_scorer(project, suite, tasks),
+    )
 
 
 def _env_warnings(project: Project, files: list[EnvFile]) -> Iterator[str]:
@@ -121,7 +155,7 @@ def _file_warnings(project: Project, harness: Harness) -> Iterator[str]:
 
 
 def _sandbox_warnings(
-    project: Project, harness: Harness, sandboxes: list[dict[str, Any]]
+    project: Project, harness: Harness, sandboxes: list[SandboxReport]
 ) -> Iterator[str]:
     config, outside = project.config, project.runtime_name != "native"
     proposers = [one for one in config.proposers or () if one.command or one.type in CONVENTIONS]
@@ -134,9 +168,9 @@ def _sandbox_warnings(
         "setup or teardown": config.setup or config.teardown,
     }
     online = outside or config.sandbox.hosts or any(not one.command for one in proposers)
-    usable = [one for one in sandboxes if "addresses" in one["enforces"] or not online]
-    if (who := next(filter(needs.get, needs), None)) and not any(one["works"] for one in usable):
-        mends = "; or ".join(one["mend"] for one in usable if one["mend"])
+    usable = [one for one in sandboxes if "addresses" in one.enforces or not online]
+    if (who := next(filter(needs.get, needs), None)) and not any(one.works for one in usable):
+        mends = "; or ".join(one.mend for one in usable if one.mend)
         yield f"{who} needs a sandbox, and none that would do works here. To mend it, {mends}"
 
 
@@ -180,7 +214,7 @@ def _run_warnings(project: Project, suites: Suites, harness: Harness) -> Iterato
 
 
 def _model_warnings(project: Project) -> Iterator[str]:
-    """Each model's price and key apart, so that one fault hides no other."""
+    """Check each model's price and key separately, so that one fault hides no other."""
     config = project.config
     faults: list[str] = []
     with _noting(faults):
@@ -219,19 +253,13 @@ def _noting(faults: list[str]) -> Iterator[None]:
         faults.append(str(error))
 
 
-def _plan(project: Project, suites: Suites, harness: Harness) -> dict[str, Any]:
-    """Empty if there is none to make. What the suites can show does not wait for a price."""
+def _plan(project: Project, suites: Suites, harness: Harness) -> RunPlan | None:
+    """A run's plan, if there are tasks. A model with no price or key does not prevent it."""
     if not suites.tasks:
-        return {}
+        return None
     try:
         models = measuring.models_for(project, proposer_roles(project))
     except HarnessoptError:
         models = build_models(Config(), ["agent", "judge"], project.root)  # free, and never loaded
-    try:
-        caps = measuring.caps_for(project, None, models)[0]
-        agent = project.agent_to_estimate(harness)
-        return make_plan(
-            project.config, suites, agent, models, caps, MOST_ROUNDS, until_dry=True
-        ).as_json()
-    except HarnessoptError as error:
-        return {"warnings": [*suites.warnings, str(error)]}
+    caps, agent = measuring.caps_for(project, None, models)[0], project.agent_to_estimate(harness)
+    return make_plan(project.config, suites, agent, models, caps, MOST_ROUNDS, until_dry=True)

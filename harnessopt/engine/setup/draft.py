@@ -9,7 +9,8 @@ from typing import Any
 from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import CapReached, InputError, Unscored
 from harnessopt.core.journal.events import Note
-from harnessopt.core.nouns import Task, as_text
+from harnessopt.core.nouns import Message, Task, as_text
+from harnessopt.core.result import Interruptible, Result
 from harnessopt.core.text import clip, find_json, unfence
 from harnessopt.engine.project import Project, Watcher, draft_file, measuring
 from harnessopt.engine.results import SpendSummary
@@ -39,7 +40,25 @@ class DraftOptions:
     caps: Caps = field(default_factory=Caps)
 
 
-def draft(directory: Path, options: DraftOptions, watch: Watcher | None = None) -> dict[str, Any]:
+class DraftedCase(Result):
+    id: str
+    input: str | list[Message]
+    target: Any
+    source: str  # the id of the train task that it was written from
+
+
+class DraftResult(Interruptible, SpendSummary):
+    """`stopped` is done, cap, interrupted or failed."""
+
+    path: str
+    model: str
+    sources: int  # train rows
+    added: list[DraftedCase]
+    drafts: int  # in the file now
+    dropped: dict[str, int]  # by reason
+
+
+def draft(directory: Path, options: DraftOptions, watch: Watcher | None = None) -> DraftResult:
     project = Project(directory)
     project.require_tasks()
     if project.config.small_suite.drafts == "off":
@@ -53,17 +72,18 @@ def draft(directory: Path, options: DraftOptions, watch: Watcher | None = None) 
         for text in notes:
             journal.append(budget.run, Note(text=text))
         writer = _Writer(project, Meter(models, budget, "draft"), sources)
-        outcome = writer.fill(options.per_row)
-        return {
-            "path": str(draft_file.path_of(project)),
-            "model": models["proposer"].name,
-            "sources": len(sources),
-            "added": writer.added,
-            "drafts": len(draft_file.rows_in(project)),
-            "dropped": dict(writer.dropped),
-            **outcome,
-            **SpendSummary.of(budget).as_json(),
-        }
+        stopped, error = writer.fill(options.per_row)
+        return DraftResult(
+            path=str(draft_file.path_of(project)),
+            model=models["proposer"].name,
+            sources=len(sources),
+            added=writer.added,
+            drafts=len(draft_file.rows_in(project)),
+            dropped=dict(writer.dropped),
+            stopped=stopped,
+            error=error,
+            **dict(SpendSummary.of(budget)),
+        )
 
 
 def _sources(project: Project) -> list[Task]:
@@ -106,11 +126,11 @@ class _Writer:
             _labels(project.suites.split("train")),
         )
         self._drafts = self._admission.admitted(draft_file.read_drafts(project))
-        self.added: list[dict[str, Any]] = []
+        self.added: list[DraftedCase] = []
         self.dropped = Counter[str]()
 
-    def fill(self, per_row: int) -> dict[str, str]:
-        """Each case is saved as it comes. Returns why it stopped."""
+    def fill(self, per_row: int) -> tuple[str, str | None]:
+        """Write cases, saving each as it comes. Returns why it stopped, and any error."""
         errors = 0
         try:
             for source in self._wanting(per_row):
@@ -118,17 +138,17 @@ class _Writer:
                     fault, errors = self._write(source), 0
                 except Unscored as error:
                     if (errors := errors + 1) == _GIVE_UP_AFTER:
-                        return {"stopped": "failed", "error": str(error)}
+                        return "failed", str(error)
                     fault = "the model could not be reached"
                 self.dropped.update(filter(None, [fault]))
         except CapReached:
-            return {"stopped": "cap"}
+            return "cap", None
         except KeyboardInterrupt:
-            return {"stopped": "interrupted"}
-        return {"stopped": "done"}
+            return "interrupted", None
+        return "done", None
 
     def _wanting(self, per_row: int) -> Iterator[Task]:
-        """A pass at a time, so that a small cap is spread over the rows."""
+        """The rows that lack cases, a pass at a time, so that a small cap is spread over them."""
         for _ in range(per_row * _TRIES):
             yield from (task for task in self._sources if len(self._from(task)) < per_row)
 
@@ -136,7 +156,7 @@ class _Writer:
         return [one for one in self._drafts if one.source == fingerprint(source)]
 
     def _write(self, source: Task) -> str | None:
-        """Why the case was dropped, if it was."""
+        """Write one case. Returns why it was dropped, if it was."""
         project = self._project
         try:
             suite = project.suites.each[source.suite]
@@ -147,13 +167,13 @@ class _Writer:
             return fault
         draft_file.add_draft(project, new, source, self._meter.models["proposer"].name)
         self._drafts.append(new)
-        self.added.append({"id": new.task.id, **_case(new.task), "source": source.id})
+        self.added.append(DraftedCase(id=new.task.id, **_case(new.task), source=source.id))
         said = f"Drafted {len(self.added)}, from {source.id}"
         self._meter.budget.journal.append(self._meter.budget.run, Note(text=said))
         return None
 
     def _ask(self, source: Task) -> dict[str, Any]:
-        """It sees one row and its drafts, so a draft is usable wherever its row teaches."""
+        """Ask for a case. The model sees one row alone, so it may be used wherever that row is."""
         labelled = isinstance(source.input, str) and as_text(source.target) in self._labels
         shown = f"Category: {source.target}\nMessage: {source.input}"
         shown = shown if labelled else as_text(_case(source))

@@ -13,6 +13,7 @@ from harnessopt.core.files import scratch_folder
 from harnessopt.core.journal.events import Note
 from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.store import Journal
+from harnessopt.core.result import Interruptible, Result
 from harnessopt.core.text import one_line
 from harnessopt.engine.project import Project, Watcher
 from harnessopt.envs.box import Box
@@ -44,9 +45,34 @@ class FromGitOptions:
     sandbox: str = "auto"
 
 
+class BuiltTask(Result):
+    commit: str
+    subject: str
+    id: str
+    failing_before: int  # the tests that the commit mends
+    tests: int
+
+
+class DroppedCommit(Result):
+    commit: str
+    subject: str
+    reason: str
+
+
+class FromGitResult(Interruptible):
+    """`stopped` is exhausted, limit or interrupted."""
+
+    path: str
+    tasks: int  # in the file now
+    commits: int  # tried this time
+    added: list[BuiltTask]
+    dropped: list[DroppedCommit]
+    add_to_settings: str | None  # lines for harness.yaml, if they could not be put there
+
+
 def from_git(
     directory: Path, options: FromGitOptions | None = None, watch: Watcher | None = None
-) -> dict[str, Any]:
+) -> FromGitResult:
     options = options or FromGitOptions()
     project = Project(directory, measuring=False, sandbox=options.sandbox)
     with scratch_folder() as scratch, closing(Journal(scratch / "journal.db")) as journal:
@@ -80,50 +106,53 @@ class _Builder:
         # Proposers have seen some of these, and dealing them anew would hold those out.
         self._hashed = self._used and saving.has_hashed_splits(self._out)
         self._folder = self._own_project()
-        self._built: list[dict[str, Any]] = []
-        self._dropped: list[dict[str, str]] = []
+        self._built: list[BuiltTask] = []
+        self._dropped: list[DroppedCommit] = []
 
-    def build(self) -> dict[str, Any]:
+    def build(self) -> FromGitResult:
         paths = [self._in_repository(path) for path in self._options.paths]
         commits = list(list_commits(self._history, self._options.since, paths))
-        result: dict[str, Any] = {"stopped": "exhausted"}
         try:
-            result |= self._try_each([c for c in commits if c.id not in self._known])
+            stopped, error = self._try_each([c for c in commits if c.id not in self._known])
         except KeyboardInterrupt:
-            result["stopped"] = "interrupted"
+            stopped, error = "interrupted", None
         if total := len(saving.saved_commits(self._out)):
             self._list()
             self._split()
         lines = f"suites:\n  - {suite_entry(self._entry)}"
-        return result | {
-            "path": str(self._out),
-            "tasks": total,
-            "commits": len(self._built) + len(self._dropped),
-            "added": self._built,
-            "dropped": self._dropped,
-            "add_to_settings": lines if total and not self._listed else None,
-        }
+        return FromGitResult(
+            stopped=stopped,
+            error=error,
+            path=str(self._out),
+            tasks=total,
+            commits=len(self._built) + len(self._dropped),
+            added=self._built,
+            dropped=self._dropped,
+            add_to_settings=lines if total and not self._listed else None,
+        )
 
-    def _try_each(self, commits: list[Commit]) -> dict[str, Any]:
+    def _try_each(self, commits: list[Commit]) -> tuple[str, str | None]:
+        """Returns why it stopped, and the error if no commit could be scored."""
         prover, unscored, tried = self._prover(), [], 0
         for number, commit in enumerate(commits, 1):
             if len(self._built) == self._options.limit:
-                return {"stopped": "limit"}
-            facts = {"commit": commit.id, "subject": commit.subject}
+                return "limit", None
             before = tried
             try:
                 change = change_of(self._history, commit, self._folder, self._is_component)
                 subject, tried = one_line(commit.subject, 60), tried + 1
                 self._say(f"[{number}/{len(commits)}] {commit.id[:10]} {subject}")
-                self._save(prover.task_row(change), facts)
+                self._save(prover.task_row(change), commit)
             except (Dropped, Unscored, ValueError) as reason:
-                self._dropped.append(facts | {"reason": str(reason)})
+                self._dropped.append(
+                    DroppedCommit(commit=commit.id, subject=commit.subject, reason=str(reason))
+                )
                 unscored += [reason] if isinstance(reason, Unscored) else []
                 if tried > before:
                     self._say(f"  dropped: {reason}")
             if len(unscored) == tried == _GIVE_UP_AFTER:
                 break
-        return {"error": str(unscored[0])} if unscored and len(unscored) == tried else {}
+        return "exhausted", str(unscored[0]) if unscored and len(unscored) == tried else None
 
     def _prover(self) -> Prover:
         project, options = self._project, self._options
@@ -140,12 +169,20 @@ class _Builder:
             options.timeout,
         )
 
-    def _save(self, row: dict[str, Any], facts: dict[str, str]) -> None:
+    def _save(self, row: dict[str, Any], commit: Commit) -> None:
         # The ref comes first: it keeps the commit and its parent through a rebase and a gc.
-        self._history.text("update-ref", f"{REFS}/{facts['commit']}", facts["commit"])
+        self._history.text("update-ref", f"{REFS}/{commit.id}", commit.id)
         saving.add_task(self._out, row)
         fixed, tests = len(row["failing_before"]), len(row["tests"])
-        self._built.append(facts | {"id": row["id"], "failing_before": fixed, "tests": tests})
+        self._built.append(
+            BuiltTask(
+                commit=commit.id,
+                subject=commit.subject,
+                id=row["id"],
+                failing_before=fixed,
+                tests=tests,
+            )
+        )
         self._list()
         said = f"{fixed} test(s) to mend, {tests - fixed} to keep passing"
         self._say(
@@ -166,7 +203,7 @@ class _Builder:
         self._journal.append("", Note(text=text))
 
     def _own_project(self) -> str | None:
-        """A harness's folder is the project if it has tests of its own, as in a monorepo."""
+        """The harness's folder, if its own tests make it the project, as in a monorepo."""
         folder = self._project.root.relative_to(self._history.top).as_posix()
         paths = self._history.text("ls-tree", "-rz", "--name-only", "HEAD", "--", folder)
         own = (path.removeprefix(f"{folder}/") for path in paths.split("\0"))
@@ -179,7 +216,7 @@ class _Builder:
         return laid_over and self._project.layout.holds(inside)
 
     def _in_repository(self, path: Path) -> str:
-        """From here, from the harness, or from the top: whichever the history has."""
+        """A `--path` as git names it. It may be from here, from the harness or from the top."""
         top = self._history.top
         for base in (Path.cwd(), self._project.root, top):
             if (whole := Path(os.path.normpath(base / path))).is_relative_to(top):

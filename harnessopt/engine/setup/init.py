@@ -5,13 +5,20 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME, EMBEDDED_MODEL, FORMAT_VERSION
 from harnessopt.core.errors import InputError, did_you_mean
-from harnessopt.engine.project.columns import column_settings
+from harnessopt.core.result import CommandResult
+from harnessopt.engine.project.overrides import column_settings
 from harnessopt.engine.project.settings import parse_config
-from harnessopt.engine.setup.own_files import Taken, take_cases, take_prompt
+from harnessopt.engine.setup.own_files import (
+    CasesSummary,
+    OwnCases,
+    OwnPrompt,
+    PromptSummary,
+    take_cases,
+    take_prompt,
+)
 from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.ignoring import ignore_like
 from harnessopt.harness.layout import NATIVE_PATHS
@@ -26,8 +33,27 @@ _SAFETY = "privacy-fairness.jsonl"
 _COMMON_NAMES = {"scripts", "plugins"}
 
 
+class InitResult(CommandResult):
+    directory: str
+    files: list[str]  # those that were written
+    example: str | None
+    runtime: str
+    other_runtimes: list[str]  # whose files are here too
+    has_suite: bool
+    model: str
+    prompt: PromptSummary | None
+    cases: CasesSummary | None
+    warnings: list[str]
+
+
+class SafetyResult(CommandResult):
+    path: str
+    tasks: int
+    add_to_settings: str | None  # lines for harness.yaml, if they could not be put there
+
+
 def _examples_root() -> Path:
-    """Inside the package when installed from a wheel, and beside it in a checkout."""
+    """Where the examples are: inside the package from a wheel, and beside it in a checkout."""
     return _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent
 
 
@@ -46,11 +72,11 @@ def _example_files(name: str) -> dict[str, Path]:
     return found
 
 
-def _listing(cases: Taken | None) -> str:
-    return f"suites:\n  - {suite_entry(cases.facts['entry'] if cases else _STARTER_SUITE)}"
+def _listing(cases: OwnCases | None) -> str:
+    return f"suites:\n  - {suite_entry(cases.entry if cases else _STARTER_SUITE)}"
 
 
-def _agent_config(directory: Path, runtime: str, cases: Taken | None) -> str:
+def _agent_config(directory: Path, runtime: str, cases: OwnCases | None) -> str:
     suites = (
         _listing(cases)
         if cases or (directory / "tasks.jsonl").exists()
@@ -63,7 +89,9 @@ def _agent_config(directory: Path, runtime: str, cases: Taken | None) -> str:
     )
 
 
-def _starter_files(directory: Path, prompt: Taken | None, cases: Taken | None) -> dict[str, bytes]:
+def _starter_files(
+    directory: Path, prompt: OwnPrompt | None, cases: OwnCases | None
+) -> dict[str, bytes]:
     rows = "".join(
         json.dumps({"input": question, "target": answer}) + "\n" for question, answer in _TASKS
     )
@@ -110,8 +138,8 @@ def init(
     input_column: str | None = None,
     target_column: str | None = None,
     scorer: str | None = None,
-) -> dict[str, Any]:
-    """`prompt` may name one string in a file, as `components` may."""
+) -> InitResult:
+    """Write a new harness. `prompt` may name one string in a file, as `components` may."""
     if directory.exists() and not directory.is_dir():
         raise InputError(f"{directory}: not a directory")
     _require_compatible(example, runtime, prompt, cases)
@@ -138,25 +166,25 @@ def init(
     settings = parse_config(config, CONFIG_NAME)
     runtime = settings.runtime_settings.type
     if runtime == "native" and settings.components is None:
-        path = own_prompt.facts["path"] if own_prompt else "system.md"
+        path = own_prompt.summary.path if own_prompt else "system.md"
         config += _component_list(directory, files, path)
     files[CONFIG_NAME] = (_with_model(config, model) if model else config).encode()
     _write(directory, files, sources)
     for one in taken:
         for copy in one.files:
             ignore_like(directory, directory / copy, one.sources)
-    return {
-        "directory": str(directory),
-        "files": sorted(files),
-        "example": example,
-        "runtime": runtime,
-        "other_runtimes": [name for name in detected if name != runtime],
-        "has_suite": bool(settings.suites),
-        "model": model or settings.model.name,
-        "prompt": own_prompt and own_prompt.facts,
-        "cases": own_cases and {k: v for k, v in own_cases.facts.items() if k != "entry"},
-        "warnings": [note for one in taken for note in one.notes],
-    }
+    return InitResult(
+        directory=str(directory),
+        files=sorted(files),
+        example=example,
+        runtime=runtime,
+        other_runtimes=[name for name in detected if name != runtime],
+        has_suite=bool(settings.suites),
+        model=model or settings.model.name,
+        prompt=own_prompt.summary if own_prompt else None,
+        cases=own_cases.summary if own_cases else None,
+        warnings=[note for one in taken for note in one.notes],
+    )
 
 
 def _require_compatible(
@@ -178,12 +206,12 @@ def _own_files(
     cases: Path | None,
     columns: Mapping[str, str],
     scorer: str | None,
-) -> tuple[Taken | None, Taken | None]:
+) -> tuple[OwnPrompt | None, OwnCases | None]:
     own_prompt, own_cases = take_prompt(directory, str(prompt)) if prompt else None, None
     if cases:
-        variables = list(own_prompt.facts["placeholders"]) if own_prompt else []
+        variables = list(own_prompt.summary.placeholders) if own_prompt else []
         own_cases = take_cases(directory, cases, columns, scorer, variables)
-    if own_prompt and own_cases and own_prompt.facts["path"] == own_cases.facts["path"]:
+    if own_prompt and own_cases and own_prompt.summary.path == own_cases.summary.path:
         raise InputError(f"{cases}: the prompt and the cases must be two files")
     return own_prompt, own_cases
 
@@ -196,7 +224,8 @@ def _write(directory: Path, files: Mapping[str, bytes], sources: Mapping[str, Pa
             (directory / path).chmod(0o755)
 
 
-def add_safety_suite(directory: Path) -> dict[str, Any]:
+def add_safety_suite(directory: Path) -> SafetyResult:
+    """`suite safety`: copy the privacy and fairness tasks in, as a regression suite."""
     settings, path = directory / CONFIG_NAME, directory / _SAFETY
     if not settings.is_file():
         raise InputError(f"{settings}: not found; make one with `harnessopt init`")
@@ -206,4 +235,4 @@ def add_safety_suite(directory: Path) -> dict[str, Any]:
     entry = {"path": _SAFETY, "scorer": "regex"}
     listed = list_suite(settings, entry, "regression_suites")
     lines = None if listed else f"regression_suites:\n  - {suite_entry(entry)}"
-    return {"path": str(path), "tasks": rows.count(b"\n"), "add_to_settings": lines}
+    return SafetyResult(path=str(path), tasks=rows.count(b"\n"), add_to_settings=lines)

@@ -14,6 +14,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.files import read_text
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import as_text
+from harnessopt.core.result import Result
 from harnessopt.core.settings import checked
 from harnessopt.engine.project.env_file import ENV_NAME
 from harnessopt.engine.setup.mistakes.template import placeholders, unfilled
@@ -31,22 +32,48 @@ _CODE = re.compile(r"\.(py|ya?ml|jsonc?)", re.IGNORECASE)
 _JOINED = "cases.joined.jsonl"
 
 
-@dataclass
-class Taken:
-    """What to say of one of the user's files, and any file to write for it."""
+class PromptSummary(Result):
+    path: str
+    copied_from: str | None  # the user's file, if it could not be edited in place
+    placeholders: dict[str, str]  # as they are written, by name
 
-    facts: dict[str, Any]
+
+class CasesSummary(Result):
+    path: str
+    tasks: int
+    input: str  # the columns
+    target: str | None
+    unused: list[str]
+    scorer: str
+    why: str  # that scorer was chosen
+
+
+@dataclass(kw_only=True)
+class OwnFile:
+    """One of the user's files, with the copies to write for it and what to warn of."""
+
     files: dict[str, bytes] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sources: Sequence[Path] = ()  # the tables whose rows `files` repeat
 
 
+@dataclass
+class OwnPrompt(OwnFile):
+    summary: PromptSummary
+
+
+@dataclass
+class OwnCases(OwnFile):
+    summary: CasesSummary
+    entry: dict[str, Any]  # the suite's settings, as harness.yaml is to have them
+
+
 def _found(given: Path, directory: Path) -> Path:
-    """From the current directory, or else from the harness's."""
+    """The file in the current directory, or else in the harness's."""
     return directory / given if not given.exists() and (directory / given).exists() else given
 
 
-def take_prompt(directory: Path, given: str) -> Taken:
+def take_prompt(directory: Path, given: str) -> OwnPrompt:
     part = _PART.fullmatch(given)
     name, sign, key = filter(None, part.groups()) if part else (given, "", "")
     file = _found(Path(name), directory)
@@ -59,13 +86,15 @@ def take_prompt(directory: Path, given: str) -> Taken:
         how = f"{file}::NAME" if file.suffix.lower() == ".py" else f"{file}#key.path"
         raise InputError(f"{file}: say which string in it is the prompt, as in --prompt '{how}'")
     path = os.path.relpath(file.resolve(), directory.resolve())
-    facts = {"path": path + sign + key, "copied_from": None, "placeholders": placeholders(text)}
-    taken = Taken(facts)
+    summary = PromptSummary(
+        path=path + sign + key, copied_from=None, placeholders=placeholders(text)
+    )
+    taken = OwnPrompt(summary)
     # A name with no suffix would be read as a folder's.
     if not (is_inside(path) and Path(path).suffix) or re.search(r"\*|\.\w+(::|#)", path):
-        facts |= {"path": "system.md", "copied_from": given}
+        summary.path, summary.copied_from = "system.md", given
         taken.files["system.md"] = text.encode("utf-8", "replace")
-    taken.notes += filter(None, [unfilled(str(facts["path"]), text)])
+    taken.notes += filter(None, [unfilled(summary.path, text)])
     return taken
 
 
@@ -75,8 +104,8 @@ def take_cases(
     columns: Mapping[str, str],
     scorer: str | None,
     variables: Sequence[str],
-) -> Taken:
-    """`variables` are the prompt's placeholders, which may name columns."""
+) -> OwnCases:
+    """Choose a table's columns and scorer. The prompt's `variables` may name columns."""
     file, root = _found(given, directory), directory.resolve()
     entry: dict[str, Any] = {"path": os.path.relpath(file.resolve(), root), **columns}
     if scorer:
@@ -109,25 +138,24 @@ def take_cases(
                 " Name it with --target-column NAME, or give --scorer judge if there is none"
             )
         entry["scorer"], why = fitting_scorer(tasks)
-    entry |= (
-        {"scorer": entry.pop("scorer")} if "scorer" in entry else {}
-    )  # last, as people write it
+    if "scorer" in entry:
+        entry["scorer"] = entry.pop("scorer")  # last, as people write it
     # Read again as every command will, so that nothing is written for a table that they refuse.
     suites = load_suites(Config(suites=[_settings(entry | {"path": str(file.resolve())})]), root)
     config = suites.each[0].config
     is_table = not config.environment and (config.scorer.needs_target or config.scorer.judge)
     joined = [name for name in fields if column_name(name) in used and is_table]
-    taken = Taken(
-        {
-            "path": entry["path"],
-            "tasks": len(tasks),
-            "input": settings.input,
-            "target": settings.target if has_targets else None,
-            "unused": [name for name in fields if name not in joined] if is_table else [],
-            "scorer": "verifier" if config.verified else config.scorer.kind,
-            "why": why,
-            "entry": entry,
-        },
+    taken = OwnCases(
+        CasesSummary(
+            path=entry["path"],
+            tasks=len(tasks),
+            input=settings.input,
+            target=settings.target if has_targets else None,
+            unused=[name for name in fields if name not in joined] if is_table else [],
+            scorer="verifier" if config.verified else config.scorer.kind,
+            why=why,
+        ),
+        entry,
         notes=[note.replace(str(file.resolve()), str(given)) for note in suites.warnings],
     )
     if joined:
@@ -149,21 +177,21 @@ def _read(file: Path, entry: Mapping[str, Any], root: Path, variables: Sequence[
         raise
 
 
-def _join(taken: Taken, reading: Reading, names: list[str]) -> None:
-    """A task has one input, so the columns that fill one template are put together in a copy."""
+def _join(taken: OwnCases, reading: Reading, names: list[str]) -> None:
+    """Join the columns that fill the prompt into one input, in a copy of the table."""
     rows, first = [], reading.settings.input
     for task, _, split in reading.rows:
         values = {name: task.metadata.get(name) for name in names} | {first: task.text}
         text = "\n\n".join(f"{k}: {as_text(v)}" for k, v in values.items() if v is not None)
         row = {"id": task.id, "input": text, "target": task.target, "split": split}
         rows.append(json.dumps(row | {"critical": task.critical}) + "\n")
-    facts = taken.facts
+    summary = taken.summary
     taken.files[_JOINED], taken.sources = "".join(rows).encode(), reading.files
     taken.notes = [
         *(note for note in taken.notes if "task(s)" not in note),  # repeats of one column alone
-        f"the prompt draws on several columns, so {_JOINED} is a copy of {facts['path']} whose "
+        f"the prompt draws on several columns, so {_JOINED} is a copy of {summary.path} whose "
         f"inputs hold {', '.join(names)} and {first}, each after its name; add new cases there",
     ]
-    scorer = facts["entry"].get("scorer") or reading.settings.scorer.model_dump(exclude_unset=True)
-    facts |= {"path": _JOINED, "input": "input", "entry": {"path": _JOINED, "scorer": scorer}}
-    facts["target"] = facts["target"] and "target"
+    scorer = taken.entry.get("scorer") or reading.settings.scorer.model_dump(exclude_unset=True)
+    taken.entry = {"path": _JOINED, "scorer": scorer}
+    summary.path, summary.input, summary.target = _JOINED, "input", summary.target and "target"

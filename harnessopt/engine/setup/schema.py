@@ -59,7 +59,7 @@ def _arms(schema: Schema) -> list[Schema]:
 
 
 def _in_any_case(words: Iterable[str]) -> Schema:
-    """JSON Schema's patterns have no flags."""
+    """Match these words in any case. A JSON Schema's pattern has no flag for that."""
     spelled = re.sub("[a-z]", lambda one: f"[{one[0]}{one[0].upper()}]", "|".join(words))
     return {"type": "string", "pattern": f"^({spelled.replace('_', '[_-]')})$"}
 

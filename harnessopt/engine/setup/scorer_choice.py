@@ -42,7 +42,7 @@ def fitting_scorer(tasks: Sequence[Task]) -> Choice:
 
 
 def _is_structure(target: object) -> bool:
-    """A list of plain values, outside a table's cell, offers alternatives."""
+    """Whether a target is JSON to match. A list of plain values offers alternatives instead."""
     if isinstance(target, list):
         return any(isinstance(item, dict | list) for item in target) or not target
     try:

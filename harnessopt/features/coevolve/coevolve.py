@@ -139,10 +139,12 @@ def _conduct(
         settings=settled | {"writes": writes},
         searches=settings.edits,
         beside=rounds * (rough_rollouts(project, awake) + watched) + watched,
-        summary=summary,
     )
     options = replace(options, rounds=rounds, prune=None, objective="quality")
-    return start_or_resume(project, options, course, watch)
+    result = start_or_resume(project, options, course, watch)
+    with project.journal() as journal:
+        run = next(one for one in read_runs(journal) if one.id == result.run)
+        return result.as_json() | summary(journal, run)
 
 
 def summary(journal: Journal, run: Run) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from rich.text import Text
 from harnessopt.core.nouns import Effect
 from harnessopt.core.text import one_line
 from harnessopt.engine.feature import Status
+from harnessopt.engine.history.summary import RunResult
 from harnessopt.engine.results import SpendSummary
-from harnessopt.views import results as views
 from harnessopt.views import wording
+from harnessopt.views.run import run
 from harnessopt.views.wording import command, count, line, share
 
 Result = Mapping[str, Any]
@@ -79,7 +80,7 @@ def rig(result: dict[str, Any], directory: Path) -> Iterator[Text]:
         if result["commit"]
         else []
     )
-    yield from views.run(result, directory, more)
+    yield from run(RunResult.model_validate(result), directory, more, result["paused"])
 
 
 def checked(result: dict[str, Any], directory: Path) -> Iterator[Text]:
@@ -128,7 +129,12 @@ def coevolve(result: dict[str, Any], directory: Path) -> Iterator[Text]:
         yield from _table([_COLUMNS, *rows])
     yield from map(alarm, {one["kind"]: one for one in result["alarms"]}.values())
     more = [(command("audit", directory, "-C"), "compare with a frozen control")]
-    yield from views.run(result, directory, more if result["rounds"] else ())
+    yield from run(
+        RunResult.model_validate(result),
+        directory,
+        more if result["rounds"] else (),
+        result["paused"],
+    )
 
 
 def audit(result: dict[str, Any], directory: Path) -> Iterator[Text]:

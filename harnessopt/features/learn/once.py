@@ -79,7 +79,7 @@ def _run(
     if binds := left is not None and (own is None or left < own):
         options = replace(options, caps=options.caps.model_copy(update={"max_cost": left}))
     if project.suites.tasks:
-        result = run(project.root, options, watch)
+        result = run(project.root, options, watch).as_json()
     else:
         result = run_unmeasured(project, options, watch)
     return result | {"daily_cap_reached": binds and result["stopped"] == "cap"}

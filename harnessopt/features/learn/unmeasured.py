@@ -8,10 +8,10 @@ from harnessopt.core.journal.events import Stopped
 from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
-from harnessopt.engine.history.history import run_summary
+from harnessopt.engine.history.summary import run_summary
 from harnessopt.engine.project import Project, Watcher, measuring
-from harnessopt.engine.project.guidance import read_guidance
 from harnessopt.engine.project.proposers import build_proposers, proposer_roles
+from harnessopt.engine.project.settings import read_guidance
 from harnessopt.engine.run.options import DEFAULT_ROUNDS, RunOptions
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.unmeasured import collect
@@ -46,7 +46,7 @@ def run_unmeasured(project: Project, options: RunOptions, watch: Watcher | None)
             stopped = "interrupted"
             failure["error"] = f"{error}\nNo log is lost: the next `harnessopt learn` takes them."
         context.record(Stopped(stopped=stopped, minutes=context.budget.spent.minutes))
-        return run_summary(project, journal, run) | failure
+        return run_summary(project, journal, run).as_json() | failure
 
 
 def _proposers(

@@ -7,9 +7,10 @@ from typing import Any
 from rich.text import Text
 
 from harnessopt.core.text import one_line
+from harnessopt.engine.history.summary import RunResult
 from harnessopt.engine.results import SpendSummary
-from harnessopt.views import results as views
 from harnessopt.views import wording
+from harnessopt.views.run import run
 from harnessopt.views.wording import command, count, line
 
 Result = dict[str, Any]
@@ -43,7 +44,7 @@ def learn(result: Result, directory: Path) -> Iterator[Text]:
     if result["drafted"]:
         yield line(f"Drafted {count(result['drafted'], 'train task')} in {result['drafts']}.")
     if result["run"] and not result["unmeasured"]:
-        yield from views.run(result, directory)
+        yield from run(RunResult.model_validate(result), directory)
     elif result["run"]:
         proposed = sum(one["unmeasured"] for one in result["candidates"])
         spent = wording.spend(SpendSummary.model_validate(result))

@@ -15,7 +15,7 @@ from harnessopt.harness.pieces import pieces_of
 
 
 def prune(directory: Path, options: RunOptions, watch: Watcher | None = None) -> dict[str, Any]:
-    result = run(directory, replace(options, rounds=0, prune="all"), watch)
+    result = run(directory, replace(options, rounds=0, prune="all"), watch).as_json()
     project = Project(directory, measuring=False)
     with project.journal() as journal:
         events = journal.events("removals", "proposed", run=result["run"])

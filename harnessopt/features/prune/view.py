@@ -7,9 +7,11 @@ from typing import Any
 from rich.text import Text
 
 from harnessopt.core.text import one_line
+from harnessopt.engine.history.summary import RunResult
 from harnessopt.engine.results import SpendSummary
 from harnessopt.features.prune.ablation import AblateResult
 from harnessopt.views import wording
+from harnessopt.views.run import earlier_tests
 from harnessopt.views.wording import command, count, line
 
 Result = dict[str, Any]
@@ -43,7 +45,7 @@ def ablate(result: AblateResult, directory: Path) -> Iterator[Text]:
 def prune(result: Result, directory: Path) -> Iterator[Text]:
     pieces = result["not_removed"] or result["removed"]
     yield line()
-    yield from wording.earlier_tests(result)
+    yield from earlier_tests(RunResult.model_validate(result))
     yield line((f"Removed {count(len(result['removed']), 'piece')}.", "bold"))
     if result["not_removed"]:
         reason = result["candidates"][-1]["reason"]

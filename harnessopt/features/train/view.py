@@ -8,9 +8,10 @@ from rich.text import Text
 
 from harnessopt.core.nouns import Effect
 from harnessopt.engine.feature import Status
+from harnessopt.engine.history.summary import TestSummary
 from harnessopt.engine.results import SpendSummary
-from harnessopt.views import results as views
 from harnessopt.views import wording
+from harnessopt.views.run import sealed_test
 from harnessopt.views.wording import command, count, line, share
 
 Result = dict[str, Any]
@@ -56,7 +57,7 @@ def exported(result: Result, directory: Path) -> Iterator[Text]:
     for why, edits in result["left_out"].items():
         yield line((f"Left out {edits}: {why}.", "dim"))
     yield from map(line, result["notes"])
-    yield from views.next_steps([(command("train sft", directory, "-C"), "train an editor here")])
+    yield from wording.next_steps([(command("train sft", directory, "-C"), "train an editor here")])
 
 
 def trained(result: Result, directory: Path) -> Iterator[Text]:
@@ -73,7 +74,7 @@ def trained(result: Result, directory: Path) -> Iterator[Text]:
         proven = result.get("promoted") or result.get("editor")
         lead = "To use it" if proven else "To use it unpromoted"
         yield line(f"{lead}, put in harness.yaml: ", (setting, "cyan"))
-    yield from views.next_steps(_steps(result, directory))
+    yield from wording.next_steps(_steps(result, directory))
 
 
 def _stage(stage: Result) -> Iterator[Text]:
@@ -83,7 +84,7 @@ def _stage(stage: Result) -> Iterator[Text]:
         yield line(
             f"Run {stage['run']} kept {kept} of {count(len(stage['candidates']), 'edit')}{branch}."
         )
-        yield from wording.sealed_test(stage["test"]) if stage["test"] else ()
+        yield from sealed_test(TestSummary.model_validate(stage["test"])) if stage["test"] else ()
     elif "promoted" in stage:
         yield from _contest(stage)
     elif "method" in stage:

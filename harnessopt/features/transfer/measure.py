@@ -11,7 +11,7 @@ from harnessopt.core.journal.events import Measuring, Played
 from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.result import CommandResult
-from harnessopt.engine.history.history import resolve
+from harnessopt.engine.history.revisions import resolve
 from harnessopt.engine.measure.evaluate import open_tasks
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary

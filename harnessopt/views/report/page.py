@@ -19,7 +19,7 @@ from harnessopt.core.journal.run_events import Planned
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.engine.feature import ReportSection, features
-from harnessopt.engine.history.history import run_summary
+from harnessopt.engine.history.summary import run_summary
 from harnessopt.engine.project import Project
 from harnessopt.views.report import traces, words
 from harnessopt.views.report.answer import NO_RUN, Answer, answer
@@ -144,7 +144,7 @@ def _run_facts(
     added: list[ReportSection],
 ) -> RunFacts:
     repository = project.require_repository()
-    differ, summary = Differ(repository), shareable(run_summary(project, journal, run))
+    differ, summary = Differ(repository), shareable(run_summary(project, journal, run).as_json())
     tip = repository.resolve(run.settings.ref) or "HEAD"
     start, final, now = map(differ.hash_at, (run.baseline, run.incumbent, tip))
     alarms = shareable({kind: detail for one in added for kind, detail in one.alarms})

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from harnessopt.core.escapes import spreadsheet_cell
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.rollouts import record_of
-from harnessopt.engine.history.exports import atif
+from harnessopt.engine.history.export import atif
 from harnessopt.features.learn.importers.reading import read_trace
 from harnessopt.runtimes.project_copy import ProjectCopy
 from tests.conftest import make_tasks

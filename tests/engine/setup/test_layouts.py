@@ -85,7 +85,8 @@ def test_check_needs_no_git_cli_or_sandbox(empty, tmp_path):
 
 def test_a_failed_self_test_is_a_warning_only_where_a_sandbox_is_needed(bare, monkeypatch):
     failed = {"name": "bubblewrap", "works": False, "fault": "absent", "mend": "install it"}
-    monkeypatch.setattr(check, "sandbox_report", lambda: [failed | {"enforces": [], "note": None}])
+    report = check.SandboxReport(**failed, enforces=[], note=None)
+    monkeypatch.setattr(check, "sandbox_report", lambda: [report])
     assert "a proposer needs a sandbox" in str(bare("check")["warnings"])
     bare.configure(proposers=["mined"])
     assert "sandbox" not in str(bare("check")["warnings"])

@@ -3,7 +3,7 @@
 import pytest
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.engine.setup.mistakes import probing
+from harnessopt.engine.setup.mistakes import scoring
 from tests.conftest import make_tasks
 
 
@@ -71,6 +71,6 @@ def test_a_probed_command_writes_nothing_and_sees_no_key(bare, monkeypatch):
     def no_sandbox():
         raise HarnessoptError("none")
 
-    monkeypatch.setattr(probing, "choose_sandbox", no_sandbox)
+    monkeypatch.setattr(scoring, "choose_sandbox", no_sandbox)
     assert "not probed: no sandbox works here" in bare.text("check")
     assert not (bare.root / "made").exists()

@@ -1,10 +1,32 @@
 """Each change that a log records: who proposed it, the evidence, the verdict and the approval."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from harnessopt.core.nouns import Effect
+from harnessopt.core.result import Result
 from harnessopt.engine.history.audit_log.records import Log
+from harnessopt.harness.deltas import Commit
 from harnessopt.harness.seals import MOVES, Entry
+
+
+class ChangeSummary(Result):
+    """One commit that harnessopt made on a branch."""
+
+    kind: str  # landed, reverted, rolled_back or moved
+    commit: str
+    branch: str
+    event: int
+    time: float
+    run: str | None
+    candidate: str | None
+    proposer: str | None
+    components: list[str]
+    evidence: list[int]
+    verdict: str | None
+    effect: Effect | None
+    held: bool  # whether it had to wait for `approve`
+    approval: str  # approved, requested or automatic
+    by: str | None  # who ran the command: the commit's author, whom its hash pins
 
 
 @dataclass(eq=False)
@@ -41,23 +63,28 @@ class Change:
         about = f"{self.candidate} of {run}" if self.candidate else what.get(self.kind, run)
         return f"commit {self.commit[:10]}" + (f" ({about})" if about else "")
 
-    def described(self) -> dict[str, Any]:
+    def summary(self, commit: Commit | None) -> ChangeSummary:
+        """`commit` is its own, if git has it. Raises `ValidationError` if a record is garbled."""
         done = self.done or {}
-        return {
-            "kind": self.kind,
-            "commit": self.commit,
-            "branch": self.ref.removeprefix("refs/heads/"),
-            "event": self.landing["event"],
-            "time": self.landing["time"],
-            "run": self.landing["run"] or None,
-            "candidate": self.candidate,
-            "proposer": self.proposed.get("proposer") or done.get("side"),
-            "components": self.proposed.get("components", []),
-            "evidence": self.proposed.get("evidence", []),
-            "verdict": self.judged.get("outcome"),
-            "effect": self.judged.get("effect"),
-            "held": self.held,
-        }
+        approved = done.get("approved", commit and "Approved" in commit.trailers)
+        unapproved = "requested" if self.kind == "reverted" else "automatic"
+        return ChangeSummary(
+            kind=self.kind,
+            commit=self.commit,
+            branch=self.ref.removeprefix("refs/heads/"),
+            event=self.landing["event"],
+            time=self.landing["time"],
+            run=self.landing["run"] or None,
+            candidate=self.candidate,
+            proposer=self.proposed.get("proposer") or done.get("side"),
+            components=self.proposed.get("components", []),
+            evidence=self.proposed.get("evidence", []),
+            verdict=self.judged.get("outcome"),
+            effect=self.judged.get("effect"),
+            held=self.held,
+            approval="approved" if approved else unapproved,
+            by=commit.author if commit else None,
+        )
 
 
 def changes_in(log: Log) -> list[Change]:

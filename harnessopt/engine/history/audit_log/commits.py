@@ -17,6 +17,8 @@ _OBJECT = re.compile(r"[0-9a-f]{40,64}")
 
 
 class Commits:
+    """Checks that every recorded change is in git, and that every commit of ours is recorded."""
+
     def __init__(
         self, repository: Repository, logs: Sequence[Log], changes: Sequence[Change]
     ) -> None:
@@ -28,7 +30,7 @@ class Commits:
         self._seals = {seal.commit: log for log in logs for seal in log.seals}
 
     def _ours_on(self, tip: str) -> dict[str, Commit]:
-        """Those with our trailers, and the reverts that an earlier version left without any."""
+        """The commits with our trailers, and the reverts that an earlier version left bare."""
         wanted = ("-E", "--grep=^( *Harnessopt-|Revert |Restore )", tip, "--", ".")
         commits = parse_log(self._repository.text(*LOG, *wanted, stdin=b"", **AS_STORED))
         return {commit.id: commit for commit in commits}
@@ -51,7 +53,7 @@ class Commits:
             for change in (c for c in self._changes if c.log is log and c.commit in self.ours):
                 self._check_seal(change, found)
                 if change.kind == "landed" and change.judged.get("event", 0) in (0, *doubtful):
-                    self._check_story(change, found)
+                    self._check_unsealed(change, found)
             if log.own:
                 self._check_candidates(log, found)
 
@@ -139,8 +141,8 @@ class Commits:
             text = f"{change.name} follows the seal {seal[:10]}, which the audit log no longer has"
             found.problem("log_rewritten", text, commit=change.commit)
 
-    def _check_story(self, change: Change, found: Findings) -> None:
-        """All that git can say of records that had no seal: what the commit itself repeats."""
+    def _check_unsealed(self, change: Change, found: Findings) -> None:
+        """Check records that had no seal against what their commit's trailers and files say."""
         trailers, repository = self.ours[change.commit].trailers, self._repository
         effect, outcome = change.judged.get("effect"), change.judged.get("outcome")
         approval = trailers.get("Approved", "yes")

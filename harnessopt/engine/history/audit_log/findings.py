@@ -2,23 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+from harnessopt.core.result import Result
 from harnessopt.harness.seals import Entry
+
+
+class Problem(Result):
+    """Something that does not agree."""
+
+    kind: str
+    text: str
+    event: int | None
+    commit: str | None
+
+
+class Caveat(Result):
+    """Something that could not be checked."""
+
+    kind: str
+    text: str
+    commit: str | None
 
 
 @dataclass
 class Findings:
-    problems: list[dict[str, Any]] = field(default_factory=list)  # what does not agree
-    limits: list[dict[str, Any]] = field(default_factory=list)  # what could not be checked
+    problems: list[Problem] = field(default_factory=list)
+    limits: list[Caveat] = field(default_factory=list)
 
     def problem(
         self, kind: str, text: str, event: int | None = None, commit: str | None = None
     ) -> None:
-        self.problems.append({"kind": kind, "text": text, "event": event, "commit": commit})
+        self.problems.append(Problem(kind=kind, text=text, event=event, commit=commit))
 
     def limit(self, kind: str, text: str, commit: str | None = None) -> None:
-        self.limits.append({"kind": kind, "text": text, "commit": commit})
+        self.limits.append(Caveat(kind=kind, text=text, commit=commit))
 
 
 def named(entry: Entry) -> str:

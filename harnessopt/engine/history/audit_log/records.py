@@ -17,7 +17,7 @@ from harnessopt.harness.seals import FACTS, Entry, Seal, entry_of
 
 @dataclass
 class Log:
-    """One journal's. Its entries are the sealed ones, then those that only the journal has."""
+    """One journal's audit log: the sealed entries, then those that only the journal has."""
 
     ref: str
     seals: list[Seal]
@@ -34,7 +34,7 @@ class Log:
 
     @property
     def unvouched(self) -> list[Entry]:
-        """Those that could have been changed before they were sealed."""
+        """The entries that could have been changed before they were sealed."""
         return [entry for one in self.seals if one.late for entry in one.entries] + self.unsealed
 
 

@@ -26,7 +26,7 @@ Claims = Sequence[tuple[Change, Trailers]]  # the changes that one commit's trai
 
 
 class Rewrites:
-    """`sources` has, oldest first, each change's own commit or else its candidate's."""
+    """Finds changes by content. `sources` has each one's commit, or else its candidate's."""
 
     def __init__(
         self,
@@ -95,7 +95,7 @@ class Rewrites:
             found.limit("rebased" if alone else "squashed", f"{text}.", commit.id)
 
     def _may_be_in(self, change: Change, commit: Commit) -> bool:
-        """Not if the commit is older than the change, or follows a commit that holds it."""
+        """Whether the commit may hold the change: it is no older, and follows none that does."""
         own = self.originals[change]
         return not self._precedes(commit.id, own.id) and not any(
             self._precedes(one.id, commit.id) for one in (own, *self._homes[change])

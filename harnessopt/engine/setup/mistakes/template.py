@@ -10,7 +10,7 @@ _PLACEHOLDER = re.compile(
 
 
 def placeholders(text: str) -> dict[str, str]:
-    """Each as it is written, by its name."""
+    """A prompt's placeholders as they are written, by name."""
     return {found[found.lastindex or 0]: found[0] for found in _PLACEHOLDER.finditer(text)}
 
 

@@ -249,7 +249,7 @@ class Job(Projects):
         about = {"training": self.id, "stage": stage}
         course = RunExtension(f"train {self.command}", self._drive, settings=about)
         try:
-            result = start_or_resume(project, options, course, self.watch)
+            result = start_or_resume(project, options, course, self.watch).as_json()
         finally:
             self._leave_out_searches()
         if "error" in result:

@@ -7,19 +7,27 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
 from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.nouns import SPLITS, as_text
+from harnessopt.core.result import CommandResult
 from harnessopt.core.secrets import redacted
 from harnessopt.engine.history.archive import Archive, opened
 from harnessopt.engine.history.destination import STDOUT, check_output, is_stream, writing
-from harnessopt.engine.history.exports import atif, otel, table
+from harnessopt.engine.history.export import atif, otel, table
 from harnessopt.suites.suite import Suites, load_suites
 
 _SUFFIXES = {"csv": ".csv", "atif": ".atif", "otel": ".otlp.json"}
 _NO_SUITES = Suites([], [], [], [])
+
+
+class ExportResult(CommandResult):
+    id: str
+    format: str
+    out: str
+    rollouts: int
+    warnings: list[str] = []
 
 
 def export(
@@ -29,7 +37,7 @@ def export(
     format: str | None = None,
     out: Path | None = None,
     split: str = "all",
-) -> dict[str, Any]:
+) -> ExportResult:
     out = STDOUT if out == Path("-") else out
     form = _format(format, out)
     if split not in (splits := ("all", *SPLITS)):
@@ -45,9 +53,9 @@ def export(
             out = Path(re.sub(r"[^\w.-]", "-", f"harnessopt-{name}") + _SUFFIXES[form])
             if form != "atif" and os.path.lexists(out):
                 raise InputError(f"{out} already exists; to replace it, give it as --out")
-        apart = form == "atif" and not (_by_line(out) or out.suffix.lower() == ".json")
+        to_folder = form == "atif" and not (_by_line(out) or out.suffix.lower() == ".json")
         suites = _suites(archive) if form == "csv" else _NO_SUITES
-        check_output(archive.project, out, folder=apart, suites=suites.files)
+        check_output(archive.project, out, folder=to_folder, suites=suites.files)
 
         def counted() -> Iterator[RolloutRecord]:
             nonlocal written
@@ -55,15 +63,15 @@ def export(
                 written += 1
                 yield record
 
-        if apart:
-            _write_apart(counted(), out)
+        if to_folder:
+            _write_folder(counted(), out)
         else:
             with writing(out) as file:
                 if form == "csv":
                     table.write(counted(), file, _targets(suites))
                 else:
                     file.writelines(_traces(form, counted(), out))
-    return {"id": name, "format": form, "out": str(out), "rollouts": written, "warnings": []}
+    return ExportResult(id=name, format=form, out=str(out), rollouts=written)
 
 
 def _by_line(out: Path) -> bool:
@@ -96,7 +104,7 @@ def _document(record: RolloutRecord) -> str:
     return json.dumps(atif.trajectory(record), ensure_ascii=False, indent=2) + "\n"
 
 
-def _write_apart(records: Iterable[RolloutRecord], folder: Path) -> None:
+def _write_folder(records: Iterable[RolloutRecord], folder: Path) -> None:
     for record in records:
         path = folder / f"{record.name}.json"
         if os.path.lexists(path) and not _is_ours(path, record):
@@ -112,14 +120,14 @@ def _is_ours(path: Path, record: RolloutRecord) -> bool:
 
 
 def _suites(archive: Archive) -> Suites:
-    """Results can be exported even when the suites no longer load."""
+    """The suites, or none if they no longer load: results can be exported all the same."""
     with suppress(HarnessoptError, OSError):
         return load_suites(archive.project.config, archive.project.root)
     return _NO_SUITES
 
 
 def _targets(suites: Suites) -> Callable[[RolloutRecord], str]:
-    """The journal keeps none. They come from the suites, if those still have the task."""
+    """Look up a rollout's target in the suites, since the journal keeps none."""
     tasks = {task.id: task for task in suites.tasks + suites.regression}
 
     def target_of(record: RolloutRecord) -> str:

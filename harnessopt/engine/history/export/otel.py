@@ -8,7 +8,7 @@ from typing import Any
 from harnessopt import __version__
 from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.nouns import as_text, digest
-from harnessopt.engine.history.exports.turns import Call, Turn, turns_of
+from harnessopt.engine.history.export.turns import Call, Turn, turns_of
 
 Json = dict[str, Any]
 _INTERNAL, _CLIENT, _ERROR = 1, 3, 2  # OTLP's JSON has numbers for enums, and hex for ids

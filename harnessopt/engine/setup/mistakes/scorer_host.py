@@ -1,4 +1,4 @@
-"""Runs in the sandbox, on the standard library alone: gives a user's scorer each probe.
+"""Runs in the sandbox, on the standard library alone: gives a user's scorer made-up replies.
 
 It prints one JSON line for each, at once, so that a time limit loses only the rest.
 """
@@ -30,7 +30,7 @@ def main() -> None:
         return done.stdout
 
     captured: dict[str, Any] = {"capture_output": True, "encoding": "utf-8", "errors": "replace"}
-    for task, output in job["probes"]:
+    for task, output in job["replies"]:
         try:
             line = json.dumps({"result": score(task, output)}, default=float)
         except (Exception, SystemExit) as error:

@@ -4,7 +4,7 @@ from typing import Any
 
 from harnessopt import __version__
 from harnessopt.core.journal.rollouts import RolloutRecord
-from harnessopt.engine.history.exports.turns import Call, Turn, turns_of
+from harnessopt.engine.history.export.turns import Call, Turn, turns_of
 
 Json = dict[str, Any]
 SCHEMA = "ATIF-v1.7"  # the first that can embed subagents

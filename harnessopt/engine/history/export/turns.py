@@ -40,7 +40,7 @@ class Turn:
 
 
 def turns_of(record: RolloutRecord) -> list[Turn]:
-    """They end with the output, where that is not simply the model's last reply."""
+    """A rollout's turns. They end with its output, unless that is the model's last reply."""
     turns = _turns(record.events, nested=False)
     # The gateway learns an outside agent's system prompt only after the task was given.
     turns.sort(key=lambda turn: turn.event["kind"] != "context")

@@ -1,1 +1,0 @@
-"""Rollouts in the formats that other tools read."""

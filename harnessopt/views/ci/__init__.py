@@ -1,0 +1,1 @@
+"""The files that `compare` writes for CI: a comment for a pull request, and JUnit XML."""
