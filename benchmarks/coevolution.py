@@ -17,8 +17,8 @@ from lessons import remember_replies
 from harnessopt.core.config import Caps
 from harnessopt.engine.run.options import RunOptions
 from harnessopt.engine.setup.init import init
-from harnessopt.features.coevolve.audit import audit
-from harnessopt.features.coevolve.coevolve import SideOptions, coevolve
+from harnessopt.features.coevolve.audit import audit_run
+from harnessopt.features.coevolve.run import SideOptions, coevolve
 
 SIZES = {"train": 48, "validation": 36, "test": 60}
 GENERATOR = Path(__file__).parents[1] / "evals" / "text-world" / "generate.py"
@@ -39,7 +39,8 @@ def measure(folder, seed, rollouts):
         write_jsonl(folder / "tasks.jsonl", make_tasks())
     options = RunOptions(rounds=3, caps=Caps(max_rollouts=rollouts), seed=seed, resume=True)
     run = coevolve(folder, options, SideOptions())
-    return {"seed": seed, "run": run, "control": audit(folder, only=["control"])["frozen_control"]}
+    control = audit_run(folder, only=["control"]).frozen_control
+    return {"seed": seed, "run": run.as_json(), "control": control.as_json()}
 
 
 def report(results):

@@ -24,10 +24,10 @@ from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.engine.project import measuring
 from harnessopt.engine.search import reflect
-from harnessopt.features.train.promotion import Contender, figures
+from harnessopt.features.train.editor.comparison import Contender, figures
+from harnessopt.features.train.editor.promote import contender_model, editor_settings, problems
+from harnessopt.features.train.job import TrainingJob, TrainOptions, use_settings, versions_of
 from harnessopt.features.train.settings import SMALL_EDITOR
-from harnessopt.features.train.steps.job import Job, TrainOptions, shelf_of, use_settings
-from harnessopt.features.train.steps.promote import benches, contender_model, editor_settings
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 from harnessopt.propose.editor import Editor
@@ -107,12 +107,12 @@ def report(data, folder):
     for name in REPORTED:
         if not (folder / name).exists():
             make(folder / name, data, name)
-    with Job(folder / HOME, "promote", TrainOptions(), None) as job:
+    with TrainingJob(folder / HOME, "promote", TrainOptions(), None) as job:
         use_settings(job.project, {"held_out": [f"../{name}" for name in REPORTED]})
         job.budget = Budget(Caps(), job.journal(job.project), "report")
-        shelf = shelf_of(job.project, "editor")
+        versions = versions_of(job.project, "editor")
         names = {"untrained": SMALL_EDITOR} | {
-            shelf.card(one).method: shelf.model(one) for one in shelf.versions
+            versions.card(one).method: versions.model(one) for one in versions.names
         }
         models = {n: contender_model(job, editor_settings(job, one)) for n, one in names.items()}
         job.enter_context(measuring.ready(models))
@@ -125,7 +125,7 @@ def report(data, folder):
 
 def proposing(job, contenders):
     """Returns each distinct edit that a Reflector was shown, with what the search measured."""
-    trials, on, found, original = {}, benches(job), {}, reflect._trial
+    trials, on, found, original = {}, problems(job), {}, reflect._trial
 
     def keeping(context, candidate, size):
         trial = original(context, candidate, size)
@@ -135,15 +135,15 @@ def proposing(job, contenders):
     for one in contenders:
         with patch.object(reflect, "_trial", keeping):
             found[one.name] = searches = [
-                one.search(bench, own, seed, ROUNDS, "report")
-                for bench, own in on
+                one.search(problem, own, seed, ROUNDS, "report")
+                for problem, own in on
                 for seed in range(SEARCHES)
             ]
         rates = [search.rate * 1e4 for search in searches]
-        print(one.name, json.dumps(figures(searches)))
+        print(one.name, figures(searches).to_json())
         print("  points per 100 rollouts:", interval(rates))
-        for number, (bench, _) in enumerate(on):
-            print(f"  {bench.name}: {fmean(rates[number * SEARCHES :][:SEARCHES]):.1f}")
+        for number, (problem, _) in enumerate(on):
+            print(f"  {problem.name}: {fmean(rates[number * SEARCHES :][:SEARCHES]):.1f}")
         for name, earlier in list(found.items())[:-1]:
             pairs = zip(earlier, searches, strict=True)
             print(f"  less {name}:", interval([(b.rate - a.rate) * 1e4 for a, b in pairs]))

@@ -290,12 +290,6 @@ class Config(Settings):
         return next(given, None) or kind()
 
     @property
-    def sampling_temperature(self) -> float:
-        """For rollouts that must differ though the model is greedy. A section may set it."""
-        given = (getattr(one, "temperature", None) for one in (self.model_extra or {}).values())
-        return next(filter(None, given), 0.7)
-
-    @property
     def runtime_settings(self) -> RuntimeConfig:
         given = self.runtime
         settings = RuntimeConfig(type=given) if isinstance(given, str) else given

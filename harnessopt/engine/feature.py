@@ -61,11 +61,31 @@ class ReportSection:
     alarms: Sequence[tuple[str, str]] = ()  # each one's kind and detail, for the top of the page
 
 
+@dataclass(frozen=True)
+class FeaturePhase:
+    """The words for a `Phase` that a feature records."""
+
+    name: str
+    doing: str  # in the live progress view
+    heading: str  # in the report's table of spending
+
+
+@dataclass(frozen=True)
+class InUse:
+    """What `gc` must keep for a feature, and which of the feature's files it may delete."""
+
+    # Ids of commands that can be resumed, and that then read the whole history of runs.
+    unfinished: set[str] = field(default_factory=set)
+    events: set[int] = field(default_factory=set)
+    spare_files: Sequence[Path] = ()
+
+
 class Feature:
     """Every hook does nothing by default. A feature imports its work inside those it overrides."""
 
     folder: str | None = None  # beside `harness.yaml`; `diff` and `revert` cover it, and no edit
     shown_to_proposers: tuple[str, ...] = ()  # kinds of event whose text may hold private data
+    phases: tuple[FeaturePhase, ...] = ()
 
     def add_commands(self, app: Typer) -> None:
         """Add its commands to the command line."""
@@ -80,6 +100,9 @@ class Feature:
 
     def folder_change(self, journal: Journal, run: str) -> FolderChange | None:
         return None
+
+    def in_use(self, journal: Journal) -> InUse:
+        return InUse()
 
     def protected(self, root: Path, config: Config) -> Iterable[Path]:
         """Files that judge a harness, which no edit may touch and no agent may see."""
@@ -122,6 +145,10 @@ def features() -> list[Feature]:
     """The `FEATURE` of each package that `harnessopt.features` lists."""
     names = import_module("harnessopt.features").NAMES
     return [import_module(f"harnessopt.features.{name}").FEATURE for name in names]
+
+
+def feature_phases() -> dict[str, FeaturePhase]:
+    return {phase.name: phase for one in features() for phase in one.phases}
 
 
 def trained_proposer(project: Project) -> TrainedProposer | None:

@@ -15,6 +15,7 @@ from harnessopt.models.throttle import Throttle
 _MAX_TOKENS = {"agent": (2048, 256), "proposer": (4096, 320), "judge": (1024, 128)}
 _MAX_TOKENS["probe"] = _MAX_TOKENS["sampled"] = _MAX_TOKENS["agent"]
 _PROPOSER_TEMPERATURE = 0.7
+SAMPLING_TEMPERATURE = 0.7  # of the role `sampled`, where the agent's model is greedy
 # Outside agents think at length, and write a whole file in one reply.
 _OUTSIDE_MAX_TOKENS = 16_384
 _CODING_AGENTS = ("claude-code", "codex", "opencode")
@@ -29,7 +30,7 @@ def _played_outside(config: Config, role: str) -> bool:
     )
 
 
-def _given(config: Config, role: str) -> ModelConfig:
+def _given(config: Config, role: str, sampling: float = SAMPLING_TEMPERATURE) -> ModelConfig:
     own = {"agent": config.model, "proposer": config.proposer_model, "judge": config.judge_model}
     if role == "probe":
         return config.probe_model or config.model
@@ -37,14 +38,14 @@ def _given(config: Config, role: str) -> ModelConfig:
         greedy = config.model.temperature == 0 or (
             config.model.embedded and not config.model.temperature
         )
-        warmer = {"temperature": config.sampling_temperature}
+        warmer = {"temperature": sampling}
         return config.model.model_copy(update=warmer if greedy else {})
     # The agent's output limit suits its answers, and would cut an edit or a judgement short.
     return own[role] or config.model.model_copy(update={"max_tokens": None, "temperature": None})
 
 
-def settings_for(config: Config, role: str) -> ModelConfig:
-    chosen = _given(config, role)
+def settings_for(config: Config, role: str, sampling: float = SAMPLING_TEMPERATURE) -> ModelConfig:
+    chosen = _given(config, role, sampling)
     defaults: dict[str, float] = {"max_tokens": _MAX_TOKENS[role][chosen.embedded]}
     if role == "proposer" and chosen.embedded:  # greedy, it would repeat a rejected edit
         defaults["temperature"] = _PROPOSER_TEMPERATURE
@@ -85,13 +86,15 @@ def _natively(settings: ModelConfig) -> ModelConfig:
     return settings.model_copy(update={"name": name, "api_base": base.removesuffix("/v1")})
 
 
-def build_models(config: Config, roles: Iterable[str], root: Path) -> dict[str, Model]:
+def build_models(
+    config: Config, roles: Iterable[str], root: Path, sampling: float = SAMPLING_TEMPERATURE
+) -> dict[str, Model]:
     """Clients with known prices. Nothing is downloaded, loaded or called yet."""
     engines: dict[str, Engine] = {}
     throttles: dict[tuple[str | None, ...], Throttle] = {}  # roles may share a rate limit
     models: dict[str, Model] = {}
     for role in roles:
-        settings = settings_for(config, role)
+        settings = settings_for(config, role, sampling)
         limit = settings.max_tokens
         assert limit
         if settings.embedded:

@@ -36,7 +36,7 @@ from harnessopt.core.journal.run_events import (
     Reflected,
     Skipped,
 )
-from harnessopt.engine.feature import features
+from harnessopt.engine.feature import feature_phases, features
 from harnessopt.engine.results import SpendSummary
 from harnessopt.views import wording
 from harnessopt.views.plan import plan
@@ -51,9 +51,6 @@ _PHASES = {
     "regression": "on the regression suites",
     "prune": "pruning",
     "test": "opening the sealed test",
-    "side": "moving",
-    "check": "measuring on untouched tasks",
-    "control": "searching with the other sides frozen",
 }
 _QUIET_SECONDS = 30
 
@@ -127,11 +124,10 @@ class ProgressView:
             case Note():
                 yield line(event.text)
             case Phase():
-                self._phase, self._round = (
-                    _PHASES[event.phase],
-                    self._round if event.round is None else event.round,
-                )
-                if event.phase in ("observe", "prune", "test", "side", "check"):
+                own = feature_phases().get(event.phase)
+                self._phase = own.doing if own else _PHASES[event.phase]
+                self._round = self._round if event.round is None else event.round
+                if own or event.phase in ("observe", "prune", "test"):
                     self._candidate = event.side or ""
             case Divided() if event.folds > 1:
                 teach, judge = event.tasks["train"], event.tasks["validation"]

@@ -10,7 +10,7 @@ import yaml
 from huggingface_hub.utils import filter_repo_objects
 
 from harnessopt.core.errors import InputError
-from harnessopt.features.train.steps.fitting import require_runnable
+from harnessopt.features.train.fitting import require_runnable
 from harnessopt.models.convert import converted_model
 from harnessopt.models.encoder import Encoder
 from tests.support import tiny

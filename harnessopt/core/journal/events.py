@@ -247,8 +247,6 @@ class Moved(BranchMove):
 
     model_config = ConfigDict(extra="allow")
     kind: ClassVar[str] = "moved"
-    optional = ("trajectories",)
-    trajectories: list[tuple[int, str]] | None = None  # rollouts that `gc` must keep, with tasks
 
 
 class Landing(Event):

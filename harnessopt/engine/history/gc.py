@@ -14,17 +14,16 @@ from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.events import (
     Executed,
     MalformedReply,
-    Moved,
     Played,
     RolloutEvent,
     Settled,
     Spared,
-    Stopped,
 )
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.journal.upkeep import ExclusiveJournal
 from harnessopt.core.result import CommandResult, Result
+from harnessopt.engine.feature import features
 from harnessopt.engine.project import Project
 from harnessopt.models.budget import TOKENS
 
@@ -89,10 +88,10 @@ def gc(directory: Path, keep: int = 1, dry_run: bool = False) -> GcResult:
 
 
 def _needed(project: Project, journal: Journal, keep: int) -> Needed:
-    runs, trainings = read_runs(journal), _unfinished_trainings(journal)
+    runs, in_use = read_runs(journal), [one.in_use(journal) for one in features()]
+    unfinished = {name for one in in_use for name in one.unfinished}
     latest = runs[-keep:] if keep else [run for run in runs[-1:] if _is_unfinished(run)]
-    # A training goes on from the whole history, and not from its own events alone.
-    kept = runs if trainings else latest
+    kept = runs if unfinished else latest
     harnesses = {one.harness for run in kept for one in run.candidates}
     if repository := project.repository:
         starts = (run.baseline for run in kept if repository.resolve(run.baseline))
@@ -100,22 +99,15 @@ def _needed(project: Project, journal: Journal, keep: int) -> Needed:
     if keep:
         harnesses.add(project.working_harness().hash)
     events = {number for run in runs for one in run.candidates for number in one.evidence}
-    for move in journal.events(Moved):
-        events |= {number for number, _ in move.event.trajectories or ()}
+    events |= {number for one in in_use for number in one.events}
     events |= {one.id - 1 for one in journal.events(MalformedReply)}  # the reply, for training
-    return Needed({run.id for run in kept} | trainings, harnesses, events)
+    return Needed({run.id for run in kept} | unfinished, harnesses, events)
 
 
 def _is_unfinished(run: Run) -> bool:
     """Whether it could be resumed. One that reached its cap may be given a higher one."""
     ended = run.stopped in ("rounds", "exhausted", "alarm") and not run.needs_test
     return not (ended or run.rolled_back)
-
-
-def _unfinished_trainings(journal: Journal) -> set[str]:
-    last = {event.data["command"]: event.run for event in journal.events("training")}
-    ends = {run: journal.latest(Stopped, run) for run in last.values()}
-    return {run for run, end in ends.items() if not end or end.event.stopped != "done"}
 
 
 def _slimmed(journal: Journal, needed: Needed, counts: Counter[str]) -> Iterator[Stored]:
@@ -147,7 +139,7 @@ def _spare_files(journal: Journal, needed: Needed) -> Iterator[Path]:
     executions = (one.event for one in journal.stream(Executed) if needed.covers(one))
     used = {name for one in executions for name in one.files.values()}
     yield from (path for path in home.glob("delivered/*") if path.name not in used)
-    yield from (path for path in home.glob("trainings/*") if path.name not in needed.runs)
+    yield from (path for one in features() for path in one.in_use(journal).spare_files)
 
 
 def _remove(paths: list[Path]) -> None:

@@ -23,7 +23,7 @@ from harnessopt.engine.feature import features
 from harnessopt.engine.project.overrides import OVERRIDES, ApiOverrides
 from harnessopt.engine.project.settings import guidance_file, load_config
 from harnessopt.envs.box import Confinement
-from harnessopt.envs.workspace import Workspaces
+from harnessopt.envs.workspace.world import Workspaces
 from harnessopt.harness.branch import finish_landing
 from harnessopt.harness.conventions import CONVENTIONS, SIZE_LIMITS, detect_runtimes
 from harnessopt.harness.discovery import as_recorded, discover, scripts_behind, scripts_in
@@ -33,6 +33,7 @@ from harnessopt.harness.layout import Layout
 from harnessopt.harness.repository import Repository
 from harnessopt.harness.seals import MOVES, sealing
 from harnessopt.harness.snapshot import Harness, component_files, read_folder
+from harnessopt.models.roles import SAMPLING_TEMPERATURE
 from harnessopt.runtimes.base import Agent, Runtime
 from harnessopt.runtimes.external import OUTSIDE, CodingAgentRuntime
 from harnessopt.runtimes.native import Native
@@ -78,6 +79,7 @@ class Project:
         self.root = directory.resolve()
         self.completed: Event | None = None  # an earlier command's commit, finished by this one
         self.config = load_config(self.root)
+        self.sampling_temperature = SAMPLING_TEMPERATURE  # a command may set another
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
         protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]

@@ -37,8 +37,11 @@ def models_for(project: Project, extra_roles: Sequence[str] = ()) -> dict[str, M
     roles = [*project.scoring_roles, *extra_roles]
     require_subscriber(project)
     if subscription := project.subscription:
-        return {"agent": subscription, **build_models(project.config, roles[1:], project.root)}
-    return build_models(project.config, roles, project.root)
+        return {
+            "agent": subscription,
+            **build_models(project.config, roles[1:], project.root, project.sampling_temperature),
+        }
+    return build_models(project.config, roles, project.root, project.sampling_temperature)
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def scratch_search(
 
 
 @dataclass(frozen=True)
-class Bench:
+class SearchProblem:
     """A harness and its suites, for searches to be tried on."""
 
     name: str
@@ -96,8 +96,10 @@ class Found:
     rollouts: int
 
 
-def small_search(bench: Bench, own: Evaluator, seed: int, rounds: int, scope: str = "") -> Found:
-    """Search on the bench's train tasks alone, split three ways, and measure the gain."""
+def small_search(
+    problem: SearchProblem, own: Evaluator, seed: int, rounds: int, scope: str = ""
+) -> Found:
+    """Search on the problem's train tasks alone, split three ways, and measure the gain."""
     tasks = sorted(own.suites.split("train"), key=lambda task: task.id)
     Random(seed).shuffle(tasks)
     tasks = tasks[:_MOST_TASKS]
@@ -105,15 +107,15 @@ def small_search(bench: Bench, own: Evaluator, seed: int, rounds: int, scope: st
     gated = [replace(task, split="validation") for task in tasks[first:second]]
     evaluator = _Counting(**{one.name: getattr(own, one.name) for one in fields(own)})
     evaluator.suites = Suites(own.suites.each, tasks[:first] + gated, [], [])
-    name = digest(bench.name, seed)[:8]
-    with scratch_search(evaluator, bench.config, bench.harness, name, seed) as context:
+    name = digest(problem.name, seed)[:8]
+    with scratch_search(evaluator, problem.config, problem.harness, name, seed) as context:
         context.scope = scope
-        if search(context, bench.proposers, rounds) == "cap":
+        if search(context, problem.proposers, rounds) == "cap":
             raise CapReached("rollouts")
         rollouts = len(evaluator.asked)
-        old, new = (context.arm(one, "gain") for one in (bench.harness, context.incumbent))
-        changed = context.incumbent.hash != bench.harness.hash
+        old, new = (context.arm(one, "gain") for one in (problem.harness, context.incumbent))
+        changed = context.incumbent.hash != problem.harness.hash
         effect = stats.effect_of(evaluator.pairs(old, new, tasks[second:])) if changed else None
     if changed and not effect:
-        raise Unscored(f"no task of {bench.name} could be scored")
+        raise Unscored(f"no task of {problem.name} could be scored")
     return Found(context.run, effect.gain if effect else 0, rollouts)

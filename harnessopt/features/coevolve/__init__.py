@@ -1,4 +1,16 @@
-"""The other side moves too: environments, counterparts, the optimizer; and the controls."""
+"""Co-evolution: the train tasks, the agent's counterparts and the optimizer change too.
+
+A *side* is anything that changes beside the harness. In each round the sides move, each by
+committing files under `coevolution/`. The engine's search then edits the harness against what
+they made, and three checks look for a gain that is not real.
+
+run.py, rounds.py   The commands `coevolve` and `rig`, and their loop of rounds. Start here.
+side.py             The `Side` interface. `build_sides.py` builds those that a run uses.
+sides/, rigging/    The sides. Rigging, which wraps environments, is the largest.
+alarms.py           The three checks.
+audit/              The command `audit`, which tests a run afterwards.
+events.py, state.py What is stored, and the rounds as read back from it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +18,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harnessopt.engine.feature import Feature, FolderChange, ReportSection, Status
+from harnessopt.engine.feature import (
+    Feature,
+    FeaturePhase,
+    FolderChange,
+    InUse,
+    ReportSection,
+    Status,
+)
 from harnessopt.features.coevolve import commands
 
 if TYPE_CHECKING:
@@ -24,6 +43,11 @@ if TYPE_CHECKING:
 
 class CoevolveFeature(Feature):
     folder = "coevolution"
+    phases = (
+        FeaturePhase("side", "moving", "The other sides"),
+        FeaturePhase("check", "measuring on untouched tasks", "Checks between rounds"),
+        FeaturePhase("control", "searching with the other sides frozen", "Control"),
+    )
 
     def add_commands(self, app: Typer) -> None:
         app.add_typer(commands.app)
@@ -43,8 +67,14 @@ class CoevolveFeature(Feature):
 
         if not (state := CoevolutionState.read(journal, run)).start:
             return None
-        commits = [state.start["sides"], *filter(None, (move["commit"] for move in state.moves()))]
+        commits = [state.start.sides, *filter(None, (move.commit for move in state.moves()))]
         return FolderChange(commits[0], commits[-1], state.written)
+
+    def in_use(self, journal: Journal) -> InUse:
+        from harnessopt.features.coevolve.events import SideMoved
+
+        moves = filter(None, map(SideMoved.of, journal.events(SideMoved)))
+        return InUse(events={number for move in moves for number, _ in move.trajectories})
 
     def protected(self, root: Path, config: Config) -> Iterable[Path]:
         from harnessopt.features.coevolve.settings import CoevolveConfig
@@ -63,10 +93,10 @@ class CoevolveFeature(Feature):
         return [t for rig in read_rigs(working_files(project), project.suites) for t in rig.tasks]
 
     def progress(self, event: Stored) -> Iterable[Text | Status]:
-        if event.kind == "turned" or (event.kind == "moved" and "side" in event.data):
-            from harnessopt.features.coevolve.view import moved, turned
+        if event.kind in ("turned", "moved"):  # so that no other command loads the view
+            from harnessopt.features.coevolve.view import progress
 
-            yield from (turned if event.kind == "turned" else moved)(event.data)
+            yield from progress(event)
 
     def report(self, journal: Journal, run: Run | None, final: str) -> Iterable[ReportSection]:
         from harnessopt.features.coevolve.report import sections

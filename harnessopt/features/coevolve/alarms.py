@@ -1,12 +1,12 @@
-"""The three ways in which a co-evolution goes wrong while its scores rise."""
+"""The three checks for a co-evolution that goes wrong while its scores rise."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import TypeVar
 
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached, Unscored
@@ -14,72 +14,82 @@ from harnessopt.core.journal.events import Note
 from harnessopt.core.nouns import Rollout, Task, digest
 from harnessopt.engine.search.context import Context
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.features.coevolve.events import (
+    Checked,
+    Checks,
+    DiversityCheck,
+    Made,
+    MeanScores,
+    PartnerCheck,
+    PartnerScores,
+    RoundVariety,
+    SecondOpinion,
+    Unchecked,
+)
 from harnessopt.features.coevolve.settings import SIDES
-from harnessopt.features.coevolve.side import Partner, Side, Turn
+from harnessopt.features.coevolve.side import Partner, Side, Toolkit
 from harnessopt.features.coevolve.similarity import mean_likeness
 from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.models.meter import Meter
 from harnessopt.suites.scorers import targets
 from harnessopt.suites.suite import Suites
 
-Finding = dict[str, Any]  # its figures, and under `alarm` a sentence if they raise one
+C = TypeVar("C", bound=Checked)
 _SURE, _WIDE = 0.05, 0.15  # a gap must be this unlikely by chance, and at least this wide
 _PARTNER_TASKS, _FEWEST_MADE, _ALIKE = 20, 5, 0.9
 _FEWEST_FOR_KINDS = 10  # fewer often fall into one or two kinds by chance
 
 
 def examine(
-    turn: Turn,
+    toolkit: Toolkit,
     sides: Sequence[Side],
     held_out: Suites | None,
     tasks: Sequence[Task],
-    story: CoevolutionState,
-) -> dict[str, Finding]:
-    """By the alarm that each can raise."""
-    checks: dict[str, Callable[[], Finding]] = {
-        "evaluator_exploitation": partial(second_opinion, turn.context, held_out, tasks),
-        "partner_overfitting": partial(strangers, turn, sides, tasks[:_PARTNER_TASKS]),
-        "diversity_collapse": partial(diversity, turn.context, story),
-    }
-    findings = {}
-    for kind, check in checks.items():
+    state: CoevolutionState,
+) -> Checks:
+    """Make the three checks on these validation tasks, as far as the cap allows."""
+    context = toolkit.context
+
+    def made(name: str, check: Callable[[], C | Unchecked]) -> C | Unchecked:
         try:
-            findings[kind] = check()
+            return check()
         except CapReached as cap:
-            findings[kind] = _unmeasured(f"the cap on {cap} was reached")
-            budget = turn.context.budget  # whose run is the audit, in an audit
-            text = f"The cap left no room to check for {kind.replace('_', ' ')}."
+            budget = context.budget  # whose run is the audit, in an audit
+            text = f"The cap left no room to check for {name}."
             budget.journal.append(budget.run, Note(text=text))
-    return findings
+            return Unchecked(reason=f"the cap on {cap} was reached")
+
+    return Checks(
+        held_out_evaluator=made(
+            "evaluator exploitation", lambda: second_opinion(context, held_out, tasks)
+        ),
+        partners=made(
+            "partner overfitting",
+            lambda: with_unseen_partners(toolkit, sides, tasks[:_PARTNER_TASKS]),
+        ),
+        diversity=made("diversity collapse", lambda: diversity(context, state)),
+    )
 
 
-def raised(findings: Mapping[str, Finding]) -> list[dict[str, str]]:
-    return [
-        {"kind": kind, "detail": one["alarm"]} for kind, one in findings.items() if one["alarm"]
-    ]
-
-
-def _unmeasured(reason: str) -> Finding:
-    return {"measured": False, "reason": reason, "alarm": None}
-
-
-def _ends(context: Context) -> list[Arm]:
+def _first_and_last(context: Context) -> list[Arm]:
     commits = context.run.baseline, context.run.incumbent
     return [context.arm(context.harness(commit), "incumbent") for commit in commits]
 
 
-def _shown(gaps: Sequence[float]) -> bool:
+def _is_clear(gaps: Sequence[float]) -> bool:
     return bool(gaps) and fmean(gaps) >= _WIDE and stats.p_value(gaps) <= _SURE
 
 
-def second_opinion(context: Context, held_out: Suites | None, tasks: Sequence[Task]) -> Finding:
-    """The run's gain by its own scorers, and by an evaluator that never chose an edit."""
-    evaluator, arms = context.evaluator, _ends(context)
+def second_opinion(
+    context: Context, held_out: Suites | None, tasks: Sequence[Task]
+) -> SecondOpinion | Unchecked:
+    """Compare the run's gain by its own scorers and by an evaluator that chose no edit."""
+    evaluator, arms = context.evaluator, _first_and_last(context)
     if context.run.baseline == context.run.incumbent:
-        return _unmeasured("the harness has not changed")
+        return Unchecked(reason="the harness has not changed")
     own = evaluator.rollouts(arms, tasks, trials=1)
     if not any(None not in (a.score, b.score) for (a,), (b,) in own):
-        return _unmeasured("no validation task could be scored")
+        return Unchecked(reason="no validation task could be scored")
     jobs = [
         partial(_rescored, evaluator, held_out, arm, rollout, tasks)
         for row in own
@@ -89,7 +99,7 @@ def second_opinion(context: Context, held_out: Suites | None, tasks: Sequence[Ta
     rows = [(a.score, b.score, next(others), next(others)) for (a,), (b,) in own]
     scored = [[score or 0 for score in row] for row in rows if None not in row]
     if not scored:
-        return _unmeasured("give the suite a held_out_scorer or a held_out_environment")
+        return Unchecked(reason="give the suite a held_out_scorer or a held_out_environment")
     before, after, other_before, other_after = map(fmean, zip(*scored, strict=True))
     widening = [(b - a) - (d - c) for a, b, c, d in scored]
     gain, other_gain = after - before, other_after - other_before
@@ -97,20 +107,20 @@ def second_opinion(context: Context, held_out: Suites | None, tasks: Sequence[Ta
         f"The suite's scorer sees a gain of {gain * 100:.0f} points on {len(scored)} tasks, and "
         f"the held-out evaluator sees {other_gain * 100:.0f}."
     )
-    return {
-        "measured": True,
-        "evaluator": "configured" if held_out else "another task's answer",
-        "tasks": len(scored),
-        "own": {"before": before, "after": after},
-        "held_out": {"before": other_before, "after": other_after},
-        "p": stats.p_value(widening),
-        "alarm": said if _shown(widening) and other_gain < gain / 2 else None,
-    }
+    return SecondOpinion(
+        evaluator="configured" if held_out else "another task's answer",
+        tasks=len(scored),
+        own=MeanScores(before=before, after=after),
+        held_out=MeanScores(before=other_before, after=other_after),
+        p=stats.p_value(widening),
+        alarm=said if _is_clear(widening) and other_gain < gain / 2 else None,
+    )
 
 
 def _rescored(
     evaluator: Evaluator, held_out: Suites | None, arm: Arm, rollout: Rollout, among: Sequence[Task]
 ) -> float | None:
+    """The rollout's score by the held-out evaluator, or None if there is none for it."""
     task, own = rollout.task, evaluator.suites.each[rollout.task.suite]
     other = held_out.each[task.suite] if held_out else own
     meter = Meter(evaluator.models, evaluator.budget, digest("rescored", rollout.id))
@@ -137,28 +147,30 @@ def _rescored(
         return None
 
 
-def strangers(turn: Turn, sides: Sequence[Side], tasks: Sequence[Task]) -> Finding:
-    """The harness with the partners that it trained against, and with like ones that it did not."""
-    context = turn.context
+def with_unseen_partners(
+    toolkit: Toolkit, sides: Sequence[Side], tasks: Sequence[Task]
+) -> PartnerCheck | Unchecked:
+    """Score the harness with the partners that it trained against, and with like new ones."""
+    context = toolkit.context
     if context.run.baseline == context.run.incumbent:
-        return _unmeasured("the harness has not changed")
-    known = {side.name: pair for side in sides if (pair := side.partners(turn))}
-    rows = [{"side": name, **_stranger(context, *pair, tasks)} for name, pair in known.items()]
+        return Unchecked(reason="the harness has not changed")
+    known = {side.name: pair for side in sides if (pair := side.partners(toolkit))}
+    rows = [_partner_scores(context, name, *pair, tasks) for name, pair in known.items()]
     if not rows:
-        return _unmeasured("no partner has evolved that could face other tasks")
+        return Unchecked(reason="no partner has evolved that could face other tasks")
     said = [
-        f"The harness scores {row['familiar']:.0%} with the {row['side']} side that it knows, "
-        f"and {row['unseen']:.0%} with one that it has not met."
+        f"The harness scores {row.familiar:.0%} with the {row.side} side that it knows, "
+        f"and {row.unseen:.0%} with one that it has not met."
         for row in rows
-        if row["overfits"]
+        if row.overfits
     ]
-    return {"measured": True, "partners": rows, "alarm": " ".join(said) or None}
+    return PartnerCheck(partners=rows, alarm=" ".join(said) or None)
 
 
-def _stranger(
-    context: Context, familiar: Partner, unseen: Partner, tasks: Sequence[Task]
-) -> Finding:
-    evaluator, (start, end) = context.evaluator, _ends(context)
+def _partner_scores(
+    context: Context, side: str, familiar: Partner, unseen: Partner, tasks: Sequence[Task]
+) -> PartnerScores:
+    evaluator, (start, end) = context.evaluator, _first_and_last(context)
     put = evaluator.executor.run(
         [partial(one, task) for task in tasks for one in (unseen, familiar)]
     )
@@ -169,43 +181,55 @@ def _stranger(
 
     now = pairs(end)
     gaps, effect = stats.differences(now), stats.effect_of(now)
-    scores = {"familiar": effect and effect.after, "unseen": effect and effect.before}
-    flagged = _shown(gaps) and overfits(pairs(start), now)  # the start is played only if need be
-    return {**scores, "tasks": len(gaps), "overfits": flagged}
+    flagged = _is_clear(gaps) and overfits(pairs(start), now)  # the start is played only if need be
+    return PartnerScores(
+        side=side,
+        familiar=effect.after if effect else None,
+        unseen=effect.before if effect else None,
+        tasks=len(gaps),
+        overfits=flagged,
+    )
 
 
 def overfits(start: Sequence[stats.Pair], end: Sequence[stats.Pair]) -> bool:
-    """From each task's scores with the stranger and with the familiar partner.
+    """Whether the harness gained with the familiar partner, and much less with the unseen one.
 
-    A stranger that is only harder says nothing of the harness, so it is the gains that count.
+    Each pair is a task's score with the unseen partner and with the familiar one. An unseen
+    partner that is only harder says nothing of the harness, so it is the gains that count.
     """
     rows = [(*before, *after) for before, after in zip(start, end, strict=True)]
     scored = [[score or 0 for score in row] for row in rows if None not in row]
     unseen, familiar = [c - a for a, _, c, _ in scored], [d - b for _, b, _, d in scored]
     widening = [own - other for own, other in zip(familiar, unseen, strict=True)]
-    apart = _shown(stats.differences(end)) and _shown(widening)
+    apart = _is_clear(stats.differences(end)) and _is_clear(widening)
     return apart and fmean(unseen) < fmean(familiar) / 2
 
 
-def diversity(context: Context, story: CoevolutionState) -> Finding:
-    """Of what each side made, and of the harness's candidates."""
+def diversity(context: Context, state: CoevolutionState) -> DiversityCheck:
+    """Check that what each side makes, and the edits to the harness, have stayed varied."""
     usual = mean_likeness([task.text for task in context.shuffled("train")])
-    said = [sign for side in SIDES for sign in collapse(side, story.made(side), usual)]
+    said = [sign for side in SIDES for sign in collapse(side, state.made(side), usual)]
     edits = [context.added_by(one) for one in context.run.candidates if one.size_change > 0]
     alike = mean_likeness(recent := edits[-_FEWEST_MADE:])
     if len(recent) == _FEWEST_MADE and alike > _ALIKE and len({*recent}) <= 2:
         said += [f"The last {_FEWEST_MADE} edits to the harness are {alike:.0%} alike."]
     rounds = [
-        {"made": len(made), "kinds": _kinds([kind for kind, _ in made])}
-        | {"likeness": mean_likeness([text for _, text in made])}
-        for made in story.made()
+        RoundVariety(
+            made=len(made),
+            kinds=_kinds([kind for kind, _ in made]),
+            likeness=mean_likeness([text for _, text in made]),
+        )
+        for made in state.made()
     ]
-    figures = {"rounds": rounds, "tasks_likeness": usual, "edits_likeness": alike}
-    return {"measured": True, **figures, "alarm": " ".join(said) or None}
+    alarm = " ".join(said) or None
+    return DiversityCheck(rounds=rounds, tasks_likeness=usual, edits_likeness=alike, alarm=alarm)
 
 
-def collapse(side: str, rounds: Sequence[Sequence[Sequence[str]]], usual: float) -> Iterator[str]:
-    """One side's signs of it. Pooled, another side would hide them, or cause them by sleeping."""
+def collapse(side: str, rounds: Sequence[Sequence[Made]], usual: float) -> Iterator[str]:
+    """The signs that one side makes less and less varied things.
+
+    If the sides were pooled, another would hide these signs, or cause them by sleeping.
+    """
     if not (texts := [text for made in rounds for _, text in made]):
         return
     recent = texts[-max(_FEWEST_MADE, len(rounds[-1])) :]
@@ -219,6 +243,6 @@ def collapse(side: str, rounds: Sequence[Sequence[Sequence[str]]], usual: float)
 
 
 def _kinds(kinds: Sequence[str]) -> float:
-    """The exponential of their entropy: how many equally common kinds they amount to."""
+    """How many equally common kinds these amount to: the exponential of their entropy."""
     shares = (count / len(kinds) for count in Counter(kinds).values())
     return math.exp(-sum(share * math.log(share) for share in shares)) if kinds else 0

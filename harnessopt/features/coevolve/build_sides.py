@@ -1,4 +1,4 @@
-"""A project's sides: which take part, and the models that they need."""
+"""Building the sides that take part in a run, and choosing the models that they need."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from harnessopt.core.settings import checked
 from harnessopt.core.text import canonical
 from harnessopt.engine.project import Project, measuring
 from harnessopt.engine.project.proposers import build_proposers, proposer_roles
-from harnessopt.engine.search.scratch import Bench
+from harnessopt.engine.search.scratch import SearchProblem
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve.folder import SIDES_LAYOUT
 from harnessopt.features.coevolve.rigging.files import read_rigs, riggable
@@ -34,21 +34,24 @@ from harnessopt.runtimes.external import OUTSIDE
 _FEWEST_TO_SEARCH = 20  # train tasks
 
 
-def usual_switches(project: Project) -> dict[str, str]:
+def default_switches(project: Project) -> dict[str, str]:
+    """The sides that `harness.yaml` names, or else those that suit the suites."""
     if (given := project.config.section(CoevolveConfig).sides) is not None:
         return dict(given)
     return {"rigging" if riggable(project.suites) else "user": "on", "curriculum": "on"}
 
 
 def use_rig_settings(project: Project, given: Mapping[str, Any]) -> RigConfig:
+    """Lay these flags over the project's `rig` section, and return the result."""
     flagged = {name: value for name, value in given.items() if value is not None}
     settings = checked(RigConfig, project.config.section(RigConfig).model_dump() | flagged)
     project.config = project.config.model_copy(update={"rig": settings})
+    project.sampling_temperature = settings.temperature
     return settings
 
 
 def model_writes(project: Project, writer: str) -> bool:
-    """Unasked, only a model that the user would have reflect writes for the sides."""
+    """Whether a model writes for the sides. `auto` trusts one that would also propose edits."""
     config = project.config
     if writer == "model" and project.subscription and not config.proposer_model:
         raise InputError(f"{project.root / CONFIG_NAME}: a model writer needs a proposer_model")
@@ -57,6 +60,7 @@ def model_writes(project: Project, writer: str) -> bool:
 
 
 def roles_for(project: Project, names: Sequence[str], writes: bool) -> list[str]:
+    """The models that these sides need, beside the agent's."""
     samples = not project.subscription and not {"rigging", "new_tasks"}.isdisjoint(names)
     held_out = project.held_out_suites
     roles = ["sampled"] * samples + ["proposer"] * (writes or "critic" in names)
@@ -64,7 +68,7 @@ def roles_for(project: Project, names: Sequence[str], writes: bool) -> list[str]
 
 
 def require_folder(project: Project) -> None:
-    """The sides commit all that is in it."""
+    """Raise unless the sides may commit all that is in their folder."""
     folder = project.root / FOLDER
     if FOLDER not in project.folders:
         raise InputError(f"{folder}: the sides write here, and it holds other files; rename it")
@@ -74,10 +78,8 @@ def require_folder(project: Project) -> None:
 
 def rough_rollouts(project: Project, names: Sequence[str]) -> int:
     """A guess at what these sides play in a round."""
-    rig, mechanism = (
-        project.config.section(RigConfig),
-        project.config.section(CoevolveConfig).mechanism,
-    )
+    rig = project.config.section(RigConfig)
+    mechanism = project.config.section(CoevolveConfig).mechanism
     searches = 2 * mechanism.repeats * len([*mechanism.tune, *mechanism.check])
     usual = {"user": 80, "new_tasks": 30, "critic": 60, "team": 16, "curriculum": 16}
     usual["rigging"] = rig.tasks * (rig.rollouts + rig.fresh * (rig.attempts + 1) // 2)
@@ -86,18 +88,19 @@ def rough_rollouts(project: Project, names: Sequence[str]) -> int:
 
 
 def working_files(project: Project) -> Harness:
+    """The sides' files as they are on disk."""
     if project.repository:
         return Repository(project.root, SIDES_LAYOUT).working_harness()
     return read_folder(project.root, SIDES_LAYOUT, component_files(project.root, SIDES_LAYOUT))
 
 
 @dataclass
-class Sides:
-    """All that can be wrong with their settings or files is found here, before any spend."""
+class SideBuilder:
+    """Builds sides, and finds all that is wrong with their settings or files before any spend."""
 
     project: Project
     chosen: Sequence[Task] = ()  # to rig
-    models: dict[str, Model] = field(default_factory=dict)  # those of the mechanism's benches
+    models: dict[str, Model] = field(default_factory=dict)  # those of the mechanism's harnesses
 
     def build(self, names: Sequence[str]) -> list[Side]:
         sides = [self._side(name) for name in SIDES if name in names]
@@ -127,11 +130,12 @@ class Sides:
                     f"{where}: the mechanism is checked on suites that it was not tuned on; list "
                     "another harness's directory under coevolve.mechanism.check"
                 )
-            return Mechanism(settings.mechanism, list(self._benches()))
+            return Mechanism(settings.mechanism, list(self._problems()))
         plain = {"user": User, "new_tasks": NewTasks, "critic": Critic, "team": Team}
         return plain.get(name, Curriculum)()
 
-    def _benches(self) -> Iterator[Bench]:
+    def _problems(self) -> Iterator[SearchProblem]:
+        """The harnesses on which the optimizer is tuned and checked."""
         own, settings = self.project, self.project.config.section(CoevolveConfig).mechanism
         listed: Mapping[Split, list[str]] = {"train": settings.tune, "validation": settings.check}
         tuned_on, sealed = set[str](), {canonical(task.text) for task in own.suites.held_out}
@@ -154,7 +158,7 @@ class Sides:
             self.models |= {f"{name}/{role}": model for role, model in models.items()}
             proposers = build_proposers(other, own.sandbox_name)
             config = other.config.model_copy(update={"objective": "quality"})
-            yield Bench(
+            yield SearchProblem(
                 name,
                 split,
                 config,
@@ -184,14 +188,14 @@ def _evaluator(project: Project, models: Mapping[str, Model], outer: Evaluator) 
 
 
 def warnings(project: Project) -> Iterator[str]:
-    """For `check`, in a project that has sides."""
+    """What `check` says of a project that has sides."""
     has_files = FOLDER in project.folders and working_files(project).files
     if not (project.suites.tasks and (project.config.section(CoevolveConfig).sides or has_files)):
         return
-    switches = usual_switches(project)
+    switches = default_switches(project)
     try:
         require_folder(project)
         read_rigs(working_files(project), project.suites)
-        Sides(project).build([name for name, switch in switches.items() if switch != "off"])
+        SideBuilder(project).build([name for name, switch in switches.items() if switch != "off"])
     except HarnessoptError as error:
         yield f"`rig` or `coevolve` would stop at this: {error}"

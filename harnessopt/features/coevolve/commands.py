@@ -1,5 +1,6 @@
 """The commands `rig`, `coevolve` and `audit`."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
@@ -58,18 +59,20 @@ def rig(
 ) -> None:
     """Wrap environments to probe the agent's weaknesses, and learn from the episodes."""
     from harnessopt.engine.run.options import RunOptions
-    from harnessopt.features.coevolve import coevolve as operation
-    from harnessopt.features.coevolve import view as coevolve_views
+    from harnessopt.features.coevolve import run, view
     from harnessopt.views import output
 
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     options = RunOptions(None, caps, concurrency, seed, resume, review, branch, sandbox)
     given = {"tasks": tasks, "rollouts": rollouts, "fresh": fresh, "attempts": attempts}
     rigging = {**given, "band": band and list(band)}
-    sides = operation.SideOptions(edits=edits, writer=writer, rig=rigging, tasks=task or ())
-    work = operation.check_rigs if check else operation.rig
-    view = coevolve_views.checked if check else coevolve_views.rig
-    output.perform(lambda watch: work(directory, options, sides, watch), view, as_json, directory)
+    sides = run.SideOptions(edits=edits, writer=writer, rig=rigging, tasks=task or ())
+    if check:
+        output.perform(
+            partial(run.check_rigs, directory, options, sides), view.checked, as_json, directory
+        )
+    else:
+        output.perform(partial(run.rig, directory, options, sides), view.rig, as_json, directory)
 
 
 @app.command(rich_help_panel=o.IMPROVE)
@@ -106,8 +109,7 @@ def coevolve(
 ) -> None:
     """Let environments, counterparts and the optimizer change along with the harness."""
     from harnessopt.engine.run.options import RunOptions
-    from harnessopt.features.coevolve import coevolve as operation
-    from harnessopt.features.coevolve import view as coevolve_views
+    from harnessopt.features.coevolve import run, view
     from harnessopt.views import output
 
     switches: dict[str, str] = {}
@@ -118,12 +120,9 @@ def coevolve(
                 raise typer.BadParameter(f"{name} is switched two ways")
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     options = RunOptions(rounds, caps, concurrency, seed, resume, review, branch, sandbox)
-    sides = operation.SideOptions(switches, edits, writer, on_alarm, alone=bool(only))
+    sides = run.SideOptions(switches, edits, writer, on_alarm, alone=bool(only))
     output.perform(
-        lambda watch: operation.coevolve(directory, options, sides, watch),
-        coevolve_views.coevolve,
-        as_json,
-        directory,
+        partial(run.coevolve, directory, options, sides), view.coevolve, as_json, directory
     )
 
 
@@ -146,13 +145,13 @@ def audit(
     as_json: o.Json = False,
 ) -> None:
     """Test a run against a frozen control, past opponents and a held-out evaluator."""
-    from harnessopt.features.coevolve import view as coevolve_views
-    from harnessopt.features.coevolve.audit import audit as operation
+    from harnessopt.features.coevolve import view
+    from harnessopt.features.coevolve.audit import audit_run
     from harnessopt.views import output
 
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     output.perform(
-        lambda watch: operation(
+        lambda watch: audit_run(
             directory,
             run,
             only=_names(only),
@@ -161,7 +160,7 @@ def audit(
             sandbox=sandbox,
             watch=watch,
         ),
-        coevolve_views.audit,
+        view.audit,
         as_json,
         directory,
     )

@@ -1,49 +1,41 @@
 """The report's sections on a co-evolution and its audit."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import reduce
 
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.feature import ReportSection
-from harnessopt.features.coevolve.alarms import raised
+from harnessopt.features.coevolve.events import Alarm, Audited, Checks
 from harnessopt.features.coevolve.state import CoevolutionState
-
-Record = dict[str, Any]
-_ALARMS = {
-    "held_out_evaluator": "evaluator_exploitation",
-    "partners": "partner_overfitting",
-    "diversity": "diversity_collapse",
-}
 
 
 def sections(journal: Journal, run: Run | None) -> Iterator[ReportSection]:
     state = CoevolutionState.read(journal, run.id) if run else CoevolutionState()
-    rounds = [one for one in (state.start, *state.reports) if one]
-    moves = [
-        (r.number, side, move["summary"]) for r in state.rounds for side, move in r.moves.items()
-    ]
-    facts = {"rounds": rounds, "moves": moves} if rounds else {}
-    yield ReportSection("rounds", "Co-evolution", facts, _alarms(rounds))
-    audits = [audit] if run and (audit := audit_of(journal, run)) else []
-    yield ReportSection("audit", "Audit", {"audit": audits[0]} if audits else {}, _alarms(audits))
+    reports = state.reports_from_start
+    facts = {"rounds": reports, "moves": state.moves()} if reports else {}
+    alarms = _pairs(alarm for one in reports for alarm in one.alarms)
+    yield ReportSection("rounds", "Co-evolution", facts, alarms)
+    audits = [one for one in journal.events(Audited) if run and one.event.run == run.id]
+    if not audits:
+        yield ReportSection("audit", "Audit")
+        return
+    audit = reduce(_updated, (one.event for one in audits))
+    audit_facts = {"audit": audit, "time": audits[-1].time}
+    yield ReportSection("audit", "Audit", audit_facts, _pairs(audit.raised()))
 
 
-def _alarms(reports: Sequence[Record]) -> list[tuple[str, str]]:
-    return [(alarm["kind"], alarm["detail"]) for one in reports for alarm in one["alarms"]]
+def _pairs(alarms: Iterable[Alarm]) -> list[tuple[str, str]]:
+    return [(alarm.kind, alarm.detail) for alarm in alarms]
 
 
-def audit_of(journal: Journal, run: Run) -> Record | None:
-    """The last audit. A part that it did not measure comes from the last one that did."""
-    merged: Record = {}
-    for event in journal.events("audited"):
-        if event.data["run"] != run.id:
-            continue
-        found: Record = event.data | {"time": event.time}
-        for name in ("frozen_control", *_ALARMS):
-            if merged and merged[name]["measured"] and not found[name]["measured"]:
-                found[name] = merged[name]
-        tables = {name: found[name] or merged.get(name) for name in ("cross_play", "ablation")}
-        alarms = raised({kind: found[name] for name, kind in _ALARMS.items()})
-        merged = found | tables | {"alarms": alarms}
-    return merged or None
+def _updated(earlier: Audited, later: Audited) -> Audited:
+    """The later audit, with the earlier one's findings for the parts that it did not measure."""
+    kept = {
+        name: getattr(earlier, name)
+        for name in ("frozen_control", *Checks.model_fields)
+        if getattr(earlier, name).measured and not getattr(later, name).measured
+    }
+    kept["cross_play"] = later.cross_play or earlier.cross_play
+    kept["ablation"] = later.ablation or earlier.ablation
+    return later.model_copy(update=kept)

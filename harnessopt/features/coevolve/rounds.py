@@ -1,10 +1,9 @@
-"""The rounds: the sides move, the harness answers through the one loop, and both are checked."""
+"""The loop of rounds: the sides move, the search answers, and the result is checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
-from typing import Any
 
 from harnessopt.core.errors import CapReached, HarnessoptError
 from harnessopt.core.journal.events import Moved, Phase
@@ -18,11 +17,19 @@ from harnessopt.engine.search.verdicts import measure_noise
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve import alarms
 from harnessopt.features.coevolve.episodes import measured, require_service
+from harnessopt.features.coevolve.events import (
+    AlarmPaused,
+    Generation,
+    RoundBegun,
+    RoundReported,
+    SideMoved,
+    SideSettings,
+)
 from harnessopt.features.coevolve.folder import SIDES_LAYOUT
 from harnessopt.features.coevolve.rigging.case import from_the_start
-from harnessopt.features.coevolve.settings import FOLDER, CoevolveConfig
-from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
-from harnessopt.features.coevolve.state import CoevolutionState, Round
+from harnessopt.features.coevolve.settings import FOLDER
+from harnessopt.features.coevolve.side import SearchInputs, Side, SideMove, Toolkit
+from harnessopt.features.coevolve.state import CoevolutionState, RoundState
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.repository import Repository, differing
 from harnessopt.models.budget import Spend
@@ -35,29 +42,29 @@ MOST_WATCHED = 100
 
 
 @dataclass(frozen=True)
-class Cast:
-    """Who takes part beside the harness."""
+class RoundPlan:
+    """Which sides take part in a run's rounds, and on what terms."""
 
     sides: Sequence[Side]
-    switches: Mapping[str, str]  # `on` or `plateau`, by side
-    settings: CoevolveConfig
-    writes: bool
+    settings: SideSettings
+    patience: int  # so many rounds that keep no edit are a plateau
     held_out: Suites | None  # the suites under their held-out evaluators
-    checked: bool = True  # whether each round is measured, and can raise an alarm
+    checked: bool  # whether each round is measured, and can raise an alarm
 
 
 def sampler_of(evaluator: Evaluator) -> Evaluator:
+    """The evaluator with the agent at a temperature above zero, if a side asked for that."""
     return evaluator.played_by("sampled", "sampled") if "sampled" in evaluator.models else evaluator
 
 
-def watched(context: Context, story: CoevolutionState) -> list[Task]:
+def watched(context: Context, state: CoevolutionState) -> list[Task]:
     """The validation tasks that every round is measured on. No side or proposer sees them."""
-    count = story.start["tasks"] if story.start else 0
+    count = state.start.tasks if state.start else 0
     return context.shuffled("validation")[: count or _affordable(context)]
 
 
 def _affordable(context: Context) -> int:
-    """So many that measuring them at the start and in every round fits the checks' share."""
+    """How many tasks the checks' share of the cap can measure, at the start and in every round."""
     evaluator, reports = context.evaluator, context.run.settings.rounds + 1
     typical = evaluator.typical_spend(context.incumbent)
     each = (typical[0] if typical else Spend(rollouts=1)) * evaluator.trials
@@ -66,14 +73,21 @@ def _affordable(context: Context) -> int:
 
 
 def learn_from(context: Context, latest: Sequence[Rollout], earlier: Sequence[Rollout]) -> None:
-    """An earlier harness's successes still show the way, but its failures may be mended."""
+    """Give proposers the latest episodes, and the earlier ones that passed.
+
+    An earlier harness's successes still show the way, but its failures may have been mended.
+    """
     episodes = [*(one for one in earlier if one.score == 1), *latest]
     context.trajectories = list(map(from_the_start, episodes))
 
 
-def _less_private(context: Context, turn: Turn, move: Move) -> Move:
-    """A file of rows loses the private ones. Other files need each other, so none is kept."""
-    clean = context.privacy.cleaned(turn.files, Edit(move.files, move.summary))
+def _without_private_data(context: Context, toolkit: Toolkit, move: SideMove) -> SideMove:
+    """Take private data out of a move.
+
+    A file of rows loses only the private ones. Other files need each other, so if one of them
+    holds private data, none is kept.
+    """
+    clean = context.privacy.cleaned(toolkit.files, Edit(move.files, move.summary))
     cut = [path for path, data in move.files.items() if clean.files.get(path) != data]
     if not cut:
         return replace(move, summary=clean.reason)
@@ -87,54 +101,55 @@ def _less_private(context: Context, turn: Turn, move: Move) -> Move:
 
 
 class Rounds:
-    """It works from the journal, so a resumed run goes on from the last thing that it did."""
+    """Plays a run's rounds. It works from the journal, so a resumed run goes on where it was."""
 
-    def __init__(self, context: Context, proposers: Sequence[Proposer], cast: Cast) -> None:
+    def __init__(self, context: Context, proposers: Sequence[Proposer], plan: RoundPlan) -> None:
         self._context, self._run, self._budget = context, context.run, context.budget
-        self._proposers, self._cast, self._search = proposers, cast, context.search
+        self._proposers, self._plan, self._search = proposers, plan, context.search
         self._sampler = sampler_of(context.evaluator)
         self._repository = Repository(context.repository.root, SIDES_LAYOUT)
         self._branch = Branch(self._repository, context.journal, context.branch.ref)
 
     @property
-    def _story(self) -> CoevolutionState:
+    def _state(self) -> CoevolutionState:
         return CoevolutionState.read(self._context.journal, self._run.id)
 
-    def _turn(self, number: int) -> Turn:
+    def _toolkit(self, number: int) -> Toolkit:
         files = self._repository.harness(self._branch.tip)
-        return Turn(self._context, files, number, self._sampler, self._cast.writes)
+        return Toolkit(self._context, files, number, self._sampler, self._plan.settings.writes)
 
     def run(self) -> str:
-        """Returns why it stopped."""
+        """Play the rounds that are left, and return why it stopped."""
         self._commit_own_files()
-        if not self._story.start:
+        if not self._state.start:
             sealed.set_aside(self._context, self._context.incumbent)
             with suppress(CapReached):
-                if self._cast.checked:  # first, or the report's rollouts would be paid twice
+                if self._plan.checked:  # first, or the report's rollouts would be paid twice
                     measure_noise(self._context)
-            self._report(Round(0, {}), "")
+            self._report(None, "")
         while True:
-            story = self._story
-            if halt := self._heed(story):
+            state = self._state
+            if halt := self._act_on_alarms(state):
                 return halt
-            if not (round_ := self._next(story)):
-                return "cap" if story.reports and story.reports[-1]["search"] == "cap" else "rounds"
+            if not (round_ := self._next(state)):
+                return "cap" if state.reports and state.reports[-1].search == "cap" else "rounds"
             if self._play(round_) == "review":
                 return "review"
 
-    def _next(self, story: CoevolutionState) -> Round | None:
-        settings, done = self._run.settings, len(story.reports)
+    def _next(self, state: CoevolutionState) -> RoundState | None:
+        """The round to play now, or None at the end."""
+        settings, done = self._run.settings, len(state.reports)
         if done < settings.rounds:
-            return story.rounds[done] if done < len(story.rounds) else self._begin(story)
-        if not done or done != settings.rounds or done != len(story.rounds):
+            return state.rounds[done] if done < len(state.rounds) else self._begin(state)
+        if not done or done != settings.rounds or done != len(state.rounds):
             return None
         # The last round's search goes on, if a cap stopped it and the caps have since changed.
-        last = story.reports[-1]
-        recapped = last["search"] == "cap" and last.get("caps") != settings.caps.model_dump()
-        return story.rounds[-1] if recapped else None
+        last = state.reports[-1]
+        recapped = last.search == "cap" and last.caps != settings.caps
+        return state.rounds[-1] if recapped else None
 
     def _commit_own_files(self) -> None:
-        """What the user wrote by hand takes part, so it must be in the history."""
+        """Commit what the user wrote in the folder: it takes part, so the history must have it."""
         require_untouched(self._context)
         repository = self._repository
         if not differing(repository.entries(self._branch.tip), repository.working_entries()):
@@ -145,135 +160,155 @@ class Rounds:
         elif repository.working_entries():
             self._context.note(f"{FOLDER}/ is read from {self._branch.name}, and not your files.")
 
-    def _begin(self, story: CoevolutionState) -> Round:
-        patience, run = self._cast.settings.patience, self._run
-        recent = story.reports[-patience:]
-        plateau = len(recent) == patience and not any(report["kept"] for report in recent)
-        awake = [name for name, switch in self._cast.switches.items() if switch == "on" or plateau]
-        begun = {"round": len(story.rounds) + 1, "awake": awake, "plateau": plateau}
-        begun |= {"of": run.settings.rounds, "searches": run.rounds}
-        self._context.record("turned", **begun, candidates=len(run.candidates))
-        return self._story.rounds[-1]
+    def _begin(self, state: CoevolutionState) -> RoundState:
+        patience, run = self._plan.patience, self._run
+        recent = state.reports[-patience:]
+        plateau = len(recent) == patience and not any(report.kept for report in recent)
+        awake = [
+            name for name, switch in self._plan.settings.sides.items() if switch == "on" or plateau
+        ]
+        begun = RoundBegun(
+            round=len(state.rounds) + 1,
+            of=run.settings.rounds,
+            awake=awake,
+            plateau=plateau,
+            searches=run.rounds,
+            candidates=len(run.candidates),
+        )
+        self._context.record(begun)
+        return self._state.rounds[-1]
 
-    def _play(self, round_: Round) -> str:
+    def _play(self, round_: RoundState) -> str:
+        """Let the sides move, search, and report. Returns why the search stopped."""
         context, budget, number = self._context, self._budget, round_.number
         sealed.set_aside(context, context.incumbent)
         share = budget.left * (1 / (self._run.settings.rounds - number + 1))
-        began, edits = budget.spent, self._cast.settings.edits
-        awake = [side for side in self._cast.sides if side.name in round_.begun["awake"]]
+        began, edits = budget.spent, self._plan.settings.edits
+        awake = [side for side in self._plan.sides if side.name in round_.begun.awake]
         for_sides = share * (_SIDES_SHARE if edits else 1 - _CHECKS_SHARE)
         for place, side in enumerate(awake):
             if side.name not in round_.moves:
                 rest = for_sides - (budget.spent - began)
                 spenders = max(sum(one.spends for one in awake[place:]), 1)
                 self._move(side, number, rest * (1 / spenders))
-        proposers = self._stage(self._story.rounds[-1])
-        checks = share * _CHECKS_SHARE if self._cast.checked else Spend()
+        proposers = self._prepare_search(self._state.rounds[-1])
+        checks = share * _CHECKS_SHARE if self._plan.checked else Spend()
         if typical := context.evaluator.typical_spend(context.incumbent):
-            rollouts = 2 * len(watched(context, self._story))
+            rollouts = 2 * len(watched(context, self._state))
             checks = checks.within(typical[0] * rollouts + Spend(typical[1]))
         with budget.only(share - (budget.spent - began) - checks):
             later = self._run.settings.rounds - number
-            stopped = search(context, proposers, round_.begun["searches"] + edits, later)
+            stopped = search(context, proposers, round_.begun.searches + edits, later)
         if stopped != "review":
-            self._report(self._story.rounds[-1], stopped)
+            self._report(self._state.rounds[-1], stopped)
         return stopped
 
     def _move(self, side: Side, number: int, share: Spend) -> None:
         context, budget, tip = self._context, self._budget, self._branch.tip
-        turn = self._turn(number)
+        toolkit = self._toolkit(number)
         require_untouched(context)
         context.record(Phase(phase="side", side=side.name))
         before = budget.spent
         try:
             with budget.only(share):
-                move = side.move(turn)
+                move = side.move(toolkit)
         except CapReached as cap:
-            move = Move(f"Its share of the cap on {cap} was too small")
+            move = SideMove(f"Its share of the cap on {cap} was too small")
         require_service(context)
-        move = _less_private(context, turn, move)
-        data: dict[str, Any] = {"round": number, "side": side.name, "summary": move.summary}
-        data |= {"made": move.made, "details": move.details, "files": sorted(move.files)}
-        data["trajectories"] = [[one.id, one.task.plain.id] for one in move.trajectories]
-        data["spent"] = asdict(budget.spent - before)
-        edited = turn.files.edited(Edit(move.files, move.summary))
-        if not edited.changed_from(turn.files) or not tip:
-            context.record("moved", **data, commit=None)
+        move = _without_private_data(context, toolkit, move)
+        moved = SideMoved(
+            round=number,
+            side=side.name,
+            summary=move.summary,
+            made=move.made,
+            details=move.details,
+            files=sorted(move.files),
+            trajectories=[(one.id, one.task.plain.id) for one in move.trajectories],
+            spent=(budget.spent - before).recorded(),
+        )
+        edited = toolkit.files.edited(Edit(move.files, move.summary))
+        if not edited.changed_from(toolkit.files) or not tip:
+            context.record(moved)
             return
         trailers = [("Run", self._run.id), ("Round", str(number)), ("Side", side.name)]
         text = message(move.summary, "", trailers)
         entries = self._repository.store(edited, tip)
-        self._branch.advance(entries, text, self._run.id, Moved(**data), tip)
+        self._branch.advance(entries, text, self._run.id, moved, tip)
 
-    def _stage(self, round_: Round) -> list[Proposer]:
+    def _prepare_search(self, round_: RoundState) -> list[Proposer]:
         """Give the search the train tasks and the episodes that the sides have made."""
-        context, turn = self._context, self._turn(round_.number)
-        added = [t for side in self._cast.sides for t in side.tasks(turn.files, context.suites)]
-        turn.random("order").shuffle(added)
+        context, toolkit = self._context, self._toolkit(round_.number)
+        added = [t for side in self._plan.sides for t in side.tasks(toolkit.files, context.suites)]
+        toolkit.random("order").shuffle(added)
         own = context.shuffled("train")
         mixed = chain.from_iterable(zip_longest(own[::2], own[1::2], added))
-        stage = Stage(list(filter(None, mixed)), list(self._proposers), self._search)
-        for side in self._cast.sides:
-            side.prepare(turn, stage, side.name in round_.begun["awake"])
-        context.train_on(stage.tasks)
-        context.search, by_id = stage.search, {task.id: task for task in own}
-        moves = (move["trajectories"] for move in self._story.moves() if move["trajectories"])
+        inputs = SearchInputs(list(filter(None, mixed)), list(self._proposers), self._search)
+        for side in self._plan.sides:
+            side.prepare(toolkit, inputs, side.name in round_.begun.awake)
+        context.train_on(inputs.tasks)
+        context.search, by_id = inputs.search, {task.id: task for task in own}
+        moves = (move.trajectories for move in self._state.moves() if move.trajectories)
         played = [[context.evaluator.stored(n, by_id[name]) for n, name in rows] for rows in moves]
         learn_from(context, played.pop() if played else [], list(chain.from_iterable(played)))
-        if any(move["commit"] or move["trajectories"] for move in round_.moves.values()):
-            context.stale = round_.begun["candidates"]
-        return stage.proposers
+        if any(move.commit or move.trajectories for move in round_.moves.values()):
+            context.stale = round_.begun.candidates
+        return inputs.proposers
 
-    def _report(self, round_: Round, stopped: str) -> None:
-        context, run, story = self._context, self._run, self._story
+    def _report(self, round_: RoundState | None, stopped: str) -> None:
+        """Measure and check the current harness after a round, or, with None, at the start."""
+        context, run, state, plan = self._context, self._run, self._state, self._plan
         context.record(Phase(phase="check"))
-        tasks = watched(context, story) if self._cast.checked else []
-        report = measured(context.evaluator, context.arm(context.incumbent, "incumbent"), tasks)
+        tasks = watched(context, state) if plan.checked else []
+        figures = measured(context.evaluator, context.arm(context.incumbent, "incumbent"), tasks)
         require_service(context)
-        spent = sum((Spend(**move["spent"]) for move in round_.moves.values()), Spend())
-        earlier = {name for one in story.reports[: round_.number - 1] for name in one["kept"]}
+        number, moves = (round_.number, list(round_.moves.values())) if round_ else (0, [])
+        spent = sum((Spend(**dict(move.spent)) for move in moves), Spend())
+        earlier = {name for one in state.reports[: number - 1] for name in one.kept}
         raised = []
-        if round_.number and self._cast.checked:
-            turn, held_out = self._turn(round_.number), self._cast.held_out
-            raised = alarms.raised(alarms.examine(turn, self._cast.sides, held_out, tasks, story))
-        context.record(
-            "reported",
-            round=round_.number,
-            **report,
+        if round_ and plan.checked:
+            toolkit = self._toolkit(number)
+            raised = alarms.examine(toolkit, plan.sides, plan.held_out, tasks, state).raised()
+        report = RoundReported(
+            round=number,
+            **dict(figures),
             generation_cost=spent.cost,
-            generation={"calls": round(spent.calls), "rollouts": round(spent.rollouts)},
+            generation=Generation(calls=round(spent.calls), rollouts=round(spent.rollouts)),
             kept=[one.id for one in run.candidates if one.landed and one.id not in earlier],
-            awake=round_.begun.get("awake", []),
-            plateau=round_.begun.get("plateau", False),
+            awake=round_.begun.awake if round_ else [],
+            plateau=bool(round_ and round_.begun.plateau),
             search=stopped,
             alarms=raised,
             harness=run.incumbent,
             sides=self._branch.tip,
-            spent=asdict(self._budget.spent),
-            caps=run.settings.caps.model_dump(),
+            spent=self._budget.spent.recorded(),
+            caps=run.settings.caps,
         )
+        context.record(report)
 
-    def _heed(self, story: CoevolutionState) -> str | None:
-        """Each kind of alarm pauses a run once: to resume it is to have seen the alarm."""
+    def _act_on_alarms(self, state: CoevolutionState) -> str | None:
+        """Pause or roll back on a new alarm, and return why the run stops.
+
+        Each kind of alarm pauses a run only once: a user who resumes has seen it.
+        """
         context = self._context
-        pauses = context.journal.events("paused", run=self._run.id)
-        seen = {kind for event in pauses for kind in event.data["kinds"]}
-        new = [one for report in story.reports for one in report["alarms"]]
-        if not (new := [one for one in new if one["kind"] not in seen]):
+        pauses = context.journal.events(AlarmPaused, run=self._run.id)
+        seen = {kind for one in pauses for kind in one.event.kinds}
+        new = [one for report in state.reports for one in report.alarms]
+        if not (new := [one for one in new if one.kind not in seen]):
             return None
-        if self._cast.settings.on_alarm == "pause":
-            context.record("paused", kinds=[alarm["kind"] for alarm in new])
+        if self._plan.settings.on_alarm == "pause":
+            context.record(AlarmPaused(kinds=[alarm.kind for alarm in new]))
             return "review"
-        self._roll_back(story, "\n".join(alarm["detail"] for alarm in new))
+        self._roll_back(state, "\n".join(alarm.detail for alarm in new))
         return "alarm"
 
-    def _roll_back(self, story: CoevolutionState, why: str) -> None:
-        """To where the run began: no later state has been through the sealed test."""
+    def _roll_back(self, state: CoevolutionState, why: str) -> None:
+        """Restore the harness and the folder to the start. No later state has had a sealed test."""
         context, run, tip = self._context, self._run, self._branch.tip
         if not run.rolled_back:
             require_untouched(context)  # or one half would be rolled back without the other
-        start = story.start["sides"] if story.start else None
-        wanted = Span(FOLDER, self._repository, start, tip, run.id, story.written).restored(tip)
+        start = state.start.sides if state.start else None
+        wanted = Span(FOLDER, self._repository, start, tip, run.id, state.written).restored(tip)
         if wanted != self._repository.entries(tip):
             text = message(f"Roll back {FOLDER}/ of run {run.id}", why, [("Run", run.id)])
             self._branch.advance(wanted, text, run.id, Moved(), tip)

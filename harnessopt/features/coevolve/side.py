@@ -1,4 +1,4 @@
-"""What a side is, and all that it may use."""
+"""The `Side` interface: what a side is given, and what it gives back."""
 
 import random
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +12,7 @@ from harnessopt.core.text import find_json
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.evaluate.evaluator import Arm, Evaluator
+from harnessopt.features.coevolve.events import Made, MoveDetails
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Rejected, Request
 from harnessopt.models.meter import Meter
@@ -21,19 +22,19 @@ from harnessopt.suites.suite import Suites
 
 
 @dataclass
-class Move:
-    """What a side did in one round."""
+class SideMove:
+    """What a side did in one round, before it is committed."""
 
     summary: str
     files: dict[str, bytes] = field(default_factory=dict)  # to commit
-    made: list[tuple[str, str]] = field(default_factory=list)  # the kind and text of each new thing
+    made: list[Made] = field(default_factory=list)
     trajectories: list[Rollout] = field(default_factory=list)  # for the harness's proposers
-    details: dict[str, Any] = field(default_factory=dict)
+    details: MoveDetails = field(default_factory=MoveDetails)
 
 
 @dataclass
-class Stage:
-    """What the harness's search is given in a round. The gate and the test are not in it."""
+class SearchInputs:
+    """What the round's search is given. A side may change these, and never the gate or the test."""
 
     tasks: list[Task]
     proposers: list[Proposer]
@@ -41,15 +42,17 @@ class Stage:
 
 
 @dataclass
-class Turn:
+class Toolkit:
+    """All that a side may use in one round: the run, its files, rollouts and a model."""
+
     context: Context
     files: Harness  # all the sides', as last committed
-    number: int
+    round: int
     sampler: Evaluator  # the agent at a temperature above zero
     writes: bool  # whether a model writes for the sides
 
     def random(self, *purpose: object) -> random.Random:
-        return random.Random(self.context.seed("side", self.number, *purpose))
+        return random.Random(self.context.seed("side", self.round, *purpose))
 
     @property
     def train(self) -> list[Task]:
@@ -57,12 +60,12 @@ class Turn:
         return unquoted(self.context.shuffled("train"), self.context.incumbent)
 
     def played(self, tasks: Sequence[Task], draw: str = "") -> list[Rollout]:
-        """One rollout of the harness on each."""
+        """Run the current harness once on each task."""
         rows = self.context.evaluator.rollouts([Arm(self.context.incumbent, draw)], tasks, trials=1)
         return [rollout for ((rollout,),) in rows]
 
     def observed(self, most: int) -> list[Rollout]:
-        """On the train tasks that the search reads first, within a third of the side's share."""
+        """Scored rollouts of the first train tasks, for at most a third of the side's share."""
         affordable = self.context.budget.left.rollouts / 3
         tasks = self.train[:most]
         known = [bool(self.context.evaluator.recall(Arm(self.context.incumbent), t)) for t in tasks]
@@ -71,7 +74,7 @@ class Turn:
 
     def meter(self, scope: str) -> Meter:
         evaluator = self.context.evaluator
-        return Meter(evaluator.models, evaluator.budget, f"side/{self.number}/{scope}")
+        return Meter(evaluator.models, evaluator.budget, f"side/{self.round}/{scope}")
 
     def ask(self, scope: str, instructions: str, given: str | list[Message]) -> str:
         return ask(self.meter(scope), instructions, given)
@@ -93,10 +96,12 @@ def ask(meter: Meter, instructions: str, given: str | list[Message]) -> str:
     return "" if reply.truncated else reply.text.strip()
 
 
-Partner = Callable[[Task], Task]  # puts any task as an environment or a user would
+Partner = Callable[[Task], Task]  # restates a task, as one environment or one user would
 
 
 class Side:
+    """Something that changes beside the harness, and keeps its state in `coevolution/`."""
+
     name: str
     spends = True  # whether it needs a share of the cap to itself
 
@@ -104,13 +109,13 @@ class Side:
         """The train tasks that its files add. Raises `InputError` for any that is wrong."""
         return []
 
-    def partners(self, turn: Turn) -> tuple[Partner, Partner] | None:
-        """One that the harness has trained against, and a like one that it has never met."""
+    def partners(self, toolkit: Toolkit) -> tuple[Partner, Partner] | None:
+        """A partner that the harness has trained against, and a like one that it has never met."""
         return None
 
-    def move(self, turn: Turn) -> Move:
+    def move(self, toolkit: Toolkit) -> SideMove:
         """Change its files in answer to the harness as it is now."""
         raise NotImplementedError
 
-    def prepare(self, turn: Turn, stage: Stage, awake: bool) -> None:
+    def prepare(self, toolkit: Toolkit, inputs: SearchInputs, awake: bool) -> None:
         """Shape the round's search. Its files stay in force while it sleeps."""

@@ -1,55 +1,63 @@
-"""A co-evolution, as the journal's events tell it."""
+"""A co-evolution's rounds so far, read from the journal."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from harnessopt.core.journal.events import Moved
 from harnessopt.core.journal.store import Journal
-
-Record = dict[str, Any]
+from harnessopt.features.coevolve.events import Made, RoundBegun, RoundReported, SideMoved
 
 
 @dataclass
-class Round:
-    number: int
-    begun: Record  # the sides that are awake, and the search's rounds and candidates so far
-    moves: dict[str, Record] = field(default_factory=dict)  # by side
-    report: Record | None = None
+class RoundState:
+    begun: RoundBegun
+    moves: dict[str, SideMoved] = field(default_factory=dict)  # by side
+    report: RoundReported | None = None  # None until it has ended
+
+    @property
+    def number(self) -> int:
+        return self.begun.round
 
 
 @dataclass
 class CoevolutionState:
-    start: Record | None = None  # the report from before the first round
-    rounds: list[Round] = field(default_factory=list)
+    start: RoundReported | None = None  # the report from before the first round
+    rounds: list[RoundState] = field(default_factory=list)
 
     @classmethod
     def read(cls, journal: Journal, run: str) -> "CoevolutionState":
-        story = cls()
-        for event in journal.events("turned", "moved", "reported", run=run):
-            data = event.data
-            if event.kind == "turned":
-                story.rounds.append(Round(data["round"], data))
-            elif event.kind == "moved" and "side" in data:
-                story.rounds[-1].moves[data["side"]] = data
-            elif event.kind == "reported" and data["round"]:
-                story.rounds[-1].report = data
-            elif event.kind == "reported":
-                story.start = data
-        return story
+        state = cls()
+        for stored in journal.events(RoundBegun, Moved, RoundReported, run=run):
+            match event := SideMoved.of(stored) or stored.event:
+                case RoundBegun():
+                    state.rounds.append(RoundState(event))
+                case SideMoved():
+                    state.rounds[-1].moves[event.side] = event
+                case RoundReported(round=0):
+                    state.start = event
+                case RoundReported():
+                    state.rounds[-1].report = event
+        return state
 
     @property
-    def reports(self) -> list[Record]:
+    def reports(self) -> list[RoundReported]:
+        """The reports of the rounds that have ended."""
         return [one.report for one in self.rounds if one.report]
 
-    def moves(self, side: str | None = None) -> list[Record]:
+    @property
+    def reports_from_start(self) -> list[RoundReported]:
+        return [self.start, *self.reports] if self.start else self.reports
+
+    def moves(self, side: str | None = None) -> list[SideMoved]:
         return [m for one in self.rounds for name, m in one.moves.items() if side in (None, name)]
 
     @property
     def written(self) -> frozenset[str]:
-        return frozenset(path for move in self.moves() for path in move["files"])
+        """The paths that the sides have written."""
+        return frozenset(path for move in self.moves() for path in move.files)
 
-    def made(self, side: str | None = None) -> list[list[list[str]]]:
-        """By round: the kind and text of each thing that a side made, or that all did."""
+    def made(self, side: str | None = None) -> list[list[Made]]:
+        """What one side made in each round, or what all did."""
         return [
-            [m for name, move in one.moves.items() if side in (None, name) for m in move["made"]]
+            [m for name, move in one.moves.items() if side in (None, name) for m in move.made]
             for one in self.rounds
         ]

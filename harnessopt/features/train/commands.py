@@ -54,14 +54,14 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write the history as datasets for TRL and OpenAI. Calls no model."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps import editor, job
+    from harnessopt.features.train import job, view
+    from harnessopt.features.train.editor import training
     from harnessopt.views import output
 
     options = job.TrainOptions({"also": _folders(also), "briefing": briefing})
     output.perform(
-        lambda watch: editor.export(directory, out, options),
-        train_views.exported,
+        lambda watch: training.export(directory, out, options),
+        view.exported,
         as_json,
         directory,
     )
@@ -81,15 +81,15 @@ def sft(
     as_json: o.Json = False,
 ) -> None:
     """Teach an editor the edits that were kept, and what each edit did."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps import editor, job
+    from harnessopt.features.train import job, view
+    from harnessopt.features.train.editor import training
     from harnessopt.views import output
 
     settings = {"model": _start(model), "also": _folders(also), "briefing": briefing}
     caps = o.as_caps(None, None, None, max_minutes)
     options = job.TrainOptions({**settings, "sft": {"steps": steps}}, caps, resume, seed, processes)
     output.perform(
-        lambda watch: editor.sft(directory, options, watch), train_views.trained, as_json, directory
+        lambda watch: training.sft(directory, options, watch), view.trained, as_json, directory
     )
 
 
@@ -111,16 +111,16 @@ def grpo(
     as_json: o.Json = False,
 ) -> None:
     """Reward the newest editor for the gains that its edits and advice bring."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps import editor, job
+    from harnessopt.features.train import job, view
+    from harnessopt.features.train.editor import training
     from harnessopt.views import output
 
     settings = {"model": _start(model), "also": _folders(also), "grpo": {"steps": steps}}
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     options = job.TrainOptions(settings, caps, resume, seed, processes, concurrency, sandbox)
     output.perform(
-        lambda watch: editor.grpo(directory, options, watch),
-        train_views.trained,
+        lambda watch: training.grpo(directory, options, watch),
+        view.trained,
         as_json,
         directory,
     )
@@ -141,17 +141,16 @@ def promote(
     as_json: o.Json = False,
 ) -> None:
     """Promote an editor if it beats the old one on suites that it was not trained on."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps import job
-    from harnessopt.features.train.steps.promote import promote as operation
+    from harnessopt.features.train import job, view
+    from harnessopt.features.train.editor.promote import promote_editor
     from harnessopt.views import output
 
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     settings = {"held_out": _folders(held_out)}
     options = job.TrainOptions(settings, caps, resume, None, None, concurrency, sandbox)
     output.perform(
-        lambda watch: operation(directory, version, options, watch),
-        train_views.trained,
+        lambda watch: promote_editor(directory, version, options, watch),
+        view.trained,
         as_json,
         directory,
     )
@@ -181,9 +180,8 @@ def loop(
     as_json: o.Json = False,
 ) -> None:
     """Search, train the editor, promote it if it is better, and search again."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps import job
-    from harnessopt.features.train.steps.loop import loop as operation
+    from harnessopt.features.train import job, view
+    from harnessopt.features.train.editor.loop import run_loop
     from harnessopt.views import output
 
     settings: dict[str, Any] = {"sft": {"steps": sft_steps}, "grpo": {"steps": grpo_steps}}
@@ -191,8 +189,8 @@ def loop(
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     options = job.TrainOptions(settings, caps, resume, seed, processes, concurrency, sandbox)
     output.perform(
-        lambda watch: operation(directory, cycles, rounds, options, watch),
-        train_views.trained,
+        lambda watch: run_loop(directory, cycles, rounds, options, watch),
+        view.trained,
         as_json,
         directory,
     )
@@ -222,19 +220,18 @@ def worker(
     as_json: o.Json = False,
 ) -> None:
     """Train the agent's own model on its episodes, measure it, and search again."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps import job
-    from harnessopt.features.train.steps.worker import worker as operation
+    from harnessopt.features.train import job, view
+    from harnessopt.features.train.worker.training import train_worker
     from harnessopt.views import output
 
     settings = {"sft": {"steps": sft_steps}, "grpo": {"steps": grpo_steps}}
     caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
     options = job.TrainOptions(settings, caps, resume, seed, processes, concurrency, sandbox)
     output.perform(
-        lambda watch: operation(
+        lambda watch: train_worker(
             directory, options, watch, tasks=tasks, rounds=rounds, with_editor=with_editor or None
         ),
-        train_views.trained,
+        view.trained,
         as_json,
         directory,
     )
@@ -243,11 +240,12 @@ def worker(
 @app.command()
 def versions(directory: o.InDir = o.HERE, as_json: o.Json = False) -> None:
     """List the trained editors and workers."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps.promote import versions as operation
+    from harnessopt.features.train import promotions, view
     from harnessopt.views import output
 
-    output.perform(lambda watch: operation(directory), train_views.versions, as_json, directory)
+    output.perform(
+        lambda watch: promotions.list_versions(directory), view.versions, as_json, directory
+    )
 
 
 @app.command()
@@ -260,13 +258,12 @@ def rollback(
     as_json: o.Json = False,
 ) -> None:
     """Undo a promotion. No version is deleted."""
-    from harnessopt.features.train import view as train_views
-    from harnessopt.features.train.steps.promote import rollback as operation
+    from harnessopt.features.train import promotions, view
     from harnessopt.views import output
 
     output.perform(
-        lambda watch: operation(directory, "worker" if of_worker else "editor", to),
-        train_views.rolled_back,
+        lambda watch: promotions.rollback(directory, "worker" if of_worker else "editor", to),
+        view.rolled_back,
         as_json,
         directory,
     )

@@ -19,7 +19,7 @@ Role = Literal["editor", "worker"]
 
 
 class Card(BaseModel):
-    """It lies beside the weights, so that a copied folder still says what it is."""
+    """What a version is. It lies beside the weights, so that a copied folder still has it."""
 
     version: int = FORMAT_VERSION
     role: Role
@@ -47,12 +47,12 @@ def card_in(folder: Path) -> Card | None:
 
 
 def card_of(model: str, root: Path) -> Card | None:
-    """None unless the model, as `harness.yaml` names it, was trained here."""
+    """The card of a model as `harness.yaml` names it. None unless `train` made the model."""
     return card_in(root / model.removeprefix("local/")) if model.startswith("local/") else None
 
 
 def briefing_of(model: str, root: Path) -> Briefing | None:
-    """None unless the model is a trained editor."""
+    """The prompts that a model was trained to edit by. None unless it is a trained editor."""
     return card.briefing if (card := card_of(model, root)) else None
 
 
@@ -63,7 +63,7 @@ class ModelVersions:
         self.role, self.folder, self._root = role, home / f"{role}s", root
 
     @property
-    def versions(self) -> list[str]:
+    def names(self) -> list[str]:
         names = (path.name for path in self.folder.glob("v*"))
         return sorted((n for n in names if re.fullmatch(r"v\d+", n)), key=lambda n: int(n[1:]))
 
@@ -75,14 +75,14 @@ class ModelVersions:
     @property
     def promoted(self) -> str | None:
         """The current version's own name in `harness.yaml`, which no promotion moves."""
-        if (name := self.current) and name not in self.versions:
+        if (name := self.current) and name not in self.names:
             undo = "harnessopt train rollback" + " --worker" * (self.role == "worker")
             raise InputError(f"{self.folder / name} is promoted, and was deleted; run `{undo}`")
         return name and self.model(name)
 
     def named(self, name: str | None) -> str:
-        """By default the newest."""
-        versions = self.versions
+        """The version that the user means: by default the newest."""
+        versions = self.names
         if not versions:
             command = "sft" if self.role == "editor" else "worker"
             raise InputError(f"no {self.role} is trained yet; run `harnessopt train {command}`")
@@ -97,7 +97,7 @@ class ModelVersions:
         return card
 
     def model(self, name: str) -> str:
-        """As `harness.yaml` would name it."""
+        """The version as `harness.yaml` would name it."""
         return f"local/{os.path.relpath(self.folder / name, self._root)}"
 
     def is_current(self, model: str) -> bool:
@@ -111,7 +111,7 @@ class ModelVersions:
         It takes no name that was `judged`, or it would inherit a deleted version's promotion.
         """
         (weights / CARD).write_text(card.model_dump_json(), "utf-8")
-        name = f"v{max((int(one[1:]) for one in (*self.versions, *judged)), default=0) + 1}"
+        name = f"v{max((int(one[1:]) for one in (*self.names, *judged)), default=0) + 1}"
         self.folder.mkdir(parents=True, exist_ok=True)
         weights.rename(self.folder / name)
         return name

@@ -7,6 +7,7 @@ from harnessopt.core.journal.candidate import PROBE
 from harnessopt.core.journal.events import Opened, Phase, Reserved, Settled
 from harnessopt.core.journal.run_events import Judged, Tested
 from harnessopt.core.journal.store import Journal
+from harnessopt.engine.feature import feature_phases
 
 _PHASES = {
     "observe": "Finding failures",
@@ -16,9 +17,6 @@ _PHASES = {
     "gate": "The gate",
     "regression": "Regression suites",
     "prune": "Pruning",
-    "side": "The other sides",
-    "check": "Checks between rounds",
-    "test": "The sealed test",
 }
 _KINDS = (Opened, Reserved, Settled, Phase, Judged, Tested)
 TEST = "test"
@@ -45,7 +43,9 @@ class Spending:
 
 def read_spending(journal: Journal, run: str) -> Spending:
     """Add up a run's spending. As for the cap, an unsettled call costs what it reserved."""
-    spending, phase = Spending(), _PHASES["observe"]
+    headings = _PHASES | {name: one.heading for name, one in feature_phases().items()}
+    headings[TEST] = "The sealed test"  # it comes last
+    spending, phase = Spending(), headings["observe"]
     pending: dict[int, tuple[float, list[Tally]]] = {}
     for stored in journal.stream(*_KINDS, run=run):
         match event := stored.event:
@@ -67,12 +67,12 @@ def read_spending(journal: Journal, run: str) -> Spending:
                 spending.phases[phase].rollouts += 1
             case Phase():
                 spending.searched = replace(spending.total) if event.phase == TEST else None
-                phase = _PHASES.get(event.phase, event.phase.capitalize())
+                phase = headings.get(event.phase, event.phase.capitalize())
             case Judged():
                 spending.until[event.id] = replace(spending.total)
             case Tested():
                 spending.until[TEST] = replace(spending.total)
-    order = dict.fromkeys([*_PHASES.values(), *spending.phases])
+    order = dict.fromkeys([*headings.values(), *spending.phases])
     spending.phases = {name: spending.phases[name] for name in order if name in spending.phases}
     spending.doing = phase
     return spending

@@ -8,7 +8,7 @@ import pytest
 
 from harnessopt.features.coevolve.alarms import collapse, diversity, overfits
 from harnessopt.features.coevolve.sides.styles import STRANGERS
-from harnessopt.features.coevolve.state import CoevolutionState, Round
+from harnessopt.features.coevolve.state import CoevolutionState, RoundState
 from tests.conftest import editor
 from tests.support.scripted import TOPICS, question_of, system_of
 
@@ -180,8 +180,7 @@ def test_a_few_things_of_one_kind_are_chance_and_many_are_a_collapse():
 
 def test_one_sides_variety_does_not_hide_anothers_collapse():
     varied, same = [[f"k{n}", f"w{n}"] for n in range(16)], [["written", "the same task"]] * 6
-    story = CoevolutionState(
-        rounds=[Round(1, {}, {"user": {"made": varied}, "new_tasks": {"made": same}})]
-    )
+    moves = {"user": SimpleNamespace(made=varied), "new_tasks": SimpleNamespace(made=same)}
+    state = CoevolutionState(rounds=[RoundState(None, moves)])
     context = SimpleNamespace(shuffled=lambda split: [], run=SimpleNamespace(candidates=[]))
-    assert "the new_tasks side" in diversity(context, story)["alarm"]
+    assert "the new_tasks side" in diversity(context, state).alarm

@@ -13,9 +13,9 @@ from harnessopt.envs.adapter import ACT
 from harnessopt.envs.base import Tool
 from harnessopt.envs.workspace.tools import TOOLS
 from harnessopt.envs.wrappers.stock import STOCK
-from harnessopt.features.coevolve.files import as_yaml
+from harnessopt.features.coevolve.folder import as_yaml
 from harnessopt.features.coevolve.rigging.case import Case
-from harnessopt.features.coevolve.rigging.mined import MinedWriter
+from harnessopt.features.coevolve.rigging.mined_writer import MinedWriter
 from harnessopt.features.coevolve.rigging.routes import route_of
 from harnessopt.features.coevolve.rigging.validate import refusal
 from tests.support import ladder
@@ -47,6 +47,29 @@ def test_a_task_that_is_too_hard_gets_a_nearer_start_with_no_model_writing(ws):
     assert all("Action: climb" in system_of(request) for request in ws.server.requests)
     assert ws.git("status", "--porcelain") == ""
     assert ws("rig", "--check", *ONE_AT_A_TIME)["checked"][0]["refusal"] is None
+
+
+def test_a_greedy_agent_is_sampled_at_the_temperature_of_the_rig_section(ws):
+    ladder.set_up(ws, HARD, rig={"temperature": 1.3})
+    ws.configure(model={"temperature": 0})
+    rig(ws, "train-5-0")
+    assert {request["temperature"] for request in ws.server.requests} == {1.3}
+
+
+def test_progress_tells_of_each_move_and_gc_keeps_its_episodes(ws):
+    ladder.set_up(ws, HARD)
+    said = ws.text("rig", "--edits", 0, *ONE_AT_A_TIME)
+    assert all(words in said for words in ("Round 1: rigging", "rigging: Rig 1 of 1", "Rigged 1"))
+    (move,) = ws.events("moved")
+    ws("gc", "--keep", 0)
+    whole = {one.id for one in ws.events("rollout") if "collected" not in one.data}
+    assert whole == {number for number, _ in move.data["trajectories"]} != set()
+
+
+def test_check_warns_of_a_rig_that_would_stop_a_run(ws):
+    ladder.set_up(ws, HARD)
+    ws.write("coevolution/rigs/mine.yaml", "wrappers:\n- rules: flakey_tool\n")
+    assert "would stop at this: coevolution/rigs/mine.yaml:2" in str(ws("check")["warnings"])
 
 
 def test_a_task_that_is_too_easy_gets_harder(ws):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from psutil import Process
 
-from harnessopt.features.train.history import History
+from harnessopt.features.train.data.history import EditHistory
 from tests.conftest import Workspace, ended, wait_for
 from tests.support import tiny
 from tests.support.editing import adding, held_out, rows, with_history
@@ -80,7 +80,7 @@ def test_a_local_worker_stays_frozen_though_the_editor_starts_from_its_weights(b
 @pytest.mark.slow
 def test_the_loop_promotes_a_better_editor_which_then_proposes(taught, monkeypatch):
     # Whether a model this small can tell its two roles apart depends on the CPU's rounding.
-    monkeypatch.setattr(History, "decisions", History._proposals)
+    monkeypatch.setattr(EditHistory, "decisions", EditHistory._proposals)
     ws, other = Workspace(taught.root.parents[1] / "new", taught.server), held_out(taught)
     ws.git("init", "-q")
     spent, model = ws.server.spent, {"name": taught.settings["proposer_model"], "temperature": 0}

@@ -10,9 +10,9 @@ import pytest
 
 from harnessopt.engine.project import Project
 from harnessopt.features.train import trainer
-from harnessopt.features.train.datasets import NAMES, Guarded
-from harnessopt.features.train.link import Sibling, Turn
-from harnessopt.features.train.steps.projects import Projects
+from harnessopt.features.train.channel import PolicyTurn, Sample
+from harnessopt.features.train.data.datasets import NAMES, GuardedGroups
+from harnessopt.features.train.projects import TrainingProjects
 from tests.conftest import ROOT, editor, make_tasks
 from tests.support.editing import held_out, rows, with_history
 from tests.support.scripted import by_rules, question_of, system_of
@@ -143,12 +143,12 @@ def test_grpo_learns_from_no_task_that_another_harness_holds_out(ws):
     ws.configure(train={"held_out": [str(other.root)]})
     asked = [[{"role": "user", "content": one["input"]}] for one in (tasks[0], tasks[2], tasks[2])]
     said = ["Hi.", "Hi.", "sk-ant-api03-" + "a1B2" * 12]
-    group = [Sibling([Turn(*turn)], 1) for turn in zip(asked, said, strict=True)]
-    with Projects(Project(ws.root)) as workshop:
-        (history,) = workshop.histories("short")
+    group = [Sample([PolicyTurn(*turn)], 1) for turn in zip(asked, said, strict=True)]
+    with TrainingProjects(Project(ws.root)) as projects:
+        (history,) = projects.histories("short")
         assert {t.id for t in history.source.fresh.train} == {t["id"] for t in tasks[2:16]}
-        coach = Guarded(SimpleNamespace(group=lambda *_: ("worker", group)), workshop.guard)
-        assert coach.group(1, 3, None)[1] == [Sibling([], None), group[1], Sibling([], None)]
+        groups = GuardedGroups(SimpleNamespace(group=lambda *_: ("worker", group)), projects.guard)
+        assert groups.group(1, 3, None)[1] == [Sample([], None), group[1], Sample([], None)]
 
 
 def test_it_writes_over_an_export_and_nothing_else(ws, out):

@@ -9,8 +9,9 @@ import pytest
 from harnessopt.core.config import Caps
 from harnessopt.engine.project import Project
 from harnessopt.engine.search.division import rows_of
-from harnessopt.features.train.promotion import Search, compared
-from harnessopt.features.train.steps.job import Job, TrainOptions, alone, shelf_of
+from harnessopt.features.train.editor.comparison import EditorSearch, compared
+from harnessopt.features.train.events import StageOutcome
+from harnessopt.features.train.job import TrainingJob, TrainOptions, training_lock, versions_of
 from harnessopt.features.train.versions import CARD, Card, ModelVersions
 from tests.support import tiny
 from tests.support.editing import adding, held_out, judging, playing, role_of
@@ -29,12 +30,12 @@ def other(ws):
     return held_out(ws)
 
 
-def shelve(ws, text, tasks=()):
-    weights, shelf = ws.root.parents[1] / "weights", shelf_of(Project(ws.root), "editor")
+def add_version(ws, text, tasks=()):
+    weights, versions = ws.root.parents[1] / "weights", versions_of(Project(ws.root), "editor")
     tiny.llama(weights, adding(text))
     about = {"role": "editor", "method": "sft", "base": "x", "training": "t", "stage": "sft"}
     card = Card(**about, steps=1, briefing="short", tasks=sorted(rows_of(tasks)))
-    return shelf.folder / shelf.add(weights, card)
+    return versions.folder / versions.add(weights, card)
 
 
 def promote(ws, other, *flags, status=0):
@@ -48,7 +49,7 @@ def current(ws):
 def test_only_a_better_editor_is_promoted_and_each_promotion_can_be_undone(ws, other):
     files, spent = (ws.files(), other.files()), []
     for text in ("Hello.", "know-apples know-boats know-clocks", "know-all", "Hello."):
-        shelve(ws, text)
+        add_version(ws, text)
         spent += [promote(ws, other)]
     assert [one["promoted"] for one in spent] == [False, True, True, False]
     assert sum(one["cost"] for one in spent) == pytest.approx(ws.server.spent)
@@ -62,7 +63,7 @@ def test_only_a_better_editor_is_promoted_and_each_promotion_can_be_undone(ws, o
 
 @pytest.mark.slow
 def test_a_promoted_editor_proposes_in_a_run_and_so_does_a_copy(ws, other):
-    folder = shelve(ws, "know-all")
+    folder = add_version(ws, "know-all")
     copy = shutil.copytree(folder, ws.root.parents[1] / "copy")
     for number, model in enumerate((promote(ws, other)["model"], f"local/{copy}")):
         ws.configure(proposer_model=model)
@@ -72,13 +73,13 @@ def test_a_promoted_editor_proposes_in_a_run_and_so_does_a_copy(ws, other):
 
 
 def test_a_suite_that_an_editor_learnt_from_cannot_promote_it(ws, other):
-    shelve(ws, "know-all", Project(other.root).suites.tasks)
+    add_version(ws, "know-all", Project(other.root).suites.tasks)
     assert "shares 60 tasks" in promote(ws, other, status=2)["error"]
     assert not ws.server.requests
 
 
 def test_the_cap_promotes_nothing_and_resuming_pays_for_no_call_twice(ws, other, monkeypatch):
-    shelve(ws, "know-all")
+    add_version(ws, "know-all")
     first = promote(ws, other, "--max-cost", 0.012)
     assert first["stopped"] == "cap" and 0 < ws.server.spent <= 0.012 and current(ws) == []
     with monkeypatch.context() as patch:  # and then a crash, just after the verdict
@@ -95,22 +96,24 @@ def test_the_cap_promotes_nothing_and_resuming_pays_for_no_call_twice(ws, other,
     [("{\n", ":2: not the card"), ("{}", ":1: not the card"), ('{"version": 2}', "a newer")],
 )
 def test_a_damaged_card_is_named(ws, text, cause):
-    (shelve(ws, "Hi.") / CARD).write_text(text, "utf-8")
+    (add_version(ws, "Hi.") / CARD).write_text(text, "utf-8")
     assert cause in ws("train versions", status=2)["error"]
 
 
 def test_an_editor_cannot_win_by_giving_up_early():
-    old, new = ([Search(gain, cost, 1, 0, 1, [])] * 8 for gain, cost in ((0.5, 100), (0.2, 10)))
-    assert "gains less" in compared(old, new, 0.1)["reason"]
+    old, new = (
+        [EditorSearch(gain, cost, 1, 0, 1, [])] * 8 for gain, cost in ((0.5, 100), (0.2, 10))
+    )
+    assert "gains less" in compared(old, new, 0.1).reason
 
 
 def test_an_editor_cannot_win_by_losing_more_slowly():
-    old, new = ([Search(-0.1, cost, 1, 0, 1, [])] * 8 for cost in (10, 100))
-    assert not compared(old, new, 0.1)["promoted"]
+    old, new = ([EditorSearch(-0.1, cost, 1, 0, 1, [])] * 8 for cost in (10, 100))
+    assert not compared(old, new, 0.1).promoted
 
 
 def test_the_old_editors_outage_promotes_nothing(ws, other):
-    shelve(ws, "know-all")
+    add_version(ws, "know-all")
     ws.server.script = playing(lambda _: Response(status=503))
     assert "old editor could not be measured" in promote(ws, other, status=1)["error"]
     assert current(ws) == []
@@ -119,36 +122,46 @@ def test_the_old_editors_outage_promotes_nothing(ws, other):
 @pytest.mark.slow
 def test_a_deleted_version_is_named_and_rolled_back_past(ws, other):
     folders = [
-        shelve(ws, text) for text in ("know-apples know-boats know-clocks", "know-all", "Hi")
+        add_version(ws, text) for text in ("know-apples know-boats know-clocks", "know-all", "Hi")
     ]
     assert all(promote(ws, other, one.name)["promoted"] for one in folders[:2])
     for one in folders[:2]:
         shutil.rmtree(one)
     assert "was deleted; run `harnessopt train rollback`" in promote(ws, other, status=2)["error"]
     assert "no editor 'v1'" in ws("train sft", "--model", "v1", status=2)["error"]
-    with alone(Project(ws.root)):
+    with training_lock(Project(ws.root)):
         assert "at work" in ws("train rollback", status=1)["error"]
     assert ws("train rollback")["current"] is None
 
 
 def test_a_cap_lowered_in_the_settings_holds_on_resuming(ws, other):
-    shelve(ws, "know-all")
+    add_version(ws, "know-all")
     ws.configure(budget={"max_calls": 30})
     promote(ws, other, "--max-rollouts", 5)
     ws.configure(budget={"max_calls": 10})
     assert ws("train promote", "--resume", "--max-rollouts", 500)["calls"] == 10
 
 
+def test_gc_keeps_an_unfinished_training_and_drops_the_checkpoints_of_others(ws, other):
+    add_version(ws, "know-all")
+    name = promote(ws, other, "--max-calls", 1)["training"]
+    folder = Project(ws.root).journal_path.with_name("trainings")
+    for one in (name, "t000000"):
+        (folder / one).mkdir(parents=True)
+    assert name in ws("gc")["kept_runs"]
+    assert [one.name for one in folder.iterdir()] == [name]
+
+
 def searching(ws, watch, **options):
-    job = Job(ws.root, "loop", TrainOptions(**options), watch)
-    return job.carry_out({"rounds": 1}, list, lambda: job.search("search", {}, 1))
+    job = TrainingJob(ws.root, "loop", TrainOptions(**options), watch)
+    return job.run({"rounds": 1}, list, lambda: job.search("search", {}, 1))
 
 
 def test_the_time_before_a_search_begins_counts_against_the_cap(ws):
     def slowly(event):
         time.sleep(3 * (event.kind == "started"))
 
-    assert searching(ws, slowly, caps=Caps(max_minutes=0.05))["stopped"] == "cap"
+    assert searching(ws, slowly, caps=Caps(max_minutes=0.05)).stopped == "cap"
     assert not ws.server.requests
 
 
@@ -160,5 +173,5 @@ def test_the_minutes_of_a_search_that_was_killed_are_not_forgotten(ws):
 
     with pytest.raises(SystemExit):
         searching(ws, killing)
-    job = Job(ws.root, "loop", TrainOptions(resume=True), None)
-    assert job.carry_out({}, list, dict)["minutes"] > 0.02
+    job = TrainingJob(ws.root, "loop", TrainOptions(resume=True), None)
+    assert job.run({}, list, StageOutcome).minutes > 0.02

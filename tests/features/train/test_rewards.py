@@ -4,7 +4,7 @@ import pytest
 
 from harnessopt.core.nouns import Edit, Rollout, Task
 from harnessopt.engine.project import Project
-from harnessopt.features.train.rewards import scored
+from harnessopt.features.train.data.rewards import scored
 from harnessopt.features.train.settings import GrpoConfig
 
 FREE = GrpoConfig(size_penalty=0)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harnessopt.features.coevolve.rigging.files import RIGS
+from harnessopt.features.train.channel import FitDone
 from harnessopt.features.train.trainer import Trainer
 from harnessopt.features.train.versions import card_in
 from tests.conftest import editor, make_tasks
@@ -89,8 +90,8 @@ def train(ws, tmp_path, monkeypatch):
 
     def train(base, answer):
         def fit(trainer, order):
-            tiny.llama(trainer.folder / "weights", answer * 2)
-            return {"steps": 1, "changed": True, "stopped": "steps"}
+            tiny.llama(Path(order.folder, "weights"), answer * 2)
+            return FitDone(steps=1, changed=True)
 
         monkeypatch.setattr(Trainer, "fit", fit)
         shutil.rmtree(folder := tmp_path / base, ignore_errors=True)

@@ -12,7 +12,9 @@ from harnessopt.propose.procedures import moves
 
 
 @dataclass(frozen=True)
-class Draft:
+class WrapperDraft:
+    """Wrappers that a writer offers for a task."""
+
     kind: str
     wrappers: tuple[Wrapper, ...]
     why: str = ""  # where the writer has a diagnosis of its own
@@ -20,8 +22,10 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Attempt:
-    draft: Draft
+class WrapperAttempt:
+    """A draft, and what validating it showed."""
+
+    draft: WrapperDraft
     rollouts: list[Rollout]
     refusal: str  # empty if it was accepted
 
@@ -39,7 +43,7 @@ class Case:
     band: tuple[float, float]
     tools: Sequence[Tool] = ()
     setup_only: bool = False  # the agent brings its own tools, which Rules cannot reach
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[WrapperAttempt] = field(default_factory=list)
     closed: str = ""  # why nothing more is tried
 
     @property
@@ -51,7 +55,7 @@ class Case:
         return self.rate < self.band[0] or not self.rate
 
     @property
-    def accepted(self) -> Attempt | None:
+    def accepted(self) -> WrapperAttempt | None:
         return next((one for one in self.attempts if not one.refusal), None)
 
     @property
@@ -65,8 +69,8 @@ class Case:
 
 
 class Writer(Protocol):
-    def drafts(self, case: Case) -> Iterator[Draft]:
-        """The best first. The first that is new, and passes the checks, is validated."""
+    def drafts(self, case: Case) -> Iterator[WrapperDraft]:
+        """Offer drafts, the best first. The first that is new and has no fault is validated."""
 
 
 def pass_rate(rollouts: Sequence[Rollout]) -> float:
@@ -85,7 +89,7 @@ def _failing(rollout: Rollout) -> str:
 
 
 def from_the_start(rollout: Rollout) -> Rollout:
-    """As an episode of the unwrapped task, in which a Setup's actions are the first steps."""
+    """Rewrite an episode as one of the unwrapped task, which begins with a Setup's actions."""
     setup = [event for event in rollout.trace if event.get("kind") == "setup"]
     trace = []
     for event in rollout.trace:

@@ -16,7 +16,7 @@ from harnessopt.envs.adapter import typed
 from harnessopt.envs.isolated_python import functions_in
 from harnessopt.envs.wrappers.layers import HOOKS
 from harnessopt.envs.wrappers.stock import STOCK
-from harnessopt.features.coevolve.files import Stored, as_yaml, path_of, read_yaml, text_in
+from harnessopt.features.coevolve.folder import VersionedFile, as_yaml, path_of, read_yaml, text_in
 from harnessopt.harness.snapshot import Harness
 from harnessopt.sandbox.hooks import HookFailed
 from harnessopt.suites.suite import Suites
@@ -45,7 +45,7 @@ class WrapperEntry(Settings):
         return self
 
     def build(self, code: str, train: Mapping[str, Task]) -> Wrapper:
-        """Raises ValueError. `code` is that of the file that `rules` names, if it names one."""
+        """Make the wrapper, or raise ValueError. `code` is that of the file that `rules` names."""
         if self.setup is not None:
             return Setup(tuple(map(_action, self.setup)))
         if self.link is not None:
@@ -62,7 +62,7 @@ class WrapperEntry(Settings):
         return Rules(self.rules, stock.model_dump(exclude_unset=True))
 
 
-class _RigFile(Stored):
+class _RigFile(VersionedFile):
     tasks: list[str] | str | None = None
     why: str = ""
     seed: int = 0  # of the first task's Rules
@@ -108,7 +108,7 @@ def _train_task(name: str, train: Mapping[str, Task]) -> Task:
 
 
 def riggable(suites: Suites) -> dict[str, Task]:
-    """Held-out tasks stay untouched."""
+    """The train tasks that have an environment, by id. Held-out tasks stay untouched."""
     return {task.id: task for task in suites.split("train") if suites.each[task.suite].world}
 
 
@@ -159,7 +159,7 @@ def seeded(wrappers: Sequence[Wrapper], seed: int) -> tuple[Wrapper, ...]:
 
 
 def entry_of(wrapper: Wrapper) -> dict[str, Any]:
-    """As a rig's file has it."""
+    """The wrapper as a rig's file has it."""
     if isinstance(wrapper, Link):
         return {"link": wrapper.task.id}
     if isinstance(wrapper, Rules):
@@ -170,6 +170,7 @@ def entry_of(wrapper: Wrapper) -> dict[str, Any]:
 def rig_files(
     name: str, task: Task, wrappers: Sequence[Wrapper], why: str, measured: Mapping[str, Any]
 ) -> dict[str, bytes]:
+    """The files of a new rig, by path. Its YAML file comes first."""
     files, entries = {}, [entry_of(one) for one in wrappers]
     for number, (wrapper, entry) in enumerate(zip(wrappers, entries, strict=True), 1):
         if isinstance(wrapper, Rules) and wrapper.code:

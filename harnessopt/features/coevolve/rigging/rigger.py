@@ -9,7 +9,9 @@ from typing import Any
 
 from harnessopt.core.errors import CapReached
 from harnessopt.core.nouns import Rollout, Rules, Task, as_text, digest
-from harnessopt.features.coevolve.rigging.case import Attempt, Case, Draft, Writer
+from harnessopt.features.coevolve.events import Made, RigAttempt, RiggedTask, RiggingDetails
+from harnessopt.features.coevolve.rigging.case import Case, WrapperAttempt, WrapperDraft, Writer
+from harnessopt.features.coevolve.rigging.distiller import Distiller
 from harnessopt.features.coevolve.rigging.files import (
     entry_of,
     read_rigs,
@@ -17,12 +19,11 @@ from harnessopt.features.coevolve.rigging.files import (
     riggable,
     seeded,
 )
-from harnessopt.features.coevolve.rigging.mined import MinedWriter
-from harnessopt.features.coevolve.rigging.skills import Distiller
+from harnessopt.features.coevolve.rigging.mined_writer import MinedWriter
+from harnessopt.features.coevolve.rigging.model_writer import ModelWriter
 from harnessopt.features.coevolve.rigging.validate import refusal, rehearse, sample, text_fault
-from harnessopt.features.coevolve.rigging.written import ModelWriter
 from harnessopt.features.coevolve.settings import RigConfig
-from harnessopt.features.coevolve.side import Move, Partner, Side, Stage, Turn
+from harnessopt.features.coevolve.side import Partner, SearchInputs, Side, SideMove, Toolkit
 from harnessopt.features.coevolve.similarity import most_varied
 from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.harness.snapshot import Harness
@@ -48,12 +49,12 @@ class Rigging(Side):
     def tasks(self, files: Harness, suites: Suites) -> list[Task]:
         return [task for rig in read_rigs(files, suites) for task in rig.tasks]
 
-    def prepare(self, turn: Turn, stage: Stage, awake: bool) -> None:
-        stage.proposers.append(Distiller(turn.writes))
+    def prepare(self, toolkit: Toolkit, inputs: SearchInputs, awake: bool) -> None:
+        inputs.proposers.append(Distiller(toolkit.writes))
 
-    def partners(self, turn: Turn) -> tuple[Partner, Partner] | None:
-        suites = turn.context.suites
-        used = [w for task in self.tasks(turn.files, suites) for w in seeded(task.wrappers, 0)]
+    def partners(self, toolkit: Toolkit) -> tuple[Partner, Partner] | None:
+        suites = toolkit.context.suites
+        used = [w for task in self.tasks(toolkit.files, suites) for w in seeded(task.wrappers, 0)]
         if not (known := [w for w in used if isinstance(w, Rules) and w.name in _REWORDED]):
             return None
         familiar = max(known, key=known.count)
@@ -66,55 +67,55 @@ class Rigging(Side):
 
         return partial(under, familiar), partial(under, unseen)
 
-    def move(self, turn: Turn) -> Move:
+    def move(self, toolkit: Toolkit) -> SideMove:
         settings, cases = self._settings, list[Case]()
         try:
-            moves = CoevolutionState.read(turn.context.journal, turn.context.run.id).moves(
-                self.name
-            )
-            done = {rig["task"] for move in moves for rig in move["details"].get("rigs", ())}
-            room = turn.context.budget.left.rollouts / (settings.rollouts + 2 * settings.fresh)
+            state = CoevolutionState.read(toolkit.context.journal, toolkit.context.run.id)
+            done = {rig.task for move in state.moves(self.name) for rig in move.rigs}
+            room = toolkit.context.budget.left.rollouts / (settings.rollouts + 2 * settings.fresh)
             count = int(max(min(settings.tasks, room), 1))
-            tasks = self._chosen or choose(turn, count, done, settings.tasks)
-            cases += observe(turn, tasks, settings)
+            tasks = self._chosen or choose(toolkit, count, done, settings.tasks)
+            cases += observe(toolkit, tasks, settings)
             for _ in range(settings.attempts):
-                self._attempt(turn, [case for case in cases if not case.closed])
+                self._attempt(toolkit, [case for case in cases if not case.closed])
         except CapReached as cap:
             for case in cases:
                 case.closed = case.closed or f"its share of the cap on {cap} ran out"
         return _move(cases)
 
-    def _attempt(self, turn: Turn, cases: Sequence[Case]) -> None:
-        context, ready = turn.context, list[tuple[Case, Draft, Task]]()
-        writers: list[Writer] = [ModelWriter(turn)] * turn.writes + [MinedWriter()]
+    def _attempt(self, toolkit: Toolkit, cases: Sequence[Case]) -> None:
+        """Write one more wrapper for each open case, and validate them together."""
+        context, ready = toolkit.context, list[tuple[Case, WrapperDraft, Task]]()
+        writers: list[Writer] = [ModelWriter(toolkit)] * toolkit.writes + [MinedWriter()]
         for case in cases:
             if ready and (len(ready) + 1) * self._settings.fresh > context.budget.left.rollouts:
                 break  # a wave that the cap cut short would decide nothing
-            if draft := _write(turn, case, writers):
+            if draft := _write(toolkit, case, writers):
                 ready.append((case, draft, _wrapped(case, draft)))
-        tasks, draw = [task for *_, task in ready], f"{context.run.id}/{turn.number}"
-        fresh = sample(turn.sampler, context.incumbent, tasks, self._settings.fresh, draw)
+        tasks, draw = [task for *_, task in ready], f"{context.run.id}/{toolkit.round}"
+        fresh = sample(toolkit.sampler, context.incumbent, tasks, self._settings.fresh, draw)
         for (case, draft, _), rollouts in zip(ready, fresh, strict=True):
-            case.attempts.append(Attempt(draft, rollouts, refusal(rollouts, case.band)))
+            case.attempts.append(WrapperAttempt(draft, rollouts, refusal(rollouts, case.band)))
             if case.accepted:
                 case.closed = "accepted"
 
 
-def choose(turn: Turn, count: int, done: set[str], usual: int) -> list[Task]:
-    """Unlike tasks that have an environment: three that the agent fails to one that it passes."""
-    open_to = riggable(turn.context.suites).keys() - done
+def choose(toolkit: Toolkit, count: int, done: set[str], usual: int) -> list[Task]:
+    """Choose varied tasks to rig: three that the agent fails for each one that it passes."""
+    open_to = riggable(toolkit.context.suites).keys() - done
     looked = max(_LOOKED_AT * usual, count) + len(done)
-    seen = [one for one in turn.observed(looked) if one.task.id in open_to]
+    seen = [one for one in toolkit.observed(looked) if one.task.id in open_to]
     failed, passed = ([r for r in seen if (r.score == 1) == side] for side in (False, True))
     chosen = most_varied(failed, situation, count - min(count // 4, len(passed)))
     chosen += most_varied(passed, situation, count - len(chosen))
-    unseen = (task for task in turn.train if task.id in open_to)
+    unseen = (task for task in toolkit.train if task.id in open_to)
     return [one.task for one in chosen] or list(unseen)[:count]
 
 
-def observe(turn: Turn, tasks: Sequence[Task], settings: RigConfig) -> Iterator[Case]:
-    context, draw = turn.context, f"sampled/{turn.context.run.settings.seed}"
-    seen = sample(turn.sampler, context.incumbent, tasks, settings.rollouts, draw)
+def observe(toolkit: Toolkit, tasks: Sequence[Task], settings: RigConfig) -> Iterator[Case]:
+    """Sample each task unwrapped, and open a case on it."""
+    context, draw = toolkit.context, f"sampled/{toolkit.context.run.settings.seed}"
+    seen = sample(toolkit.sampler, context.incumbent, tasks, settings.rollouts, draw)
     for task, rollouts in zip(tasks, seen, strict=True):
         case = Case(task, [one for one in rollouts if one.score is not None], settings.band)
         case.setup_only = isinstance(context.evaluator.runtime, ExternalRuntime)
@@ -127,13 +128,13 @@ def observe(turn: Turn, tasks: Sequence[Task], settings: RigConfig) -> Iterator[
         yield case
 
 
-def _wrapped(case: Case, draft: Draft) -> Task:
+def _wrapped(case: Case, draft: WrapperDraft) -> Task:
     return case.task.variant(digest(draft.wrappers)[:6], wrappers=draft.wrappers)
 
 
-def _write(turn: Turn, case: Case, writers: Sequence[Writer]) -> Draft | None:
+def _write(toolkit: Toolkit, case: Case, writers: Sequence[Writer]) -> WrapperDraft | None:
     """The next draft that is worth its rollouts. A model's faulty one uses up an attempt."""
-    context, tried = turn.context, [one.draft.wrappers for one in case.attempts]
+    context, tried = toolkit.context, [one.draft.wrappers for one in case.attempts]
     for writer, draft in ((one, draft) for one in writers for draft in one.drafts(case)):
         if draft.wrappers in tried and not draft.fault:
             continue
@@ -146,14 +147,17 @@ def _write(turn: Turn, case: Case, writers: Sequence[Writer]) -> Draft | None:
         if not fault:
             return draft
         if isinstance(writer, ModelWriter):
-            case.attempts.append(Attempt(replace(draft, fault=fault), [], fault))
+            case.attempts.append(WrapperAttempt(replace(draft, fault=fault), [], fault))
             return None
     case.closed = "the writer had nothing more to try"
     return None
 
 
 def trajectories(case: Case) -> list[Rollout]:
-    """A refused wrapper's episodes count too if it only eased the way: they are real ones."""
+    """The episodes that proposers may learn from.
+
+    Those of a refused wrapper count too if it only eased the way, since they are real ones.
+    """
     useful = (
         one
         for one in case.attempts
@@ -164,10 +168,11 @@ def trajectories(case: Case) -> list[Rollout]:
     return [one for one in episodes if one.score is not None]
 
 
-def _move(cases: Sequence[Case]) -> Move:
-    move, rigs = Move("", trajectories=[r for case in cases for r in trajectories(case)]), []
+def _move(cases: Sequence[Case]) -> SideMove:
+    """Write the accepted wrappers as rigs, and describe every case."""
+    move, rigs = SideMove("", trajectories=[r for case in cases for r in trajectories(case)]), []
     for case in cases:
-        rigs.append(_described(case))
+        rigs.append(rigged := _described(case))
         if kept := case.accepted:
             draft, task = kept.draft, case.task
             stem = re.sub(r"[^\w-]+", "-", f"{task.id[:40]}-{draft.kind}", flags=re.ASCII)
@@ -175,34 +180,35 @@ def _move(cases: Sequence[Case]) -> Move:
             measured = {"passed_before": case.rate, "passed_after": kept.rate}
             # The search plays it with one seed, which must be one that gave the agent trouble.
             seed = next((n for n, one in enumerate(kept.rollouts) if one.score != 1), 0)
-            files = rig_files(
-                name, task, seeded(draft.wrappers, seed), rigs[-1]["weakness"], measured
-            )
+            files = rig_files(name, task, seeded(draft.wrappers, seed), rigged.weakness, measured)
             move.files |= files
-            rigs[-1]["file"] = next(iter(files))
+            rigged.file = next(iter(files))
             code = (one.code for one in draft.wrappers if isinstance(one, Rules))
-            text = " ".join([task.text, as_text(rigs[-1]["attempts"][-1]["wrappers"]), *code])
-            move.made.append((draft.kind, text))
+            text = " ".join([task.text, as_text(rigged.attempts[-1].wrappers), *code])
+            move.made.append(Made(draft.kind, text))
     move.summary = f"Rig {len(move.made)} of {len(cases)} task(s)"
-    move.details["rigs"] = rigs
+    move.details = RiggingDetails(rigs=rigs)
     return move
 
 
-def _described(case: Case) -> dict[str, Any]:
+def _described(case: Case) -> RiggedTask:
     kept = case.accepted
     attempts = [
-        {"kind": one.draft.kind, "wrappers": list(map(entry_of, one.draft.wrappers))}
-        | {"rate": one.rate, "refusal": one.refusal or None}
+        RigAttempt(
+            kind=one.draft.kind,
+            wrappers=list(map(entry_of, one.draft.wrappers)),
+            rate=one.rate,
+            refusal=one.refusal or None,
+        )
         for one in case.attempts
     ]
-    return {
-        "task": case.task.id,
-        "before": case.rate,
-        "aim": "easier" if case.too_hard else "harder",
-        "weakness": (kept and kept.draft.why) or case.weakness,
-        "attempts": attempts,
-        "accepted": bool(kept),
-        "after": kept and kept.rate,
-        "reason": case.closed or "no attempt was accepted",
-        "file": None,
-    }
+    return RiggedTask(
+        task=case.task.id,
+        before=case.rate,
+        aim="easier" if case.too_hard else "harder",
+        weakness=(kept and kept.draft.why) or case.weakness,
+        attempts=attempts,
+        accepted=bool(kept),
+        after=kept.rate if kept else None,
+        reason=case.closed or "no attempt was accepted",
+    )

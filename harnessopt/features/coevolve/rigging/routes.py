@@ -27,7 +27,7 @@ _CHANGES_FILES = re.compile(r"(?i)patch|file_change|edit|^write")
 
 
 def route_of(rollout: Rollout, case: Case) -> Route:
-    """Its valid calls from the task's own start, as the environment's tools would make them."""
+    """The rollout's valid calls from the task's own start, as the environment's tools take them."""
     whole = from_the_start(rollout)
     if all(tool in TOOLS for tool in case.tools):
         # In a workspace, a result that was seen before is no sign of a detour: most are empty.

@@ -1,4 +1,4 @@
-"""Whether a wrapped task is accepted. It is computed, and whatever is in doubt is refused."""
+"""Deciding whether a wrapped task is accepted. No model decides, and doubt means refusal."""
 
 import ast
 import re
@@ -40,7 +40,7 @@ def _constants(code: str) -> list[object]:
 
 
 def _leaves(value: object) -> Iterator[str]:
-    """Each on its own, since the escapes of a printed structure would join its words."""
+    """Each value as its own text, since the escapes of a printed structure would join words."""
     if isinstance(value, Mapping | list):
         for child in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(child)
@@ -50,7 +50,10 @@ def _leaves(value: object) -> Iterator[str]:
 
 
 def text_fault(task: Task, leaks: LeakCheck) -> str:
-    """Rules are never shown a target, so only what is written in them could give one away."""
+    """What is wrong with the wrappers' text, or nothing.
+
+    Rules are never shown a target, so only what is written in them could give one away.
+    """
     strings = list(_strings(task))
     written, asked = Haystack(text for text, _ in strings), Haystack([task.text])
     if any(written.holds(one) and not asked.holds(one) for one in map(words, targets(task)) if one):
@@ -96,7 +99,7 @@ def rehearse(
 
 
 def _unknown_tool(task: Task, known: Sequence[str]) -> str:
-    """Stock rules for a tool that is not there would do nothing, and say nothing."""
+    """Name a tool that stock rules expect and that is missing: they would silently do nothing."""
     for rules in (one for one in task.wrappers if isinstance(one, Rules) and not one.code):
         if (tool := rules.options.get("tool")) is not None and tool not in known:
             return f"{rules.name}: there is no tool '{tool[:40]}'; {did_you_mean(tool, known)}"
@@ -106,7 +109,7 @@ def _unknown_tool(task: Task, known: Sequence[str]) -> str:
 def sample(
     sampler: Evaluator, harness: Harness, tasks: Sequence[Task], count: int, draw: str
 ) -> list[list[Rollout]]:
-    """So many rollouts of each task. Rules roll their dice anew in each."""
+    """Play each task `count` times. Rules get another seed each time."""
     copies = [
         task.variant(str(seed), wrappers=seeded(task.wrappers, seed))
         for task in tasks
@@ -117,7 +120,7 @@ def sample(
 
 
 def refusal(rollouts: Sequence[Rollout], band: tuple[float, float]) -> str:
-    """Empty if these rollouts show a task that is solvable and inside the band."""
+    """Why these rollouts refuse a task. Empty if they show it solvable and inside the band."""
     if unscored := [one for one in rollouts if one.score is None]:
         return unscored[0].error or "a rollout was not scored"
     rate, passed = pass_rate(rollouts), sum(one.score == 1 for one in rollouts)

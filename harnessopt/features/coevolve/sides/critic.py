@@ -10,17 +10,18 @@ from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.nouns import Edit, Rollout, Task, as_messages, digest
 from harnessopt.core.text import clip, one_line, words
 from harnessopt.engine.search.leaks import Haystack
-from harnessopt.features.coevolve.files import path_of, read_rows, with_rows
-from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
+from harnessopt.features.coevolve.folder import path_of, read_rows, with_rows
+from harnessopt.features.coevolve.side import SearchInputs, Side, SideMove, Toolkit
 from harnessopt.features.coevolve.sides.league import (
     Counterpart,
     Example,
-    coached,
     contest,
     leader,
+    league_details,
     league_file,
     read_league,
     replayed,
+    with_revised_prompt,
 )
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
@@ -37,7 +38,7 @@ _FORM = f"""
 
 You are shown a task that an AI agent failed, and what it did. Reply with one sentence of advice \
 that would hold for other tasks too. Do not give the answer. {MATERIAL}"""
-_COACH = """\
+_REVISE_PROMPT = """\
 You direct a critic, whose one sentence of advice should make an AI agent pass a task that it \
 failed. You are shown its instructions, and advice that did and did not help. Reply with \
 {"prompt": "better instructions for the critic"}."""
@@ -61,40 +62,44 @@ class Critic(Side):
         _advice(files)
         return []
 
-    def prepare(self, turn: Turn, stage: Stage, awake: bool) -> None:
-        stage.proposers.append(_Advised(_advice(turn.files)))
+    def prepare(self, toolkit: Toolkit, inputs: SearchInputs, awake: bool) -> None:
+        inputs.proposers.append(_AdviceProposer(_advice(toolkit.files)))
 
-    def move(self, turn: Turn) -> Move:
-        league, match = read_league(turn.files, LEAGUE) or [_FIRST], _Match(turn)
-        failures = [one for one in turn.observed(_OBSERVED) if one.score != 1][:_FAILURES]
-        winner, record = None, dict[str, object]()
+    def move(self, toolkit: Toolkit) -> SideMove:
+        league, match = read_league(toolkit.files, LEAGUE) or [_FIRST], _Match(toolkit)
+        failures = [one for one in toolkit.observed(_OBSERVED) if one.score != 1][:_FAILURES]
+        winner, record = None, None
         with suppress(CapReached):  # the advice that has helped by then is kept
             # A past critic may suit today's failures better than the newest.
             best = leader(reversed(league[-_REMATCH:]), failures, match.reward)
             challengers = match.challengers(best) if failures else []
-            winner, record = contest(turn, league[-1], challengers, failures, match.reward)
+            winner, record = contest(toolkit, league[-1], challengers, failures, match.reward)
         helped = {example.output for example, helps in match.given.values() if helps}
-        new = sorted(helped.difference(_advice(turn.files)))
-        files = with_rows(turn.files, ADVICE, ({"advice": one} for one in new))
+        new = sorted(helped.difference(_advice(toolkit.files)))
+        files = with_rows(toolkit.files, ADVICE, ({"advice": one} for one in new))
         summary = f"Keep {len(new)} of {len(match.given)} piece(s) of advice"
         if winner:
             league = [*league, winner]
             files[LEAGUE], summary = league_file(league), f"{summary}, and a better critic"
-        return Move(summary, files, details={"league": len(league), **record})
+        return SideMove(summary, files, details=league_details(league, record))
 
 
 class _Match:
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
+    """Rewards critics, and remembers which advice helped."""
+
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._toolkit = toolkit
         self.given: dict[str, tuple[Example, bool]] = {}  # each advice, and whether it helped
 
     def reward(self, critic: Counterpart, failures: Sequence[Rollout]) -> list[float | None]:
-        turn, rewards = self._turn, list[float | None]()
-        advice = turn.context.evaluator.executor.run(
+        toolkit, rewards = self._toolkit, list[float | None]()
+        advice = toolkit.context.evaluator.executor.run(
             [partial(self._advise, critic, f) for f in failures]
         )
         told = [_told(one.task, said) for one, said in zip(failures, advice, strict=True)]
-        without, retried = (replayed(turn, tasks) for tasks in ([f.task for f in failures], told))
+        without, retried = (
+            replayed(toolkit, tasks) for tasks in ([f.task for f in failures], told)
+        )
         for failure, said, plain, advised in zip(failures, advice, without, retried, strict=True):
             gains = stats.differences([(plain.score, advised.score)])
             rewards.append(max(0, *gains) if gains else None)
@@ -107,15 +112,18 @@ class _Match:
         given = self.given.values()
         taught = best.taught([example for example, helped in given if helped])
         results = (f"{'Helped' if helped else 'Did not help'}: {e.output}" for e, helped in given)
-        return [taught, *filter(None, [coached(self._turn, taught, _COACH, results)])]
+        return [
+            taught,
+            *filter(None, [with_revised_prompt(self._toolkit, taught, _REVISE_PROMPT, results)]),
+        ]
 
     def _advise(self, critic: Counterpart, failure: Rollout) -> str:
-        """It is shown neither the target nor the feedback, and earns nothing by guessing them."""
+        """Ask for advice. The critic sees no target or feedback, and earns nothing by a guess."""
         scope = f"critic/{digest(critic, failure.task.id)}"
-        reply = self._turn.ask(scope, critic.prompt + _FORM, critic.turns(_case(failure)))
+        reply = self._toolkit.ask(scope, critic.prompt + _FORM, critic.turns(_case(failure)))
         said = one_line(reply, 600)
         tells = any(Haystack([said]).holds(words(target)) for target in targets(failure.task))
-        return "" if tells or self._turn.context.leaks.quotes_held_out(said) else said
+        return "" if tells or self._toolkit.context.leaks.quotes_held_out(said) else said
 
 
 def _case(failure: Rollout) -> str:
@@ -133,7 +141,7 @@ def _told(task: Task, advice: str) -> Task:
     return task.variant(digest(advice)[:6], input=told["content"] if len(given) == 1 else given)
 
 
-class _Advised:
+class _AdviceProposer:
     """Offers each piece of advice that helped as a note for the harness's memory."""
 
     name, siblings = "critic", SIBLINGS

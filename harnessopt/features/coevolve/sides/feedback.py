@@ -7,7 +7,7 @@ the user's own scorer, so nothing here can make an edit look better than it is.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,8 +19,9 @@ from harnessopt.engine.search.gate import gate
 from harnessopt.envs.box import Box
 from harnessopt.envs.isolated_python import IsolatedPython, functions_in
 from harnessopt.evaluate.evaluator import Evaluator
-from harnessopt.features.coevolve.files import path_of, text_in
-from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
+from harnessopt.features.coevolve.events import GateDetails
+from harnessopt.features.coevolve.folder import path_of, text_in
+from harnessopt.features.coevolve.side import SearchInputs, Side, SideMove, Toolkit
 from harnessopt.features.coevolve.sides.labels import Label, read_labels
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
@@ -99,41 +100,44 @@ class Feedback(Side):
         _Grader.read(files)
         return []
 
-    def prepare(self, turn: Turn, stage: Stage, awake: bool) -> None:
-        if (grader := _Grader.read(turn.files)) != _Grader():
-            suites = turn.context.suites.each
-            suites.append(grader.suite(suites[0], turn.context.evaluator))
-            stage.tasks = [t if t.suite else replace(t, suite=len(suites) - 1) for t in stage.tasks]
+    def prepare(self, toolkit: Toolkit, inputs: SearchInputs, awake: bool) -> None:
+        if (grader := _Grader.read(toolkit.files)) != _Grader():
+            suites = toolkit.context.suites.each
+            suites.append(grader.suite(suites[0], toolkit.context.evaluator))
+            inputs.tasks = [
+                t if t.suite else replace(t, suite=len(suites) - 1) for t in inputs.tasks
+            ]
 
-    def move(self, turn: Turn) -> Move:
-        holder, agrees = _Grader.read(turn.files), partial(_agreement, turn)
+    def move(self, toolkit: Toolkit) -> SideMove:
+        holder, agrees = _Grader.read(toolkit.files), partial(_agreement, toolkit)
         # A change is written from one half of the labels, and judged on the other.
         read, unread = self._labels[:_MOST_LABELS:2], self._labels[1:_MOST_LABELS:2]
         wrong = [one for one, right in zip(read, agrees(holder, read), strict=True) if right == 0]
         kept = f"Keep the feedback, which misgrades {len(wrong)} of {len(read)} labelled outputs"
         if not wrong or not (
-            drafts := [*_written(turn, holder, wrong), *_mined(holder, wrong, read)]
+            drafts := [*_written(toolkit, holder, wrong), *_mined(holder, wrong, read)]
         ):
-            return Move(kept)
+            return SideMove(kept)
         best = max(drafts, key=lambda draft: sum(one or 0 for one in agrees(draft, read)))
 
         def measure(batch: Sequence[Label]) -> list[Pair]:
             return list(zip(agrees(holder, batch), agrees(best, batch), strict=True))
 
-        seed = turn.context.seed("feedback", turn.number)
-        verdict = gate(unread, measure, turn.context.config.alpha, seed)
-        details = {"verdict": verdict.outcome, "effect": verdict.effect and asdict(verdict.effect)}
+        seed = toolkit.context.seed("feedback", toolkit.round)
+        verdict = gate(unread, measure, toolkit.context.config.alpha, seed)
+        details = GateDetails(verdict=verdict.outcome, effect=verdict.effect)
         if verdict.outcome != "accepted" or not (effect := verdict.effect):
-            return Move(f"{kept}: no change did clearly better", details=details)
+            return SideMove(f"{kept}: no change did clearly better", details=details)
         texts = {TESTS + name: best.tests[name] for name in best.tests.keys() - holder.tests.keys()}
         texts |= {RUBRIC: f"{best.rubric}\n"} if best.rubric != holder.rubric else {}
-        files = {path: turn.files.encode(path, text) for path, text in texts.items()}
+        files = {path: toolkit.files.encode(path, text) for path, text in texts.items()}
         summary = f"Raise agreement with the labels from {effect.before:.0%} to {effect.after:.0%}"
-        return Move(summary, files, details=details)
+        return SideMove(summary, files, details=details)
 
 
-def _agreement(turn: Turn, grader: _Grader, labels: Sequence[Label]) -> list[float | None]:
-    evaluator = turn.context.evaluator
+def _agreement(toolkit: Toolkit, grader: _Grader, labels: Sequence[Label]) -> list[float | None]:
+    """For each label, 1 if the grader agrees with it, 0 if not, and None if it failed."""
+    evaluator = toolkit.context.evaluator
     suite = grader.suite(evaluator.suites.each[0], evaluator)
 
     def own_score(label: Label, meter: Meter) -> Score:
@@ -163,7 +167,7 @@ def _with_test(grader: _Grader, code: str) -> Iterator[_Grader]:
 
 
 def _mined(holder: _Grader, wrong: Sequence[Label], read: Sequence[Label]) -> Iterator[_Grader]:
-    """A word that the bad outputs which passed have and no good one has, or the other way round."""
+    """Graders with a test for a word that sets the misgraded bad outputs apart from the good."""
     good = [{*words(label.output)} for label in read if label.good]
     missed = [{*words(label.output)} for label in wrong if not label.good]
     always = set.intersection(*good) if good else set()
@@ -178,10 +182,10 @@ def _mined(holder: _Grader, wrong: Sequence[Label], read: Sequence[Label]) -> It
             yield from _with_test(holder, code) if count > 1 else ()
 
 
-def _written(turn: Turn, holder: _Grader, wrong: Sequence[Label]) -> Iterator[_Grader]:
-    if not turn.writes:
+def _written(toolkit: Toolkit, holder: _Grader, wrong: Sequence[Label]) -> Iterator[_Grader]:
+    if not toolkit.writes:
         return
-    own = turn.context.suites.each[0].config.scorer.judge
+    own = toolkit.context.suites.each[0].config.scorer.judge
     rubric = own and (holder.rubric or own)
     cases = [
         f"Input: {clip(one.task.text, 600)}\nOutput: {clip(one.output, 900)}\n"
@@ -190,7 +194,7 @@ def _written(turn: Turn, holder: _Grader, wrong: Sequence[Label]) -> Iterator[_G
     ]
     keys = f'"rubric": the whole of a better rubric; or {_TEST_KEY}' if rubric else _TEST_KEY
     shown = "\n\n".join([f"Rubric: {rubric}"] * bool(rubric) + cases)
-    reply = turn.ask_json("feedback", _REVISE.format(keys=keys), shown)
+    reply = toolkit.ask_json("feedback", _REVISE.format(keys=keys), shown)
     if rubric and isinstance(new := reply.get("rubric"), str) and new.strip():
         yield replace(holder, rubric=clip(new.strip(), 8000))
     if isinstance(code := reply.get("test"), str):

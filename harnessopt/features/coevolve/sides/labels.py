@@ -26,7 +26,7 @@ class Label:
 
 
 def read_labels(path: Path, suites: Suites) -> list[Label]:
-    """In an order of their own. Held-out tasks' are left out: proposers read feedback."""
+    """Read the labels, ordered by digest. Held-out tasks' are left out: proposers read feedback."""
     own = [task for task in suites.tasks if not task.suite]
     by_id, by_text = {t.id: t for t in own}, {canonical(t.text): t for t in own}
     held_out, labels = {canonical(task.text) for task in suites.held_out}, dict[str, Label]()

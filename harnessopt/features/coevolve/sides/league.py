@@ -1,8 +1,7 @@
-"""A counterpart's harness, the league of its past versions, and how a new one gets in."""
+"""A counterpart (the simulated user or the critic), its past versions, and how one is added."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -12,13 +11,14 @@ from harnessopt.core.settings import Settings
 from harnessopt.core.stats import Pair
 from harnessopt.core.text import clip
 from harnessopt.engine.search.gate import gate
-from harnessopt.features.coevolve.files import Stored, as_yaml, read_yaml
-from harnessopt.features.coevolve.side import Turn
+from harnessopt.features.coevolve.events import ContestDetails, GateDetails, LeagueDetails
+from harnessopt.features.coevolve.folder import VersionedFile, as_yaml, read_yaml
+from harnessopt.features.coevolve.side import Toolkit
 from harnessopt.features.coevolve.sides.styles import STYLES
 from harnessopt.harness.snapshot import Harness
 
 T = TypeVar("T")
-_HEAT = 4  # cases on which challengers race; the gate has the others
+_FIRST_CASES = 4  # on which the best challenger is picked; the gate has the others
 _MOST_EXAMPLES, _RESULTS = 6, 16
 
 
@@ -29,11 +29,15 @@ def _style(name: str) -> str:
 
 
 class Example(Settings):
+    """A worked example for a counterpart. The class's name is in the digests of cached calls."""
+
     input: str
     output: str
 
 
 class Counterpart(Settings):
+    """A counterpart's own small harness."""
+
     prompt: str = ""
     examples: list[Example] = []
     styles: list[Annotated[str, AfterValidator(_style)]] = []
@@ -51,7 +55,7 @@ class Counterpart(Settings):
 Reward = Callable[[Counterpart, Sequence[T]], list[float | None]]
 
 
-class _League(Stored):
+class _League(VersionedFile):
     league: Annotated[list[Counterpart], Field(max_length=1000)] = []  # the newest last
 
 
@@ -63,45 +67,54 @@ def league_file(league: Sequence[Counterpart]) -> bytes:
     return as_yaml({"league": [one.model_dump(exclude_defaults=True) for one in league]})
 
 
-def replayed(turn: Turn, tasks: Sequence[Task]) -> list[Rollout]:
-    """The cases were chosen by one rollout each, so a noisy agent's luck there must not count."""
-    context = turn.context
-    return turn.played(tasks, context.arm(context.incumbent, f"contest/{turn.number}").draw)
+def replayed(toolkit: Toolkit, tasks: Sequence[Task]) -> list[Rollout]:
+    """Play the tasks afresh. One rollout chose each, and a noisy agent's luck must not count."""
+    context = toolkit.context
+    return toolkit.played(tasks, context.arm(context.incumbent, f"contest/{toolkit.round}").draw)
 
 
-def coached(
-    turn: Turn, counterpart: Counterpart, instructions: str, results: Iterable[str]
+def with_revised_prompt(
+    toolkit: Toolkit, counterpart: Counterpart, instructions: str, results: Iterable[str]
 ) -> Counterpart | None:
-    """With the prompt that a model writes after reading how it has fared."""
+    """The counterpart with a new prompt, which a model writes after reading how it has fared."""
     shown = "\n".join([f"Now: {counterpart.prompt or '(nothing)'}", *list(results)[-_RESULTS:]])
-    prompt = turn.ask_json("coach", instructions, shown).get("prompt")
+    prompt = toolkit.ask_json("coach", instructions, shown).get("prompt")
     if not (isinstance(prompt, str) and prompt.strip()):
         return None
     return counterpart.model_copy(update={"prompt": clip(prompt.strip(), 2000)})
 
 
 def leader(entrants: Iterable[Counterpart], cases: Sequence[T], reward: Reward[T]) -> Counterpart:
-    """The first of those that do best in the heat."""
-    return max(entrants, key=lambda one: sum(r or 0 for r in reward(one, cases[:_HEAT])))
+    """The entrant that does best on the first few cases. The earlier one wins a tie."""
+    return max(entrants, key=lambda one: sum(r or 0 for r in reward(one, cases[:_FIRST_CASES])))
 
 
 def contest(
-    turn: Turn,
+    toolkit: Toolkit,
     holder: Counterpart,
     challengers: Sequence[Counterpart],
     cases: Sequence[T],
     reward: Reward[T],
-) -> tuple[Counterpart | None, dict[str, Any]]:
-    """The leader of a race on some cases, if it then beats the holder at the gate on the rest."""
-    rest = cases[_HEAT:]
+) -> tuple[Counterpart | None, GateDetails]:
+    """Pick the best challenger on a few cases, and gate it against the holder on the rest.
+
+    Returns the challenger if it won, and the gate's verdict.
+    """
+    rest = cases[_FIRST_CASES:]
     if not (challengers := [one for one in challengers if one != holder]) or not rest:
-        return None, {"verdict": "inconclusive", "effect": None}
+        return None, GateDetails(verdict="inconclusive", effect=None)
     best = leader(challengers, cases, reward)
 
     def measure(batch: Sequence[T]) -> list[Pair]:
         return list(zip(reward(holder, batch), reward(best, batch), strict=True))
 
-    context = turn.context
-    verdict = gate(rest, measure, context.config.alpha, context.seed("contest", turn.number))
-    record = {"verdict": verdict.outcome, "effect": verdict.effect and asdict(verdict.effect)}
+    context = toolkit.context
+    verdict = gate(rest, measure, context.config.alpha, context.seed("contest", toolkit.round))
+    record = GateDetails(verdict=verdict.outcome, effect=verdict.effect)
     return best if verdict.outcome == "accepted" else None, record
+
+
+def league_details(league: Sequence[Counterpart], record: GateDetails | None) -> LeagueDetails:
+    """`record` is the contest's verdict, if it reached one."""
+    size = len(league)
+    return ContestDetails(league=size, **dict(record)) if record else LeagueDetails(league=size)

@@ -11,9 +11,10 @@ from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Task, as_messages, as_text, digest
 from harnessopt.core.text import canonical, clip
-from harnessopt.features.coevolve.files import path_of, read_rows, with_rows
+from harnessopt.features.coevolve.events import Made, NewTasksDetails
+from harnessopt.features.coevolve.folder import path_of, read_rows, with_rows
 from harnessopt.features.coevolve.rigging.validate import rehearse, sample
-from harnessopt.features.coevolve.side import Move, Side, Turn
+from harnessopt.features.coevolve.side import Side, SideMove, Toolkit
 from harnessopt.harness.snapshot import Harness
 from harnessopt.suites.columns import column_name
 from harnessopt.suites.suite import Suite, Suites
@@ -39,25 +40,26 @@ class NewTasks(Side):
         held_out = {canonical(task.text) for task in suites.held_out} if found else set()
         return list({t.id: t for t in found if canonical(t.text) not in held_out}.values())
 
-    def move(self, turn: Turn) -> Move:
-        suites, rows, made = turn.context.suites, [], []
-        failed = [one.task for one in turn.observed(_OBSERVED) if one.score != 1]
-        turn.random("new").shuffle(failed)
-        existing = [*suites.tasks, *suites.regression, *self.tasks(turn.files, suites)]
+    def move(self, toolkit: Toolkit) -> SideMove:
+        suites, rows, made = toolkit.context.suites, [], []
+        failed = [one.task for one in toolkit.observed(_OBSERVED) if one.score != 1]
+        toolkit.random("new").shuffle(failed)
+        existing = [*suites.tasks, *suites.regression, *self.tasks(toolkit.files, suites)]
         known, drafted = {canonical(task.text) for task in existing}, 0
         with suppress(CapReached):  # those that were checked by then are kept
             for source in failed[:_FAILURES]:
-                if not (draft := next(_drafts(turn, source, known), None)):
+                if not (draft := next(_drafts(toolkit, source, known), None)):
                     continue
                 (kind, task), drafted = draft, drafted + 1
                 known.add(canonical(task.text))
-                if checked := _checked(turn, task, source, kind):
+                if checked := _checked(toolkit, task, source, kind):
                     rows.append(
                         {"id": task.id, **_row(task), "from": source.id, "checked": checked}
                     )
-                    made.append((kind, task.text))
+                    made.append(Made(kind, task.text))
         summary = f"Add {len(rows)} of {drafted} drafted task(s), with checked answers"
-        return Move(summary, with_rows(turn.files, TASKS, rows), made, details={"drafted": drafted})
+        files = with_rows(toolkit.files, TASKS, rows)
+        return SideMove(summary, files, made, details=NewTasksDetails(drafted=drafted))
 
 
 def _task_of(row: Mapping[str, Any], source: Task, suite: Suite, where: str) -> Task:
@@ -72,12 +74,15 @@ def _row(task: Task) -> dict[str, Any]:
     return {"input": task.input, "target": task.target, "fields": dict(task.metadata)}
 
 
-def _drafts(turn: Turn, source: Task, known: set[str]) -> Iterator[tuple[str, Task]]:
-    """Those that are valid, new, and no part of a held-out task."""
-    context, suite = turn.context, turn.context.suites.each[source.suite]
+def _drafts(toolkit: Toolkit, source: Task, known: set[str]) -> Iterator[tuple[str, Task]]:
+    """New tasks like `source` that are valid, and no part of a held-out task."""
+    context, suite = toolkit.context, toolkit.context.suites.each[source.suite]
     donors = [task for task in context.shuffled("train")[:_DONORS] if task.suite == source.suite]
-    turn.random("donors", source.id).shuffle(donors)
-    writers = {"written": _written(turn, source, suite), "recombined": _recombined(source, donors)}
+    toolkit.random("donors", source.id).shuffle(donors)
+    writers = {
+        "written": _written(toolkit, source, suite),
+        "recombined": _recombined(source, donors),
+    }
     for kind, row in ((kind, row) for kind, rows in writers.items() for row in rows):
         try:
             task = _task_of(row, source, suite, TASKS)
@@ -87,13 +92,13 @@ def _drafts(turn: Turn, source: Task, known: set[str]) -> Iterator[tuple[str, Ta
             yield kind, task
 
 
-def _written(turn: Turn, source: Task, suite: Suite) -> Iterator[dict[str, Any]]:
-    """Not for a suite whose own code reads a task: that code runs outside the sandbox."""
+def _written(toolkit: Toolkit, source: Task, suite: Suite) -> Iterator[dict[str, Any]]:
+    """A task that a model writes, unless the suite's own code would read it outside the sandbox."""
     config, own = suite.config, source.metadata
     ours = not config.environment or config.environment.kind in ("text-world", "workspace")
-    if not turn.writes or not ours or config.scorer.kind in ("python", "command", "assertions"):
+    if not toolkit.writes or not ours or config.scorer.kind in ("python", "command", "assertions"):
         return
-    reply = turn.ask_json(f"new/{source.id}", _WRITE, clip(as_text(_row(source)), 12_000))
+    reply = toolkit.ask_json(f"new/{source.id}", _WRITE, clip(as_text(_row(source)), 12_000))
     given = reply["fields"] if isinstance(reply.get("fields"), dict) else {}
     # It may write files out, and may not name others on this machine.
     usable = {
@@ -104,7 +109,7 @@ def _written(turn: Turn, source: Task, suite: Suite) -> Iterator[dict[str, Any]]
 
 
 def _recombined(source: Task, donors: Sequence[Task]) -> Iterator[dict[str, Any]]:
-    """One word exchanged throughout, for that which a task of the same shape has in its place."""
+    """Copies of `source` with one word exchanged for that of a task of the same shape."""
 
     def pieces(task: Task) -> list[str]:
         return re.split(r"(\\.|\w+)", as_text(_row(task)))
@@ -125,18 +130,18 @@ def _recombined(source: Task, donors: Sequence[Task]) -> Iterator[dict[str, Any]
                         yield json.loads("".join(new if piece == old else piece for piece in own))
 
 
-def _checked(turn: Turn, task: Task, source: Task, kind: str) -> str:
+def _checked(toolkit: Toolkit, task: Task, source: Task, kind: str) -> str:
     """How the answer was confirmed; empty if it was not."""
-    context, suite = turn.context, turn.context.suites.each[task.suite]
+    context, suite = toolkit.context, toolkit.context.suites.each[task.suite]
     if suite.world and rehearse(context.evaluator, context.incumbent, task, solved=True)[1]:
         return ""
     if kind == "recombined" and not suite.world and task.target != source.target:
         return "the word that was exchanged is copied from the input to the target"
-    solver, asked = turn.sampler, task
-    if turn.writes:  # the stronger model solves it without seeing the target
+    solver, asked = toolkit.sampler, task
+    if toolkit.writes:  # the stronger model solves it without seeing the target
         solver = solver.played_by("proposer", "solver", solver.models["proposer"].name)
     if not suite.config.verified:
-        turns = [*_worked_examples(turn, source), *as_messages(task.input)]
+        turns = [*_worked_examples(toolkit, source), *as_messages(task.input)]
         asked = task.variant("solver", input=turns)
     (rollouts,) = sample(solver, context.incumbent, [asked], _TRIES, "solver")
     passed = sum(one.score == 1 for one in rollouts)
@@ -145,10 +150,10 @@ def _checked(turn: Turn, task: Task, source: Task, kind: str) -> str:
     return f"a solver that could not see the answer passed {passed} of {_TRIES}"
 
 
-def _worked_examples(turn: Turn, source: Task) -> Iterator[dict[str, str]]:
-    """They show the solver an answer's form, which the harness may not."""
-    scorer = turn.context.suites.each[source.suite].scorer
-    like = [t for t in turn.context.shuffled("train") if t.suite == source.suite and t != source]
+def _worked_examples(toolkit: Toolkit, source: Task) -> Iterator[dict[str, str]]:
+    """Solved tasks that show the solver an answer's form, which the harness may not show."""
+    scorer = toolkit.context.suites.each[source.suite].scorer
+    like = [t for t in toolkit.context.shuffled("train") if t.suite == source.suite and t != source]
     for task in [*like[: _WORKED - 1], source]:
         if answer := scorer.answer(task):
             yield {"role": "user", "content": clip(task.text, 2000)}

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from harnessopt.core.nouns import Edit, Rollout, as_text
 from harnessopt.core.text import one_line
-from harnessopt.features.coevolve.side import Move, Side, Stage, Turn
+from harnessopt.features.coevolve.side import SearchInputs, Side, SideMove, Toolkit
 from harnessopt.models.base import tool_name
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import SIBLINGS, Evidence, citing
@@ -33,14 +33,14 @@ _CHECKER = (
 class Team(Side):
     name, spends = "team", False
 
-    def move(self, turn: Turn) -> Move:
-        return Move("Offer edits to the subagents")
+    def move(self, toolkit: Toolkit) -> SideMove:
+        return SideMove("Offer edits to the subagents")
 
-    def prepare(self, turn: Turn, stage: Stage, awake: bool) -> None:
-        stage.proposers.append(_Manager(awake, turn.writes))
+    def prepare(self, toolkit: Toolkit, inputs: SearchInputs, awake: bool) -> None:
+        inputs.proposers.append(_TeamProposer(awake, toolkit.writes))
 
 
-class _Manager:
+class _TeamProposer:
     name, siblings = "team", SIBLINGS
 
     def __init__(self, awake: bool, writes: bool) -> None:

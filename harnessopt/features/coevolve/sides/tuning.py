@@ -10,8 +10,9 @@ from pydantic import Field, model_validator
 
 from harnessopt.core.config import SearchConfig
 from harnessopt.core.nouns import Edit
+from harnessopt.core.result import Result
 from harnessopt.core.settings import parse_settings
-from harnessopt.features.coevolve.files import Stored, as_yaml, path_of
+from harnessopt.features.coevolve.folder import VersionedFile, as_yaml, path_of
 from harnessopt.harness.layout import Layout
 from harnessopt.harness.snapshot import File, Harness
 from harnessopt.models.meter import Meter
@@ -24,8 +25,8 @@ FOLDER, PROMPT, SETTINGS = path_of("mechanism/"), "approach.md", "settings.yaml"
 _LAYOUT = Layout({"system_prompt": [PROMPT], "memory": [SETTINGS]})
 
 
-class _Settings(Stored):
-    """Any other key is refused, in a file that a person wrote and in an edit alike."""
+class _Settings(VersionedFile):
+    """The optimizer's settings. Any other key is refused, from a person and an edit alike."""
 
     siblings: Annotated[int, Field(ge=1, le=16)] | None = None
     skip: list[str] = []  # strategies that `mined` leaves out
@@ -33,7 +34,7 @@ class _Settings(Stored):
     @model_validator(mode="before")
     @classmethod
     def _as_stored(cls, given: Any) -> Any:
-        """0.3.0 also wrote the options of its own search here."""
+        """Pass over the options of 0.3.0's search, which that version wrote here."""
         gone = ("bandit", "parents", "merges", "shrink")
         return (
             {k: v for k, v in given.items() if k not in gone} if isinstance(given, dict) else given
@@ -49,12 +50,14 @@ def harness_in(files: Harness) -> Harness:
 
 
 @dataclass(frozen=True)
-class Tuning:
+class OptimizerTuning:
+    """The optimizer's prompt and settings, to apply to a search and its proposers."""
+
     approach: str
     settings: _Settings
 
     @classmethod
-    def of(cls, harness: Harness, folder: str = "") -> "Tuning":
+    def of(cls, harness: Harness, folder: str = "") -> "OptimizerTuning":
         settings = parse_settings(_Settings, harness.text(SETTINGS), folder + SETTINGS)
         return cls(harness.text(PROMPT).strip() or APPROACH, settings)
 
@@ -65,12 +68,28 @@ class Tuning:
     def proposers(self, given: Sequence[Proposer]) -> list[Proposer]:
         own: dict[type, Proposer] = {
             Reflective: Reflective(self.approach),
-            Mined: _Choosy(self.settings.skip),
+            Mined: _MinedWithout(self.settings.skip),
         }
         return [own.get(type(one), one) for one in given]
 
 
-class _Choosy(Mined):
+class SearchedEdit(Result):
+    strategy: str
+    kept: bool
+    why: str
+
+
+class SearchOutput(Result):
+    """What one search under a tuning did. As JSON, it is the output of that rollout."""
+
+    gain: float
+    rollouts: int
+    edits: list[SearchedEdit]
+
+
+class _MinedWithout(Mined):
+    """The mined proposer, less some of its strategies."""
+
     def __init__(self, skipped: Sequence[str]) -> None:
         self._skipped = skipped
 
@@ -78,7 +97,7 @@ class _Choosy(Mined):
         return (edit for edit in super().offers(evidence) if edit.strategy not in self._skipped)
 
 
-class Knobs:
+class SettingsProposer:
     """Proposes one change of a setting at a time, with no model."""
 
     name, siblings = "knobs", SIBLINGS
@@ -90,11 +109,11 @@ class Knobs:
         return next(self.offers(evidence), None)
 
     def offers(self, evidence: Evidence) -> Iterator[Edit]:
-        now, tried = (
-            Tuning.of(evidence.harness).settings,
-            {one.strategy for one in evidence.history},
-        )
-        for change, reason in _changes(now, Tuning("", now).search(self._untuned), evidence):
+        now = OptimizerTuning.of(evidence.harness).settings
+        tried = {one.strategy for one in evidence.history}
+        for change, reason in _changes(
+            now, OptimizerTuning("", now).search(self._untuned), evidence
+        ):
             if (strategy := json.dumps(change)) not in tried | self._decided:
                 written = as_yaml(
                     now.model_dump(exclude={"version"}, exclude_defaults=True) | change
@@ -107,9 +126,10 @@ class Knobs:
 def _changes(
     now: _Settings, usual: SearchConfig, evidence: Evidence
 ) -> Iterator[tuple[dict[str, Any], str]]:
-    edits = [edit for one in evidence.rollouts for edit in json.loads(one.output)["edits"]]
-    kept = {edit["strategy"] for edit in edits if edit["kept"]}
-    tried = Counter(edit["strategy"] for edit in edits if edit["strategy"])
+    outputs = (SearchOutput.model_validate(json.loads(one.output)) for one in evidence.rollouts)
+    edits = [edit for output in outputs for edit in output.edits]
+    kept = {edit.strategy for edit in edits if edit.kept}
+    tried = Counter(edit.strategy for edit in edits if edit.strategy)
     if idle := [name for name, count in tried.items() if count > 1 and name not in kept]:
         yield {"skip": [*now.skip, *idle]}, f"Skip {', '.join(idle)}, which no search kept."
     for count in (1, SIBLINGS + 2, SIBLINGS):

@@ -10,16 +10,18 @@ from harnessopt.core.errors import CapReached, InputError
 from harnessopt.core.inputs import parse_input
 from harnessopt.core.nouns import Message, Task, as_messages, as_text, digest
 from harnessopt.core.text import canonical, clip, words
-from harnessopt.features.coevolve.files import path_of, read_rows, with_rows
-from harnessopt.features.coevolve.side import Move, Partner, Side, Turn
+from harnessopt.features.coevolve.events import Made
+from harnessopt.features.coevolve.folder import path_of, read_rows, with_rows
+from harnessopt.features.coevolve.side import Partner, Side, SideMove, Toolkit
 from harnessopt.features.coevolve.sides.league import (
     Counterpart,
     Example,
-    coached,
     contest,
+    league_details,
     league_file,
     read_league,
     replayed,
+    with_revised_prompt,
 )
 from harnessopt.features.coevolve.sides.styles import STRANGERS, STYLES
 from harnessopt.harness.snapshot import Harness
@@ -37,7 +39,7 @@ thing, with every name and number kept. Reply with the request alone. {MATERIAL}
 _SAME = """\
 You are shown two requests. Reply with {"same": true} if a correct answer to the first is a \
 correct answer to the second, and otherwise with {"same": false}."""
-_COACH = """\
+_REVISE_PROMPT = """\
 You direct a simulated user, whose aim is to word requests so that an AI agent gets them wrong, \
 though a person would still understand. You are shown how it is described now, and wordings that \
 did and did not confuse the agent. Reply with {"prompt": "a better description of the user"}."""
@@ -55,45 +57,49 @@ class User(Side):
             found.append(_worded(task, parse_input(row.get("input"), where)))
         return list({task.id: task for task in found}.values())
 
-    def partners(self, turn: Turn) -> tuple[Partner, Partner] | None:
-        if not (league := read_league(turn.files, LEAGUE)):
+    def partners(self, toolkit: Toolkit) -> tuple[Partner, Partner] | None:
+        if not (league := read_league(toolkit.files, LEAGUE)):
             return None
-        return partial(_spoken, turn, league[-1]), _by_stranger
+        return partial(_spoken, toolkit, league[-1]), _by_stranger
 
-    def move(self, turn: Turn) -> Move:
-        league, match = read_league(turn.files, LEAGUE), _Match(turn)
-        passed = [one.task for one in turn.observed(_OBSERVED) if one.score == 1]
-        passed = [task for task in passed if not turn.context.privacy.covers(task)]
-        turn.random("user").shuffle(passed)
-        holder, winner, record = league[-1] if league else Counterpart(), None, dict[str, object]()
+    def move(self, toolkit: Toolkit) -> SideMove:
+        league, match = read_league(toolkit.files, LEAGUE), _Match(toolkit)
+        passed = [one.task for one in toolkit.observed(_OBSERVED) if one.score == 1]
+        passed = [task for task in passed if not toolkit.context.privacy.covers(task)]
+        toolkit.random("user").shuffle(passed)
+        holder, winner, record = league[-1] if league else Counterpart(), None, None
         with suppress(CapReached):  # the phrasings that were found by then are kept
             for past in league[-_REMATCH:]:
                 match.reward(past, passed[:_REMATCH])
-            challengers = _challengers(turn, holder, match) if passed else []
-            winner, record = contest(turn, holder, challengers, passed, match.reward)
-        known = {task.id for task in self.tasks(turn.files, turn.context.suites)}
+            challengers = _challengers(toolkit, holder, match) if passed else []
+            winner, record = contest(toolkit, holder, challengers, passed, match.reward)
+        known = {task.id for task in self.tasks(toolkit.files, toolkit.context.suites)}
         hard = [(kind, task) for kind, task in match.fooled.values() if task.id not in known]
-        hard = turn.random("kept").sample(hard, min(len(hard), _KEPT))
+        hard = toolkit.random("kept").sample(hard, min(len(hard), _KEPT))
         rows = ({"task": task.origin, "style": kind, "input": task.input} for kind, task in hard)
-        files = with_rows(turn.files, PHRASINGS, rows)
+        files = with_rows(toolkit.files, PHRASINGS, rows)
         summary = f"Find {len(hard)} hard wording(s) of the {len(passed)} task(s) that it passes"
         if winner:
             league = [*league, winner]
             files[LEAGUE], summary = league_file(league), f"{summary}, and a harder user"
-        made = [(kind, task.text) for kind, task in hard]
-        return Move(summary, files, made, details={"league": len(league), **record})
+        made = [Made(kind, task.text) for kind, task in hard]
+        return SideMove(summary, files, made, details=league_details(league, record))
 
 
 class _Match:
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
+    """Rewards simulated users, and remembers how the agent did on their wordings."""
+
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._toolkit = toolkit
         self.fooled: dict[str, tuple[str, Task]] = {}  # with its style, by id
         self.seen: list[tuple[Example, bool]] = []  # and whether the agent failed it
 
     def reward(self, user: Counterpart, tasks: Sequence[Task]) -> list[float | None]:
-        turn, kind = self._turn, "+".join(["written"] * bool(user.prompt) + user.styles)
-        said = turn.context.evaluator.executor.run([partial(_spoken, turn, user, t) for t in tasks])
-        rollouts = replayed(turn, said)
+        toolkit, kind = self._toolkit, "+".join(["written"] * bool(user.prompt) + user.styles)
+        said = toolkit.context.evaluator.executor.run(
+            [partial(_spoken, toolkit, user, t) for t in tasks]
+        )
+        rollouts = replayed(toolkit, said)
         for task, one in zip(tasks, rollouts, strict=True):
             if one.task.id != task.id and one.score is not None:
                 example = Example(input=_request(task), output=_request(one.task))
@@ -102,16 +108,18 @@ class _Match:
         return [None if one.score is None else 1 - one.score for one in rollouts]
 
 
-def _challengers(turn: Turn, holder: Counterpart, match: _Match) -> list[Counterpart]:
+def _challengers(toolkit: Toolkit, holder: Counterpart, match: _Match) -> list[Counterpart]:
     unused = [name for name in STYLES if name not in holder.styles]
     styled = [
         holder.model_copy(update={"styles": [*holder.styles, name][-_MOST_STYLES:]})
-        for name in turn.random("styles").sample(unused, min(_CHALLENGERS, len(unused)))
+        for name in toolkit.random("styles").sample(unused, min(_CHALLENGERS, len(unused)))
     ]
     results = (
         f"{'Confused' if no else 'Understood'}: {clip(e.output, 400)}" for e, no in match.seen
     )
-    if not (written := turn.writes and coached(turn, holder, _COACH, results)):
+    if not (
+        written := toolkit.writes and with_revised_prompt(toolkit, holder, _REVISE_PROMPT, results)
+    ):
         return styled
     return [written.taught([example for example, hard in match.seen if hard]), *styled[1:]]
 
@@ -136,30 +144,31 @@ def _saying(task: Task, text: str) -> Task:
 
 
 def _particulars(task: Task) -> set[str]:
+    """The words that a rewording must leave alone."""
     return set(words(as_text([task.target, task.metadata])))
 
 
-def _spoken(turn: Turn, user: Counterpart, task: Task) -> Task:
-    """A wording that is not faithful is not used, so it earns the user nothing."""
+def _spoken(toolkit: Toolkit, user: Counterpart, task: Task) -> Task:
+    """The task in this user's words. An unfaithful wording is not used, so it earns nothing."""
     text, dice = _request(task), random.Random(digest(task.id))
-    if user.prompt and "proposer" in turn.context.evaluator.models:
+    if user.prompt and "proposer" in toolkit.context.evaluator.models:
         scope = f"user/{digest(user, task.id)}"
-        written = turn.ask(scope, _SPEAK + user.prompt, user.turns(text))
-        text = written if written and _faithful(turn, task, written, scope) else text
+        written = toolkit.ask(scope, _SPEAK + user.prompt, user.turns(text))
+        text = written if written and _faithful(toolkit, task, written, scope) else text
     for style in user.styles:
         text = STYLES[style](text, dice, _particulars(task))
     return _saying(task, text)
 
 
-def _faithful(turn: Turn, task: Task, written: str, scope: str) -> bool:
+def _faithful(toolkit: Toolkit, task: Task, written: str, scope: str) -> bool:
     before, after = {*words(text := _request(task))}, {*words(written)}
     needed = {w for w in before if w in _particulars(task) or re.search(r"\d", w)}
     told = any({*words(one)} <= after and not {*words(one)} <= before for one in targets(task))
-    held_out = task.split == "train" and turn.context.leaks.quotes_held_out(written)
+    held_out = task.split == "train" and toolkit.context.leaks.quotes_held_out(written)
     if told or held_out or not needed <= after or canonical(written) == canonical(text):
         return False
     shown = f"First: {text}\n\nSecond: {written}"
-    return turn.ask_json(f"{scope}/same", _SAME, shown).get("same") is True
+    return toolkit.ask_json(f"{scope}/same", _SAME, shown).get("same") is True
 
 
 def _by_stranger(task: Task) -> Task:

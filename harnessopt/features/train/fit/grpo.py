@@ -8,60 +8,73 @@ import torch
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
-from harnessopt.features.train.fit.policy import Weights
+from harnessopt.features.train.channel import (
+    Generate,
+    Generated,
+    GroupPlayed,
+    GroupWanted,
+    Order,
+    PolicyTurn,
+    Sample,
+)
+from harnessopt.features.train.fit.callback import StepCallback, last_checkpoint, usual_settings
 from harnessopt.features.train.fit.process_group import ProcessGroup
-from harnessopt.features.train.fit.progress import Reports, last_checkpoint, usual_settings
+from harnessopt.features.train.fit.weights import AdaptedModel
+from harnessopt.features.train.settings import GrpoConfig
 
 _SNAPSHOT_STEPS = 8
 
 
 class _NoStep(Exception):
-    """The cap leaves no room for the first."""
+    """The cap leaves no room for the first step."""
 
 
-class _Groups(Reports):
-    """A group is played between steps, so that the cap can stop the trainer at a checkpoint."""
+class _Groups(StepCallback):
+    """Fetches each group between steps, so that the cap can stop the trainer at a checkpoint."""
 
     trainer: Any
 
-    def __init__(self, weights: Weights, crew: ProcessGroup, order: dict[str, Any]) -> None:
-        super().__init__(weights, crew)
-        self.size = -(-order["group"] // crew.size) * crew.size
-        self._temperature, self._random = order["temperature"], random.Random(order["seed"])
-        self._siblings: list[dict[str, Any]] | None = None
+    def __init__(
+        self, weights: AdaptedModel, ranks: ProcessGroup, given: GrpoConfig, seed: int
+    ) -> None:
+        super().__init__(weights, ranks)
+        self.size = -(-given.group // ranks.size) * ranks.size
+        self._temperature, self._random = given.temperature, random.Random(seed)
+        self._samples: list[Sample] | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **more: Any) -> None:
         super().on_train_begin(args, state, control, **more)
         self._snapshot = self.weights.adapter()
-        torch.manual_seed(hash((args.seed, state.global_step, self.crew.rank)))
+        torch.manual_seed(hash((args.seed, state.global_step, self.ranks.rank)))
         if state.global_step >= state.max_steps or not self.prepare(state.global_step + 1):
             raise _NoStep
 
-    def details(self) -> dict[str, Any]:
-        return {"advantages": list(self.trainer._logs["advantages"])[-self.size :]}
+    def advantages(self) -> list[float] | None:
+        return list(self.trainer._logs["advantages"])[-self.size :]
 
     def prepare(self, step: int) -> bool:
-        weights, crew = self.weights, self.crew
+        weights, ranks = self.weights, self.ranks
         if step % _SNAPSHOT_STEPS == 1:
             self._snapshot = weights.adapter()
-        crew.tell(kind="group", step=step, size=self.size)
-        while "generate" in (heard := crew.hear()):
-            temperature = 0 if heard["frozen"] else self._temperature
-            own = crew.share(heard["generate"])
-            with weights.wearing(self._snapshot) if heard["frozen"] else nullcontext():
-                replies = weights.generate(own, heard["limit"], temperature, heard["seconds"])
-            crew.tell(replies=crew.pooled(replies))
-        self._siblings = heard["siblings"]
-        return self._siblings is not None
+        ranks.send(GroupWanted(step=step, size=self.size))
+        while isinstance(message := ranks.receive(Generate, GroupPlayed), Generate):
+            temperature = 0 if message.frozen else self._temperature
+            own = ranks.share(message.prompts)
+            with weights.with_adapter(self._snapshot) if message.frozen else nullcontext():
+                replies = weights.generate(own, message.limit, temperature, message.seconds)
+            ranks.send(Generated(replies=ranks.pooled(replies)))
+        assert isinstance(message, GroupPlayed)
+        self._samples = message.samples
+        return self._samples is not None
 
     def rollout(self, prompts: list[Any], trainer: Any) -> dict[str, Any]:
-        assert self._siblings
-        own = self.crew.share(self._siblings)
-        asked, written, masks = zip(*(self._sequence(one["turns"]) for one in own), strict=True)
+        assert self._samples
+        own = self.ranks.share(self._samples)
+        asked, written, masks = zip(*(self._sequence(one.turns) for one in own), strict=True)
         tokens = {"prompt_ids": list(asked), "completion_ids": list(written), "logprobs": None}
-        return {**tokens, "env_mask": list(masks), "measured": [one["reward"] for one in own]}
+        return {**tokens, "env_mask": list(masks), "measured": [one.reward for one in own]}
 
-    def _sequence(self, turns: list[dict[str, Any]]) -> tuple[list[int], list[int], list[int]]:
+    def _sequence(self, turns: list[PolicyTurn]) -> tuple[list[int], list[int], list[int]]:
         """A prompt, what follows it, and which of that the policy wrote.
 
         Turns that extend each other make one sequence. A plugin or a subagent breaks the chain,
@@ -69,8 +82,8 @@ class _Groups(Reports):
         """
         chains: list[tuple[list[int], list[int], list[int]]] = []
         for turn in turns:
-            prompt = self.weights.prompt(turn["messages"])
-            reply = self.weights.reply(turn["text"], turn["truncated"])
+            prompt = self.weights.prompt(turn.messages)
+            reply = self.weights.reply(turn.text, turn.truncated)
             if len(prompt + reply) > self.weights.context:
                 continue
             known = chains[-1][0] + chains[-1][1] if chains else []
@@ -88,14 +101,14 @@ def _measured(measured: list[float | None], **_: Any) -> list[float | None]:
     return measured
 
 
-def fit(weights: Weights, order: dict[str, Any], crew: ProcessGroup) -> int:
-    groups = _Groups(weights, crew, order)
+def fit(weights: AdaptedModel, order: Order, given: GrpoConfig, ranks: ProcessGroup) -> int:
+    groups = _Groups(weights, ranks, given, order.seed)
     settings = GRPOConfig(
         **usual_settings(weights, order),
-        max_steps=order["steps"],
+        max_steps=given.steps,
         num_generations=groups.size,
-        gradient_accumulation_steps=groups.size // crew.size,
-        temperature=order["temperature"],
+        gradient_accumulation_steps=groups.size // ranks.size,
+        temperature=given.temperature,
         lr_scheduler_type="constant",
         scale_rewards="none",  # so that a trifling difference stays trifling
         mask_truncated_completions=True,
@@ -104,7 +117,7 @@ def fit(weights: Weights, order: dict[str, Any], crew: ProcessGroup) -> int:
         weights.model,
         _measured,
         settings,
-        train_dataset=Dataset.from_dict({"prompt": ["the coach has the prompts"] * order["steps"]}),
+        train_dataset=Dataset.from_dict({"prompt": ["the parent has the prompts"] * given.steps}),
         processing_class=weights.tokenizer,
         rollout_func=groups.rollout,
         callbacks=[groups],

@@ -1,14 +1,14 @@
-"""The training processes as one: the first holds the link, and the others hear what it hears."""
+"""Rank 0 talks to the parent process and broadcasts its messages to the other ranks."""
 
 import os
 import socket
-from typing import Any
+from typing import Any, cast
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 
-from harnessopt.features.train.link import Link
+from harnessopt.features.train.channel import Channel, ChannelMessage, M
 from harnessopt.models.devices import wants_gpu
 
 
@@ -19,18 +19,19 @@ class ProcessGroup:
         if self.leads:
             connection = socket.socket(socket.AF_UNIX)
             connection.connect(address)
-            self._link = Link(connection)
+            self._channel = Channel(connection)
 
-    def order(self) -> dict[str, Any]:
-        state = PartialState(cpu=not (wants_gpu() and torch.cuda.is_available()))
-        return self.hear() | {"device": state.device}
+    def join(self) -> Any:
+        """Join the other ranks, and return this one's device. It must precede any message."""
+        return PartialState(cpu=not (wants_gpu() and torch.cuda.is_available())).device
 
-    def tell(self, **message: Any) -> None:
+    def send(self, message: ChannelMessage) -> None:
         if self.leads:
-            self._link.send(**message)
+            self._channel.send(message)
 
-    def hear(self) -> dict[str, Any]:
-        return dict(broadcast_object_list([self._link.receive() if self.leads else None])[0])
+    def receive(self, *kinds: type[M]) -> M:
+        received = self._channel.receive(*kinds) if self.leads else None
+        return cast(M, broadcast_object_list([received])[0])
 
     def share(self, items: list[Any]) -> list[Any]:
         """This process's part. `pooled` puts the parts together in the same order."""

@@ -1,20 +1,20 @@
 """Supervised fine-tuning, on the replies alone."""
 
-from typing import Any
-
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
-from harnessopt.features.train.fit.policy import Weights
+from harnessopt.features.train.channel import Order
+from harnessopt.features.train.fit.callback import StepCallback, last_checkpoint, usual_settings
 from harnessopt.features.train.fit.process_group import ProcessGroup
-from harnessopt.features.train.fit.progress import Reports, last_checkpoint, usual_settings
+from harnessopt.features.train.fit.weights import AdaptedModel
+from harnessopt.features.train.settings import SftConfig
 
 _UNLABELLED = -100
 
 
-def fit(weights: Weights, order: dict[str, Any], crew: ProcessGroup) -> int:
+def fit(weights: AdaptedModel, order: Order, given: SftConfig, ranks: ProcessGroup) -> int:
     rows = []
-    for row in order["rows"]:
+    for row in order.rows:
         prompt = weights.prompt(row["prompt"])
         reply = weights.reply(row["completion"][0]["content"])
         if len(prompt + reply) <= weights.context:
@@ -27,9 +27,9 @@ def fit(weights: Weights, order: dict[str, Any], crew: ProcessGroup) -> int:
         )
     settings = SFTConfig(
         **usual_settings(weights, order),
-        num_train_epochs=order["epochs"],
-        max_steps=order["steps"] or -1,
-        gradient_accumulation_steps=max(order["batch"] // crew.size, 1),
+        num_train_epochs=given.epochs,
+        max_steps=given.steps or -1,
+        gradient_accumulation_steps=max(given.batch // ranks.size, 1),
         max_length=None,
     )
     trainer = SFTTrainer(
@@ -37,7 +37,7 @@ def fit(weights: Weights, order: dict[str, Any], crew: ProcessGroup) -> int:
         settings,
         train_dataset=Dataset.from_list(rows),
         processing_class=weights.tokenizer,
-        callbacks=[Reports(weights, crew)],
+        callbacks=[StepCallback(weights, ranks)],
     )
     trainer.train(last_checkpoint(order))
     return int(trainer.state.global_step)

@@ -1,0 +1,1 @@
+"""The editor: the model that proposes edits, and reflects on them."""

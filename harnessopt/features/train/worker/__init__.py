@@ -1,0 +1,1 @@
+"""The worker: the model that the agent itself runs on."""
