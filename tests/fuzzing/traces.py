@@ -6,7 +6,7 @@ import zipfile
 from contextlib import suppress
 
 from harnessopt.core.errors import InputError
-from harnessopt.features.learn.importers.failures import find_failures
+from harnessopt.features.learn.importers.detect import find_failures
 from harnessopt.features.learn.importers.reading import read_trace
 from tests.support.logs import FORMATS, sample
 
@@ -25,6 +25,6 @@ def check(kind, content, folder):
     (path := folder / "log").write_bytes(content)
     with suppress(InputError):
         trace = read_trace(path)
-        json.dumps(trace.summary())
+        json.dumps([trace.format, trace.totals(), trace.warnings])
         for conversation in trace.conversations:
             list(find_failures(conversation))

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from harnessopt.core.journal.run_events import Reflection
+from harnessopt.engine.history.summary import RunSummary
 from harnessopt.engine.project import Project
 from harnessopt.views.report import traces
 from harnessopt.views.report.answer import answer
 from harnessopt.views.report.chart import Chart, Point
+from harnessopt.views.report.masking import shareable
 from harnessopt.views.report.page import Contents, build
 from tests.conftest import Workspace, editor, make_tasks
 from tests.support.pages import OWN_KEY, SHAPED_KEY, finished_run, grid_of, section, source, viewing
@@ -63,6 +66,13 @@ def test_no_key_and_no_test_task_reaches_the_page(done):
     assert "of the test set" in shown and "test-3" in shown
     assert "of the test set" not in sealed and "test-3" not in sealed
     assert "of the validation set" in sealed and "Question" not in source(done, "--no-traces")
+
+
+def test_a_typed_summary_is_masked_at_every_depth(done):
+    summary = RunSummary.model_validate(done.result)
+    summary.candidates[0].reflection = Reflection(cause=f"It pasted {SHAPED_KEY}")
+    assert shareable(summary).candidates[0].reflection.cause == "It pasted [REDACTED]"
+    assert SHAPED_KEY in summary.candidates[0].reflection.cause
 
 
 def test_an_edit_that_quotes_a_test_task_is_withheld_and_a_fruitless_run_says_why(ws):
@@ -128,7 +138,7 @@ def test_the_answer_follows_a_later_edit_and_a_revert(copy):
 )
 def test_only_a_verified_run_is_answered_with_yes(done, run, test, state, said):
     summary = done.result | {"test": done.result["test"] | {"verified": False} | test} | run
-    told = answer(summary, False, {}, 0.2)
+    told = answer(RunSummary.model_validate(summary), False, {}, 0.2)
     assert told.state == state and said in told.headline and "Yes" not in told.headline
 
 

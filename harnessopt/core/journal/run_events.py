@@ -50,7 +50,8 @@ class Started(WithNotes):
     protected: list[str] = []  # paths that are no components
     layout: dict[str, Any] = {}  # see `harness.discovery.record`
     cost_estimated: bool = False
-    learned: tuple[int, int] | None = None  # as in `RunOptions`
+    # If it learns from logs and not from train: the failures after one event and up to another.
+    learned: tuple[int, int] | None = None
     advice: list[str] = []
     division: Folds | None = None
     teachers: list[str] | None = None  # without folds, the fingerprints of a small train split

@@ -28,8 +28,6 @@ class RunOptions:
     objective: Objective | None = None
     siblings: int | None = None
     guidance: str | None = None  # text, or the path of a file
-    # For `learn`: the logs' failures that the journal holds after one event and up to another.
-    learned: tuple[int, int] | None = None
 
     @property
     def most_rounds(self) -> int:

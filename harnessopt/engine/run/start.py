@@ -61,7 +61,6 @@ def start(
         cache=cache_identity(project),
         cost_estimated=bool(subscribers(project)),
         notes=[*notes, *_on_repository(project, name, ref, baseline, committed), *on_caps],
-        learned=options.learned,
         **extras,
     )
     small_suite.begin(project, journal, settings)
@@ -176,5 +175,5 @@ def _first_few(paths: list[str]) -> str:
 
 
 def _usual_objective(project: Project, options: RunOptions) -> Objective:
-    """`prune` and `learn` have aims of their own."""
-    return "quality" if options.prune == "all" or options.learned else project.config.objective
+    """`prune` has an aim of its own."""
+    return "quality" if options.prune == "all" else project.config.objective

@@ -22,7 +22,7 @@ class LearnFeature(Feature):
         app.add_typer(commands.app)
 
     def adapt_proposers(self, context: Context, given: Sequence[Proposer]) -> Sequence[Proposer]:
-        from harnessopt.features.learn.evidence import fed_from_logs
+        from harnessopt.features.learn.proposers import fed_from_logs
 
         return fed_from_logs(context, given)
 

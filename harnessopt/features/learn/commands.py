@@ -1,101 +1,93 @@
-"""The commands that read logs."""
+"""The commands `traces` and `learn`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option, Typer
 
-from harnessopt.views.options import (
-    CAPS,
-    HERE,
-    IMPROVE,
-    REVIEW,
-    Branch,
-    Concurrency,
-    InDir,
-    Json,
-    MaxCalls,
-    MaxCost,
-    MaxMinutes,
-    MaxRollouts,
-    Rounds,
-    Sandbox,
-    Seed,
-    as_caps,
-    finite,
-)
+from harnessopt.views import options as o
 
+if TYPE_CHECKING:
+    from harnessopt.features.learn.results import LearnResult, TracesResult
+
+R = TypeVar("R", "LearnResult", "TracesResult")
 app = Typer()
 
 
-@app.command(rich_help_panel=REVIEW)
+@app.command(rich_help_panel=o.REVIEW)
 def traces(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Logs, or folders of them.")],
-    as_json: Json = False,
+    as_json: o.Json = False,
 ) -> None:
     """Count the steps, calls and failures in agents' logs. Calls no model."""
-    from harnessopt.features.learn import view as learn_views
-    from harnessopt.features.learn.traces import traces as operation
+    from harnessopt.features.learn import view
+    from harnessopt.features.learn.traces import summarize
     from harnessopt.views import output
 
-    output.perform(lambda _: _warned(operation(files)), learn_views.traces, as_json, HERE)
+    output.perform(lambda _: _warned(summarize(files)), view.traces, as_json, o.HERE)
 
 
-@app.command(rich_help_panel=IMPROVE)
+@app.command(rich_help_panel=o.IMPROVE)
 def learn(
     logs: Annotated[list[Path], Argument(metavar="LOGS...", help="Logs, or folders of them.")],
-    directory: InDir = HERE,
-    rounds: Rounds = None,
+    directory: o.InDir = o.HERE,
+    rounds: o.Rounds = None,
     watching: Annotated[bool, Option("--watch", help="Keep taking new logs.")] = False,
     interval: Annotated[
         float,
-        Option(min=0.05, max=86_400, metavar="SECONDS", callback=finite, help="Between looks."),
+        Option(min=0.05, max=86_400, metavar="SECONDS", callback=o.finite, help="Between looks."),
     ] = 5,
     daily_cost: Annotated[
         float | None,
         Option(
             min=0,
             metavar="USD",
-            callback=finite,
+            callback=o.finite,
             help="For each day, across restarts (default with --watch: 1).",
-            rich_help_panel=CAPS,
+            rich_help_panel=o.CAPS,
         ),
     ] = None,
-    max_cost: MaxCost = None,
-    max_calls: MaxCalls = None,
-    max_rollouts: MaxRollouts = None,
-    max_minutes: MaxMinutes = None,
-    concurrency: Concurrency = None,
-    seed: Seed = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_rollouts: o.MaxRollouts = None,
+    max_minutes: o.MaxMinutes = None,
+    concurrency: o.Concurrency = None,
+    seed: o.Seed = None,
     review: Annotated[bool, Option("--review", help="Stop at an accepted edit.")] = False,
-    branch: Branch = None,
-    sandbox: Sandbox = "auto",
-    as_json: Json = False,
+    branch: o.Branch = None,
+    sandbox: o.Sandbox = "auto",
+    as_json: o.Json = False,
 ) -> None:
     """Draft tasks and propose edits from the failures in agents' logs."""
+    from harnessopt.engine.project import Watcher
     from harnessopt.engine.run.options import RunOptions
-    from harnessopt.features.learn import once
-    from harnessopt.features.learn import view as learn_views
-    from harnessopt.features.learn.watch import Watch
+    from harnessopt.features.learn import learner, view
+    from harnessopt.features.learn.results import LearnResult, WatchResult
+    from harnessopt.features.learn.watch import LogWatch
     from harnessopt.views import output
 
-    caps = as_caps(max_cost, max_calls, max_rollouts, max_minutes)
-    options = RunOptions(rounds, caps, concurrency, seed, False, review, branch, sandbox)
+    caps = o.as_caps(max_cost, max_calls, max_rollouts, max_minutes)
+    options = RunOptions(
+        rounds, caps, concurrency, seed, review=review, branch=branch, sandbox=sandbox
+    )
 
-    def work(watch: Callable[[Any], None]) -> dict[str, Any]:
-        if watching:
-            return Watch(directory, logs, options, daily_cost, watch).keep_going(interval)
-        return _warned(once.learn(directory, logs, options, daily_cost, watch))
+    def keep_watching(watch: Watcher) -> WatchResult:
+        return LogWatch(directory, logs, options, daily_cost, watch).keep_going(interval)
 
-    output.perform(work, learn_views.watched if watching else learn_views.learn, as_json, directory)
+    def learn_once(watch: Watcher) -> LearnResult:
+        return _warned(learner.learn(directory, logs, options, daily_cost, watch))
+
+    if watching:
+        output.perform(keep_watching, view.watched, as_json, directory)
+    else:
+        output.perform(learn_once, view.learn, as_json, directory)
 
 
-def _warned(result: dict[str, Any]) -> dict[str, Any]:
-    """Warnings go to stderr, so that they are seen with `--json` too."""
+def _warned(result: R) -> R:
+    """Print the result's warnings on stderr, so that they are seen with `--json` too."""
     from harnessopt.views.output import terminal
     from harnessopt.views.wording import warning
 
-    for text in result["warnings"]:
+    for text in result.warnings:
         terminal(stderr=True).print(warning(text))
     return result

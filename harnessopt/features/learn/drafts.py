@@ -1,4 +1,4 @@
-"""Tasks drafted from failures, in a file that is only ever added to."""
+"""Drafts train tasks from failures, into a file that is only ever added to."""
 
 import errno
 import json
@@ -6,7 +6,6 @@ import os
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import json_records, read_text
@@ -15,8 +14,9 @@ from harnessopt.core.nouns import digest
 from harnessopt.core.secrets import redacted
 from harnessopt.core.text import canonical
 from harnessopt.engine.project import Project
-from harnessopt.features.learn.importers.failures import Failure
-from harnessopt.features.learn.pending import excerpt
+from harnessopt.features.learn.events import LogFailure
+from harnessopt.features.learn.failures import excerpt
+from harnessopt.features.learn.importers.detect import FoundFailure
 
 VERSION = 1
 NAME = "drafted-tasks"
@@ -30,12 +30,16 @@ class Drafts:
 
     @cached_property
     def path(self) -> Path:
-        """The first name that is free or ours. A file that has become a suite is the user's."""
+        """The first file name that is free or ours.
+
+        A file that has become a suite is the user's.
+        """
         root, suites = self._project.root, self._project.suites.files
         paths = (root / f"{NAME}{f'-{n}' * (n > 1)}.jsonl" for n in count(1))
         return next(path for path in paths if path not in suites and self._is_ours(path))
 
     def _is_ours(self, path: Path) -> bool:
+        """Whether the file is missing or holds only our drafts. It also notes their ids."""
         if path.is_symlink() or not path.is_file():
             return not (path.is_symlink() or path.exists())
         try:
@@ -48,8 +52,8 @@ class Drafts:
         plain = not rows or path.read_bytes().startswith(b'{"')  # not saved in another form
         return plain and len(ours) == len(rows) and all(r.get("version") == VERSION for r in ours)
 
-    def add(self, failure: Failure, kept: dict[str, Any]) -> bool:
-        """False if its request cannot be a task, or already is one."""
+    def add(self, failure: FoundFailure, kept: LogFailure) -> bool:
+        """Draft a task from the failure's request. False if it cannot be one, or already is."""
         if not failure.request.strip() or len(failure.request) > _LONGEST_INPUT:
             return False
         path, request = self.path, excerpt(failure.request, 2 * _LONGEST_INPUT).strip()
@@ -58,7 +62,7 @@ class Drafts:
         self._known.add(name)
         target = {} if failure.target is None else {"target": redacted(failure.target)}
         row = {"id": name, "input": request, **target, "split": "train", "drafted": True}
-        row |= {"version": VERSION, "failure": kept["feedback"], "log": kept["log"]}
+        row |= {"version": VERSION, "failure": kept.feedback, "log": kept.log}
         line = json.dumps(row, ensure_ascii=False).encode("utf-8", "replace") + b"\n"
         with path.open("ab+", buffering=0) as file:
             file.seek(max((size := file.tell()) - 1, 0))

@@ -2,29 +2,19 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.secrets import redact
 from harnessopt.features.learn.drafts import Drafts
-from harnessopt.features.learn.evidence import HeldOut
+from harnessopt.features.learn.events import OWNER, LogRead, LogWithheld
+from harnessopt.features.learn.failures import as_event
+from harnessopt.features.learn.held_out import HeldOut
 from harnessopt.features.learn.importers.base import Trace
-from harnessopt.features.learn.importers.failures import Failure, find_failures
+from harnessopt.features.learn.importers.detect import FoundFailure, find_failures
 from harnessopt.features.learn.importers.reading import read_bytes, read_trace
-from harnessopt.features.learn.pending import FAILURE, OWNER, VERSION, stored
-
-
-@dataclass
-class Intake:
-    new_logs: int = 0  # new, or grown
-    known_logs: int = 0
-    failures: int = 0
-    withheld: int = 0
-    drafted: int = 0
-    drafts: str | None = None
-    warnings: list[str] = field(default_factory=list)
+from harnessopt.features.learn.results import Intake
 
 
 def take_in(
@@ -34,7 +24,11 @@ def take_in(
     held_out: HeldOut,
     drafts: Drafts,
 ) -> Intake:
-    """A log counts as read only once all that it gave is stored."""
+    """Store the new failures of these logs, and draft tasks from them.
+
+    A log counts as read only once all that it gave is stored. A file that is not `required` is
+    skipped if it is no log.
+    """
     intake = Intake()
     for path in files:
         try:
@@ -51,22 +45,25 @@ def take_in(
         for failure, hidden in _failures(trace, held_out):
             if journal.find(failure.key):
                 continue
-            if hidden or held_out.within(kept := stored(failure, path.name)):
-                journal.append(OWNER, "log_withheld", {"version": VERSION}, failure.key)
+            if hidden or held_out.within((kept := as_event(failure, path.name)).payload()):
+                journal.append(OWNER, LogWithheld(), key=failure.key)
                 intake.withheld += 1
                 continue
             intake.drafted += drafts.add(failure, kept)
-            journal.append(OWNER, FAILURE, kept, failure.key)
+            journal.append(OWNER, kept, key=failure.key)
             intake.failures += 1
-        journal.append(OWNER, "log_read", {"version": VERSION, "format": trace.format}, content)
+        journal.append(OWNER, LogRead(format=trace.format), key=content)
         intake.new_logs += 1
         intake.warnings += trace.warnings
     intake.drafts = str(drafts.path) if intake.drafted else None
     return intake
 
 
-def _failures(trace: Trace, held_out: HeldOut) -> Iterator[tuple[Failure, bool]]:
-    """Once a held-out task has been asked, anything in its conversation could give it away."""
+def _failures(trace: Trace, held_out: HeldOut) -> Iterator[tuple[FoundFailure, bool]]:
+    """Each failure, and whether to withhold it.
+
+    Once a held-out task has been asked, anything in its conversation could give it away.
+    """
     for conversation in trace.conversations:
         failures = list(find_failures(conversation))
         prompts = [step.text for step in conversation.steps if step.kind == "prompt"]

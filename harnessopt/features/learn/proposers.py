@@ -1,4 +1,4 @@
-"""Edits from logs' failures: by another proposer that is shown them, or else by rule."""
+"""Makes edits from the failures in logs: by showing them to a proposer, or else by rule."""
 
 import json
 import re
@@ -7,25 +7,48 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from harnessopt.core.errors import HarnessoptError, Unscored
+from harnessopt.core.journal.candidate import UNMEASURED
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.runs import read_runs
 from harnessopt.core.nouns import Edit, Rollout, Task
 from harnessopt.core.secrets import MASK
 from harnessopt.core.text import one_line, words
-from harnessopt.features.learn.pending import Group
+from harnessopt.engine.search.context import Context
+from harnessopt.features.learn.events import LogFailure
+from harnessopt.features.learn.failures import SimilarFailures, groups_between
+from harnessopt.features.learn.held_out import HeldOut
 from harnessopt.harness.content import EXAMPLES
+from harnessopt.harness.conventions import CONVENTIONS
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposalFailed, Proposer, appended
 
+# The proposers that can work from logs. The others need tasks that they can run or score.
+LOG_READERS = ("reflective", "command", *CONVENTIONS)
 _TRIES, _GROUPS, _EACH, _EXAMPLES = 2, 40, 8, 8
 _STRATEGY = "logs"  # then the keys of the groups that the edit is for
 _STANDING = re.compile(r"\b(?:always|never|from now on|use|prefer|in this (?:repo|project))", re.I)
 _PLACES = {"memory": "learned.md", "system_prompt": "system.md", "guardrails": "guardrails.md"}
 
 
+def fed_from_logs(context: Context, proposers: Sequence[Proposer]) -> Sequence[Proposer]:
+    """The proposers for a run that `learn` began. Any other run keeps its own."""
+    if not (span := context.run.settings.learned):
+        return proposers
+    groups = groups_between(context.journal, HeldOut(context.suites), *span)
+    offered = {
+        one.strategy
+        for run in read_runs(context.journal)
+        for one in run.candidates
+        if one.stage == UNMEASURED or one.declined or one.landed
+    }
+    readers = [FromLogs(one, groups) for one in proposers if one.name in LOG_READERS]
+    return readers or [Notes(groups, offered)]
+
+
 class FromLogs:
     """Shows a proposer the logs' failures in place of train rollouts."""
 
-    def __init__(self, proposer: Proposer, groups: Sequence[Group]) -> None:
+    def __init__(self, proposer: Proposer, groups: Sequence[SimilarFailures]) -> None:
         self.name, self._proposer, self._groups = proposer.name, proposer, groups
         self._given_up: set[str] = set()
 
@@ -47,32 +70,31 @@ class FromLogs:
             raise
         if not edit:
             return None
-        fixed = [g for g in groups if any(one.data["task"] in edit.predicted for one in g.new)]
+        fixed = [g for g in groups if any(one.event.task in edit.predicted for one in g.new)]
         return _citing(edit, fixed or groups[:1])
 
 
-def _rollout(event: Stored, group: Group) -> Rollout:
-    data = event.data
-    task = Task(data["task"], data["request"], data["target"])
-    trace = [{"kind": "tool", **call} for call in data["calls"]]
-    output = data["output"]
-    if data["feedback"] != group.summary:  # the feedback is the group's, so this goes elsewhere
-        output = f"{output}\n({data['feedback']})".strip()
-    return Rollout(event.id, task, output, 0, group.summary, None, 0, trace)
+def _rollout(stored: Stored[LogFailure], group: SimilarFailures) -> Rollout:
+    failure = stored.event
+    task, output = Task(failure.task, failure.request, failure.target), failure.output
+    trace = [{"kind": "tool", **dict(call)} for call in failure.calls]
+    if failure.feedback != group.summary:  # the feedback is the group's, so this goes elsewhere
+        output = f"{output}\n({failure.feedback})".strip()
+    return Rollout(stored.id, task, output, 0, group.summary, None, 0, trace)
 
 
-def _citing(edit: Edit, groups: Sequence[Group]) -> Edit:
+def _citing(edit: Edit, groups: Sequence[SimilarFailures]) -> Edit:
     cited = tuple(event.id for group in groups for event in group.new[-_EACH:])
     strategy = " ".join([_STRATEGY, *(group.key for group in groups)])
     return replace(edit, evidence=cited, predicted=(), strategy=strategy)
 
 
 class Notes:
-    """Writes down what recurs, with no model. `offered` are the strategies not to offer again."""
+    """Writes a note on each recurring failure, with no model. It skips `offered` strategies."""
 
     name = "notes"
 
-    def __init__(self, groups: Sequence[Group], offered: Collection[str]) -> None:
+    def __init__(self, groups: Sequence[SimilarFailures], offered: Collection[str]) -> None:
         self._groups, self._offered = groups, offered
 
     def propose(self, evidence: Evidence, meter: Meter) -> Edit | None:
@@ -86,7 +108,7 @@ class Notes:
         return None
 
 
-def _noted(group: Group, evidence: Evidence) -> Edit | None:
+def _noted(group: SimilarFailures, evidence: Evidence) -> Edit | None:
     harness, order = evidence.harness, list(_PLACES)
     if evidence.runtime != "native":  # only its instructions are sure to be read
         order.sort(key="system_prompt".__ne__)
@@ -99,34 +121,34 @@ def _noted(group: Group, evidence: Evidence) -> Edit | None:
     return Edit(files, f"Note that {one_line(group.summary, 300).rstrip('.')}. {seen} in the logs.")
 
 
-def _note(group: Group) -> str | None:
-    failure = group.new[0].data
-    complaint = failure["complaint"]
+def _note(group: SimilarFailures) -> str | None:
+    failure = group.new[0].event
+    complaint = failure.complaint
     if group.kind == "correction":
         if MASK in complaint and group.count < 2:  # it hands over a key, and teaches nothing
             return None
         lasting = group.count > 1 or _STANDING.search(complaint)
         return f'The user has had to say this before: "{_inert(complaint)}"' if lasting else None
-    call = _code(failure["calls"][-1]["action"])
+    call = _code(failure.calls[-1].action)
     if group.kind == "loop":
         return f"If {call} gives the same result twice, do not repeat it: try another way."
     if group.count < 2:
         return None
-    remedies = (event.data["remedy"] for event in group.new if _is_remedy(event))
+    remedies = (one.event.remedy for one in group.new if _is_remedy(one.event))
     remedy = next(remedies, None)
     advice = f"{_code(remedy)} then worked." if remedy else "Check for that before you use it."
     return f"{call} has often failed with the message {_code(complaint)}. {advice}"
 
 
-def _is_remedy(event: Stored) -> bool:
-    """The next call that worked may be about something else."""
-    failed, remedy = event.data["calls"][-1]["action"], event.data["remedy"]
+def _is_remedy(failure: LogFailure) -> bool:
+    """Whether the next call that worked resembles the failed one, and so is its fix."""
+    failed, remedy = failure.calls[-1].action, failure.remedy
     before, after = {*words(failed)}, {*words(remedy or "")}
     return remedy != failed and len(before & after) * 2 >= len(before) > 0
 
 
 def _inert(text: str) -> str:
-    """Coding agents expand `@path` and run !`command` in instructions."""
+    """Defuse `@path` and !`command`, which coding agents expand and run in instructions."""
     return re.sub(r"(?<!\w)@[^\s`]+", r"`\g<0>`", one_line(text, 300).replace("`", "'"))
 
 
@@ -134,12 +156,12 @@ def _code(text: str) -> str:
     return f"`{one_line(text, 120).replace('`', chr(39))}`"
 
 
-def _examples(group: Group, evidence: Evidence) -> Edit | None:
+def _examples(group: SimilarFailures, evidence: Evidence) -> Edit | None:
     harness = evidence.harness
     path = harness.layout.file_for("memory", EXAMPLES)
     if not path or "memory" not in evidence.room or evidence.runtime != "native":
         return None
-    pairs = {one.data["request"]: one.data["target"] for one in group.new if one.data["target"]}
+    pairs = {one.event.request: one.event.target for one in group.new if one.event.target}
     rows = [
         json.dumps({"input": given, "output": target.strip()}, ensure_ascii=False)
         for given, target in pairs.items()

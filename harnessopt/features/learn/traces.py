@@ -1,17 +1,17 @@
-"""`traces`: what each log holds."""
+"""`traces`: counts what each log holds."""
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.features.learn.importers.failures import find_failures
+from harnessopt.features.learn.importers.detect import find_failures
 from harnessopt.features.learn.importers.reading import find_logs, read_trace
+from harnessopt.features.learn.results import LogSummary, TracesResult
 
 
-def traces(paths: Sequence[Path]) -> dict[str, Any]:
-    """A file that is named must be a log. One that is found in a folder need not be."""
+def summarize(paths: Sequence[Path]) -> TracesResult:
+    """Sum up each log. A named file must be a log, and one found in a folder need not be."""
     found, warnings = [], []
     for path in find_logs(paths):
         try:
@@ -22,9 +22,17 @@ def traces(paths: Sequence[Path]) -> dict[str, Any]:
             warnings.append(f"skipped {error}")
             continue
         kinds = Counter(one.kind for each in trace.conversations for one in find_failures(each))
-        found.append({"path": str(path), **trace.summary(), "failures": dict(kinds)})
+        found.append(
+            LogSummary(
+                path=str(path),
+                format=trace.format,
+                counts=trace.totals(),
+                failures=kinds,
+                warnings=trace.warnings,
+            )
+        )
         warnings += trace.warnings
     if not found:
         why = f" ({warnings[0]})" if warnings else ""
         raise InputError(f"no log in {', '.join(map(str, paths))}{why}")
-    return {"traces": found, "warnings": warnings}
+    return TracesResult(traces=found, warnings=warnings)

@@ -11,19 +11,23 @@ from pathlib import Path
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError
 from harnessopt.core.journal.event import Stored
+from harnessopt.core.journal.events import Note
 from harnessopt.engine.project import Watcher
 from harnessopt.engine.run.options import RunOptions
 from harnessopt.features.learn.importers.reading import find_logs
-from harnessopt.features.learn.once import Result, learn_from
+from harnessopt.features.learn.learner import learn_from
+from harnessopt.features.learn.results import LearnResult, WatchResult
 
 DEFAULT_DAILY_COST = 1.0
 _FIRST_RETRY, _LONGEST_RETRY = 30, 3600
-_SUMS = ("new_logs", "failures", "withheld", "drafted", "cost", "calls", "rollouts")
 Stamps = dict[Path, tuple[int, int]]
 
 
-class Watch:
-    """The caps in `options` hold for the whole watch, and those in the settings for each pass."""
+class LogWatch:
+    """Polls the logs, and learns from those that changed.
+
+    The caps in `options` hold for the whole watch, and those in harness.yaml for each pass.
+    """
 
     def __init__(
         self,
@@ -38,10 +42,9 @@ class Watch:
         self._began, self._retry_at, self._pause = time.monotonic(), 0.0, _FIRST_RETRY
         self._capped_on: date | None = None
         self._seen: Stamps = {}
-        self._total: Result = dict.fromkeys((*_SUMS, "passes"), 0)
-        self._total |= {"daily_cost": self._daily, "runs": [], "candidates": [], "waiting": []}
+        self._total = WatchResult(daily_cost=self._daily)
 
-    def keep_going(self, interval: float) -> Result:
+    def keep_going(self, interval: float) -> WatchResult:
         find_logs(self._logs)  # a mistyped path fails now
         self._say(f"Watching, for at most ${self._daily:g} a day (--daily-cost). Ctrl-C ends it.")
         try:
@@ -50,10 +53,11 @@ class Watch:
                 time.sleep(interval if minutes is None else min(interval, minutes * 60))
         except KeyboardInterrupt:
             stopped = "interrupted"
-        return self._total | {"stopped": stopped}
+        self._total.stopped = stopped
+        return self._total
 
     def _poll(self) -> str | None:
-        """Why the watch must end, if it must."""
+        """Make a pass if one is due. Returns why the watch must end, if it must."""
         if self._left().max_minutes == 0:
             return "cap"
         if self._capped_on not in (None, date.today()):
@@ -71,24 +75,25 @@ class Watch:
                 self._directory, changed, (), options, self._daily, self._watch, due
             )
         except (HarnessoptError, OSError) as error:
-            if isinstance(error, InputError) and not self._total["passes"]:
+            if isinstance(error, InputError) and not self._total.passes:
                 raise
             self._retry_later(str(error))
             return None
         self._seen = stamps
         self._report(result)
-        return self._follow(result, options.caps)
+        return self._plan_next(result, options.caps)
 
-    def _follow(self, result: Result, given: Caps) -> str | None:
+    def _plan_next(self, result: LearnResult, given: Caps) -> str | None:
+        """Decide when to make the next pass. Returns why the watch must end, if it must."""
         self._retry_at = math.inf
-        if "error" in result:
-            self._retry_later(result["error"].split("\n")[0])
-        elif result["stopped"] == "interrupted":
+        if result.error:
+            self._retry_later(result.error.split("\n")[0])
+        elif result.stopped == "interrupted":
             return "interrupted"
-        elif result["daily_cap_reached"]:
+        elif result.daily_cap_reached:
             self._capped_on = date.today()
             self._say("Today's allowance cannot pay for more. The failures wait for tomorrow.")
-        elif result["stopped"] == "cap" and given != Caps():
+        elif result.stopped == "cap" and given != Caps():
             return "cap"
         else:
             self._pause = _FIRST_RETRY
@@ -109,24 +114,22 @@ class Watch:
         return stamps
 
     def _left(self) -> Caps:
-        used = self._total | {"minutes": (time.monotonic() - self._began) / 60}
-        return self._options.caps.less(used)
+        total, minutes = self._total, (time.monotonic() - self._began) / 60
+        used = {"cost": total.cost, "calls": total.calls, "rollouts": total.rollouts}
+        return self._options.caps.less(used | {"minutes": minutes})
 
-    def _report(self, result: Result) -> None:
-        total = self._total
-        total |= {name: total[name] + result[name] for name in _SUMS}
-        total |= {"passes": total["passes"] + 1, "waiting": result["waiting"]}
-        total["runs"] += filter(None, [result["run"]])
-        total["candidates"] += result["candidates"]
-        for text in (*result["notes"], *(f"Warning: {one}" for one in result["warnings"])):
+    def _report(self, result: LearnResult) -> None:
+        self._total.add(result)
+        for text in (*result.notes, *(f"Warning: {one}" for one in result.warnings)):
             self._say(text)
-        if result["failures"] or result["run"]:
-            waiting = f" Waiting for `approve`: {', '.join(result['waiting'])}."
+        if result.failures or result.run:
+            waiting = f" Waiting for `approve`: {', '.join(result.waiting)}."
             self._say(
-                f"{time.strftime('%H:%M')} {result['failures']} new failure(s); "
-                f"${total['cost']:.4f} spent so far." + waiting * bool(result["waiting"])
+                f"{time.strftime('%H:%M')} {result.failures} new failure(s); "
+                f"${self._total.cost:.4f} spent so far." + waiting * bool(result.waiting)
             )
 
     def _say(self, text: str) -> None:
+        """Show a note in the terminal, without storing it."""
         if self._watch:
-            self._watch(Stored(0, time.time(), "", "note", {"text": text}))
+            self._watch(Stored(0, time.time(), "", Note.kind, Note(text=text).payload()))

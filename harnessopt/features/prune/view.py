@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rich.text import Text
 
 from harnessopt.core.text import one_line
-from harnessopt.engine.history.summary import RunResult
-from harnessopt.engine.results import SpendSummary
 from harnessopt.features.prune.ablation import AblateResult
+from harnessopt.features.prune.removal import PruneResult
 from harnessopt.views import wording
 from harnessopt.views.run import earlier_tests
 from harnessopt.views.wording import command, count, line
 
-Result = dict[str, Any]
 _COLOURS = {"helps": "green", "hurts": "red", "needed": "green"}
 _LISTED = 40
 
@@ -42,35 +39,33 @@ def ablate(result: AblateResult, directory: Path) -> Iterator[Text]:
     yield from wording.spent(result, result.stopped, left)
 
 
-def prune(result: Result, directory: Path) -> Iterator[Text]:
-    pieces = result["not_removed"] or result["removed"]
+def prune(result: PruneResult, directory: Path) -> Iterator[Text]:
+    pieces = result.not_removed or result.removed
     yield line()
-    yield from earlier_tests(RunResult.model_validate(result))
-    yield line((f"Removed {count(len(result['removed']), 'piece')}.", "bold"))
-    if result["not_removed"]:
-        reason = result["candidates"][-1]["reason"]
+    yield from earlier_tests(result)
+    yield line((f"Removed {count(len(result.removed), 'piece')}.", "bold"))
+    if result.not_removed:
+        reason = result.candidates[-1].reason
         yield line(f"{len(pieces)} seemed needless on train: {reason}.")
     for one in pieces[:_LISTED]:
-        place = f"{one['path']}:{one['line']}" if one["line"] else one["path"]
-        yield line(f"  {place} ", (f"({one['reason']}) ", "dim"), one_line(one["text"], 70))
+        place = f"{one.path}:{one.line}" if one.line else one.path
+        yield line(f"  {place} ", (f"({one.reason}) ", "dim"), one_line(one.text, 70))
     if len(pieces) > _LISTED:
         yield line(f"  and {len(pieces) - _LISTED:,} more")
-    for kind, verb in (("repeats", "seems to repeat"), ("contradictions", "seems to contradict")):
-        for one, other in result[kind][:10] if not result["not_removed"] else ():
-            yield line(f"Still there: {one} {verb} {other}")
-    for name, size in result["sizes"].items():
-        over = (" (past its size limit)", "yellow") if size["after"] > size["limit"] else ""
-        yield line(
-            f"{name}: {size['before']:,} -> {size['after']:,} bytes of {size['limit']:,}", over
-        )
+    for pairs, verb in ((result.repeats, "repeat"), (result.contradictions, "contradict")):
+        for first, second in pairs[:10] if not result.not_removed else ():
+            yield line(f"Still there: {first} seems to {verb} {second}")
+    for name, size in result.sizes.items():
+        over = (" (past its size limit)", "yellow") if size.after > size.limit else ""
+        yield line(f"{name}: {size.before:,} -> {size.after:,} bytes of {size.limit:,}", over)
     yield from wording.spent(
-        SpendSummary.model_validate(result),
-        result["stopped"],
+        result,
+        result.stopped,
         f"and `{command('run --resume', directory)}` goes on with a higher one",
     )
-    if result["stopped"] == "interrupted":
+    if result.stopped == "interrupted":
         yield line("Interrupted. To go on: ", (command("run --resume", directory), "cyan"))
-    elif result["removed"] and not result["offer"]:
+    elif result.removed and not result.offer:
         yield line(
             "These tasks do not need them, though other work may. Read ",
             (command("diff", directory, "-C"), "cyan"),
@@ -78,10 +73,8 @@ def prune(result: Result, directory: Path) -> Iterator[Text]:
             (command("revert", directory, "-C"), "cyan"),
             ".",
         )
-    elif result["offer"]:
+    elif result.offer:
         yield line(
-            "To remove them: "
-            if result["stopped"] == "review"
-            else "To remove them all the same: ",
-            (command(f"approve {result['offer']}", directory, "-C"), "cyan"),
+            "To remove them: " if result.stopped == "review" else "To remove them all the same: ",
+            (command(f"approve {result.offer}", directory, "-C"), "cyan"),
         )

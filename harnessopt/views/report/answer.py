@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from harnessopt.core.journal.candidate import PRUNER
 from harnessopt.core.stats import TIE
+from harnessopt.engine.history.summary import CandidateSummary, RunSummary
 from harnessopt.engine.search.gate import POWER
 from harnessopt.views.report.words import counted, expense, plain, points, share
 
-Record = Mapping[str, Any]
 State = Literal[
     "verified",
     "alarm",
@@ -44,22 +44,26 @@ NO_RUN = Answer("no_run", "This harness has had no run yet.", "Start one with `h
 
 
 def answer(
-    summary: Record,
+    summary: RunSummary,
     changed_since: bool,
     alarms: Mapping[str, str],
     visible: float | None,
     power: float = POWER,
 ) -> Answer:
-    """`summary` is the run's, as `log` gives it. The gate finds `visible` with this `power`."""
-    kept = [one for one in summary["candidates"] if one["landed"]]
+    """Sum the run up in words.
+
+    `alarms` are details by kind. `visible` is the smallest gain that the gate finds, and `power` is
+    how often it does.
+    """
+    kept = [one for one in summary.candidates if one.landed]
     state, headline = _verdict(summary, kept)
     raised = [f"{plain(kind).capitalize()}: {detail}" for kind, detail in alarms.items()]
     if raised and state == "verified":
         state, headline = "alarm", f"An alarm puts it in doubt, though {_lowered(headline)}"
     caveats: list[str] = []
-    if kept and not summary["rolled_back"]:
+    if kept and not summary.rolled_back:
         caveats += _about_edits(summary, kept, changed_since)
-        if not any(one["in_force"] for one in kept):
+        if not any(one.in_force for one in kept):
             state, headline = "reverted", f"Reverted since. At the time: {_lowered(headline)}"
     caveats += _about_run(summary)
     sureness = _missed(visible, power) if state == "nothing_kept" else _sureness(summary, kept)
@@ -71,47 +75,47 @@ def _lowered(headline: str) -> str:
     return headline[0].lower() + headline[1:]
 
 
-def _verdict(summary: Record, kept: Sequence[Record]) -> tuple[State, str]:
-    test = summary["test"]
-    if summary["rolled_back"]:
-        why = "an alarm was raised" if summary["stopped"] == "alarm" else "it tested worse"
+def _verdict(summary: RunSummary, kept: Sequence[CandidateSummary]) -> tuple[State, str]:
+    test = summary.test
+    if summary.rolled_back:
+        why = "an alarm was raised" if summary.stopped == "alarm" else "it tested worse"
         return "rolled_back", f"No. The run was rolled back, because {why}."
-    if test and test["verified"]:
-        if saving := test.get("objective"):
-            less = "less money" if saving["unit"] == "dollars" else f"fewer {saving['unit']}"
-            return "verified", f"Yes, it takes {-saving['change']:.0%} {less}, and the score held."
-        tasks = "held-out" if test["reused"] else "unseen"
-        scores = f"from {share(test['before'])} to {share(test['after'])}"
+    if test and test.verified:
+        if saving := test.objective:
+            less = "less money" if saving.unit == "dollars" else f"fewer {saving.unit}"
+            return "verified", f"Yes, it takes {-saving.change:.0%} {less}, and the score held."
+        tasks = "held-out" if test.reused else "unseen"
+        scores = f"from {share(test.effect.before)} to {share(test.effect.after)}"
         return "verified", f"Yes, it improved: {scores} on {tasks} tasks."
-    if summary["stopped"] in _UNFINISHED:
+    if summary.stopped in _UNFINISHED:
         so_far = f"{counted(len(kept), 'edit')} kept" if kept else "no edit kept"
         return "unfinished", f"Too early to say: {so_far} so far."
     if not kept:
         return "nothing_kept", "No. The run kept no edit, so the harness is as it was."
-    if all(one["proposer"] == PRUNER for one in kept) and not test:
-        saved = counted(-sum(one["size_change"] for one in kept), "byte")
+    if all(one.proposer == PRUNER for one in kept) and not test:
+        saved = counted(-sum(one.size_change for one in kept), "byte")
         return "unverified", f"It is {saved} smaller; the sealed test was not opened."
-    if not test or test["stale"]:
+    if not test or test.stale:
         return "unverified", f"Not verified: {counted(len(kept), 'edit')} kept, but not tested."
-    if not test["conclusive"]:
+    if not test.conclusive:
         return "unverified", "Not verified: too many test tasks could not be scored."
-    if test.get("objective"):
+    if test.objective:
         return "unverified", "Not verified: the test did not show a saving at an equal score."
-    if test["gain"] <= TIE:
+    if test.effect.gain <= TIE:
         return "unverified", "Not verified: the test showed no gain."
-    return "unverified", f"Not verified: {points(test['gain'])} points, which may be chance."
+    return "unverified", f"Not verified: {points(test.effect.gain)} points, which may be chance."
 
 
-def _detail(summary: Record, kept: Sequence[Record]) -> str:
-    tried = counted(len(summary["candidates"]), "edit")
+def _detail(summary: RunSummary, kept: Sequence[CandidateSummary]) -> str:
+    tried = counted(len(summary.candidates), "edit")
     said = f"The run tried {tried} and kept {len(kept) or 'none'}"
-    parts = dict.fromkeys(plain(name) for one in kept for name in one["components"])
+    parts = dict.fromkeys(plain(name) for one in kept for name in one.components)
     *others, last = parts or [""]
     said += f", changing the {', '.join(others)}{' and ' * bool(others)}{last}." if last else "."
-    if summary["objective"] != "quality":
-        said += f" Its aim was to cut {summary['objective']} and hold the score."
-    if saving := (summary["test"] or {}).get("objective"):
-        before, after = (expense(saving[side], saving["unit"]) for side in ("before", "after"))
+    if summary.objective != "quality":
+        said += f" Its aim was to cut {summary.objective} and hold the score."
+    if saving := summary.test and summary.test.objective:
+        before, after = (expense(one, saving.unit) for one in (saving.before, saving.after))
         said += f" On the test, a rollout went from {before} to {after}."
     return said
 
@@ -125,59 +129,63 @@ def _missed(visible: float | None, power: float) -> str:
     )
 
 
-def _sureness(summary: Record, kept: Sequence[Record]) -> str:
-    if not (test := summary["test"]):
-        if not kept or summary["rolled_back"]:
+def _sureness(summary: RunSummary, kept: Sequence[CandidateSummary]) -> str:
+    if not (test := summary.test):
+        if not kept or summary.rolled_back:
             return "The sealed test was not opened."
-        if not any(one["effect"] for one in kept):
+        if not any(one.effect for one in kept):
             return "No suite has measured these edits."
         return (
             "The sealed test has not been opened. Scores on validation tasks chose these edits, "
             "so they flatter them."
         )
-    saving, p = test.get("objective"), test["p"]
+    saving, p = test.objective, test.p
     said = "The test's tasks played no part in choosing the edits. "
-    if saving or test["gain"] > TIE:
+    if saving or test.effect.gain > TIE:
         often = "less than 1 time in 1,000" if p < 0.001 else f"{p:.1%} of the time"
         said += (
             f"Chance alone gives a {'saving' if saving else 'gain'} this large {often}. "
-            f"A run is verified at {test['threshold'] * 100:.3g}% or less."
+            f"A run is verified at {test.threshold * 100:.3g}% or less."
         )
     else:
-        said += f"They scored {share(test['before'])} before and {share(test['after'])} after."
+        said += (
+            f"They scored {share(test.effect.before)} before and {share(test.effect.after)} after."
+        )
     if saving:
-        lost, margin = (f"{saving[name] * 100:.1f}" for name in ("loss", "margin"))
+        lost, margin = (f"{one * 100:.1f}" for one in (saving.loss, saving.margin))
         said += f" At most {lost} points of score were lost, where {margin} are allowed."
     return said
 
 
-def _about_edits(summary: Record, kept: Sequence[Record], changed_since: bool) -> Iterator[str]:
-    undone = [one["id"] for one in kept if not one["in_force"]]
+def _about_edits(
+    summary: RunSummary, kept: Sequence[CandidateSummary], changed_since: bool
+) -> Iterator[str]:
+    undone = [one.id for one in kept if not one.in_force]
     if undone:
         yield f"Reverted since the run: {', '.join(undone)}. The figures here include them."
     elif changed_since:
         yield "The harness has changed since. The figures here are of it as the run left it."
-    if unproven := [one["id"] for one in kept if one["verdict"] != "accepted"]:
+    if unproven := [one.id for one in kept if one.verdict != "accepted"]:
         yield f"Approved by the user without a measured gain: {', '.join(unproven)}."
-    if summary["branch"]:
-        yield f"The edits were committed to the branch {summary['branch']}."
+    if summary.branch:
+        yield f"The edits were committed to the branch {summary.branch}."
 
 
-def _about_run(summary: Record) -> Iterator[str]:
-    if test := summary["test"]:
-        if test["stale"]:
+def _about_run(summary: RunSummary) -> Iterator[str]:
+    if test := summary.test:
+        if test.stale:
             yield "An edit was committed after the test, so the test is of an earlier harness."
-        if not test["conclusive"]:
-            yield f"{counted(test['unscored'], 'test task')} could not be scored: too many."
-        if test["reused"]:
+        if not test.conclusive:
+            yield f"{counted(test.effect.unscored, 'test task')} could not be scored: too many."
+        if test.reused:
             yield "These test tasks had been used before, so the threshold was stricter than 5%."
-        if (paid := test["tasks"] + test["unscored"]) < test["available"]:
-            yield f"The cap paid for {paid:,} of the {test['available']:,} test tasks."
-    if stop := _STOPS.get(summary["stopped"]):
-        yield stop.format(command=summary["command"])
-    if summary["command"].startswith("train "):
+        if (paid := test.effect.tasks + test.effect.unscored) < test.available:
+            yield f"The cap paid for {paid:,} of the {test.available:,} test tasks."
+    if stop := _STOPS.get(summary.stopped):
+        yield stop.format(command=summary.command)
+    if summary.command.startswith("train "):
         yield "This run was one stage of a training, whose whole cost is under Training."
-    if offer := summary["offer"]:
+    if offer := summary.offer:
         yield f"{offer} is on offer: `harnessopt approve {offer}` commits it."
-    if summary["errors"]:
-        yield f"{counted(summary['errors'], 'rollout')} could not be scored, and were left out."
+    if summary.errors:
+        yield f"{counted(summary.errors, 'rollout')} could not be scored, and were left out."

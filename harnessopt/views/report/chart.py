@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from harnessopt.core.stats import TIE, mean_interval
+from harnessopt.engine.history.summary import RunSummary
 from harnessopt.views.report.spending import TEST, Spending
 from harnessopt.views.report.words import money, whole
 
-Record = Mapping[str, Any]
 _MOST_LABELS = 8
 
 
@@ -79,7 +78,7 @@ class Chart:
         return named
 
 
-def chart(summary: Record, spending: Spending) -> Chart:
+def chart(summary: RunSummary, spending: Spending) -> Chart:
     """Plot the score against dollars, or against rollouts where the models are free."""
     paid = spending.total.cost > 0
     until = {name: one.cost if paid else one.rollouts for name, one in spending.until.items()}
@@ -87,29 +86,27 @@ def chart(summary: Record, spending: Spending) -> Chart:
     most = max(
         [
             search.cost if paid else search.rollouts,
-            *(until.get(one["id"], 0) for one in summary["candidates"]),
+            *(until.get(one.id, 0) for one in summary.candidates),
         ]
     )
-    if test := summary["test"]:
+    if test := summary.test:
         tested = [
-            Point(side, f"test-{side}", "test", until[TEST], test[side], test["tasks"])
-            for side in ("before", "after")
+            Point(side, f"test-{side}", "test", until[TEST], score, test.effect.tasks)
+            for side, score in (("before", test.effect.before), ("after", test.effect.after))
         ]
     searched = sorted(_at_gate(summary, until), key=lambda one: one.spent)
     return Chart(paid, searched, tested, most * 1.04 or 1)
 
 
-def _at_gate(summary: Record, until: Mapping[str, float]) -> Iterator[Point]:
+def _at_gate(summary: RunSummary, until: Mapping[str, float]) -> Iterator[Point]:
     """The points measured at the gate. A regression suite's scores are on another scale."""
-    gated = [one for one in summary["candidates"] if one["stage"] == "gate" and one["effect"]]
-    of_start = [one["effect"] for one in gated if one["base"] == summary["baseline"]]
-    gated = [one for one in gated if one["line"][-1:] in ([], [one["id"]])]  # a line is one point
-    if of_start:
-        widest = max(of_start, key=lambda effect: effect["tasks"])
-        yield Point("start", "start", "validation", 0, widest["before"], widest["tasks"])
-    for one in gated:
-        kind, effect = "kept" if one["landed"] else "dropped", one["effect"]
-        spent = until.get(one["id"], 0)
-        yield Point(
-            one["id"], kind, "validation", spent, effect["after"], effect["tasks"], effect["before"]
-        )
+    gated = [(one, one.effect) for one in summary.candidates if one.stage == "gate" and one.effect]
+    if of_start := [effect for one, effect in gated if one.base == summary.baseline]:
+        widest = max(of_start, key=lambda effect: effect.tasks)
+        yield Point("start", "start", "validation", 0, widest.before, widest.tasks)
+    for one, effect in gated:
+        if one.line[-1:] in ([], [one.id]):  # a line is one point, named for its last edit
+            kind, spent = "kept" if one.landed else "dropped", until.get(one.id, 0)
+            yield Point(
+                one.id, kind, "validation", spent, effect.after, effect.tasks, effect.before
+            )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -19,7 +18,7 @@ from harnessopt.core.journal.run_events import Planned
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.engine.feature import ReportSection, features
-from harnessopt.engine.history.summary import run_summary
+from harnessopt.engine.history.summary import RunSummary, run_summary
 from harnessopt.engine.project import Project
 from harnessopt.views.report import traces, words
 from harnessopt.views.report.answer import NO_RUN, Answer, answer
@@ -56,11 +55,11 @@ class Page:
 
 
 @dataclass(frozen=True)
-class RunFacts:
+class PageFacts:
     """What the templates may say of a run. Each field is a variable there, and is masked."""
 
     answer: Answer
-    summary: dict[str, Any]
+    summary: RunSummary
     began: float
     ended: float
     plan: Planned | None
@@ -110,7 +109,7 @@ def build(project: Project, contents: Contents, stamp: str | None = None) -> Pag
 
 def _gather(
     project: Project, contents: Contents
-) -> tuple[str | None, RunFacts | None, list[ReportSection]]:
+) -> tuple[str | None, PageFacts | None, list[ReportSection]]:
     """The chosen run's id and facts, if there is a run, and the features' sections."""
     if not (project.repository and project.journal_path.exists()):
         _chosen([], contents.run)  # raises if a run was named
@@ -121,7 +120,7 @@ def _gather(
             return None, None, _features_sections(journal, None, "")
         added = _features_sections(journal, run, Differ(project.repository).hash_at(run.incumbent))
         others = [one.id for one in reversed(runs) if one is not run]
-        return run.id, _run_facts(project, journal, run, others, contents, added), added
+        return run.id, _page_facts(project, journal, run, others, contents, added), added
 
 
 def _chosen(runs: list[Run], name: str | None) -> Run | None:
@@ -135,16 +134,16 @@ def _features_sections(journal: Journal, run: Run | None, final: str) -> list[Re
     return [section for one in features() for section in one.report(journal, run, final)]
 
 
-def _run_facts(
+def _page_facts(
     project: Project,
     journal: JournalSnapshot,
     run: Run,
     others: list[str],
     contents: Contents,
     added: list[ReportSection],
-) -> RunFacts:
+) -> PageFacts:
     repository = project.require_repository()
-    differ, summary = Differ(repository), shareable(run_summary(project, journal, run).as_json())
+    differ, summary = Differ(repository), shareable(run_summary(project, journal, run))
     tip = repository.resolve(run.settings.ref) or "HEAD"
     start, final, now = map(differ.hash_at, (run.baseline, run.incumbent, tip))
     alarms = shareable({kind: detail for one in added for kind, detail in one.alarms})
@@ -155,7 +154,7 @@ def _run_facts(
     roles = [
         (shareable(role), shareable(model), one) for (role, model), one in spending.roles.items()
     ]
-    return RunFacts(
+    return PageFacts(
         answer=answer(summary, now != final, alarms, visible, power),
         summary=summary,
         began=first.time,

@@ -118,7 +118,7 @@ def test_spans_are_valid_otlp_and_count_each_call_once(ws, tmp_path):
     assert sum(used) == measured["input_tokens"]
     assert [span.name for span in spans if span.status.code] == ["execute_tool missing"]
     assert attributes(root.events[-1])["gen_ai.evaluation.score.value"] == 1
-    summary = read_trace(path).summary()
+    summary = read_trace(path).totals()
     assert (summary["model_calls"], summary["tool_calls"]) == (measured["calls"], 2)
     assert steps_of(path)[0] == ("prompt", "Tell me of apples")
     assert steps_of(path)[-1] == ("reply", "APPLES")

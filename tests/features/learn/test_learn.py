@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import pytest
 
 from harnessopt.engine.project import Project
-from harnessopt.features.learn import once
+from harnessopt.features.learn import learner
 from tests.conftest import make_tasks, wait_for
 from tests.support import logs
 from tests.support.logs import ASK, ERROR, FIX, claude
@@ -242,7 +242,7 @@ def test_the_daily_cap_spans_calls_and_ends_at_midnight(ws, folder, monkeypatch)
     class Tomorrow(date):
         today = staticmethod(lambda: date.today() + timedelta(1))
 
-    monkeypatch.setattr(once, "date", Tomorrow)
+    monkeypatch.setattr(learner, "date", Tomorrow)
     assert ws("learn", folder, "--daily-cost", allowance)["waiting"] == ["c1", "c2"]
 
 

@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
 from harnessopt.core.errors import InputError
-from harnessopt.features.learn.importers.failures import find_failures
+from harnessopt.features.learn.failures import as_event
+from harnessopt.features.learn.importers.detect import find_failures
 from harnessopt.features.learn.importers.reading import MAX_BYTES, read_trace
-from harnessopt.features.learn.pending import stored
 from tests.conftest import SHARED
 from tests.support import logs
 from tests.support.logs import ASK, ERROR, FORMATS
@@ -41,9 +41,9 @@ def test_public_logs_read_to_their_counts(tmp_path):
     for entry in index:
         path, expected = SHARED / entry["path"], {"format": entry["format"], **entry["expect"]}
         assert {key: read[str(path)][key] for key in expected} == expected
-        cut = read_trace(path, path.read_bytes().rstrip()[:-5]).summary()
-        assert cut["warnings"] and cut["format"] == entry["format"]
-        assert cut["tool_calls"] == read[str(path)]["tool_calls"]
+        cut = read_trace(path, path.read_bytes().rstrip()[:-5])
+        assert cut.warnings and cut.format == entry["format"]
+        assert cut.totals()["tool_calls"] == read[str(path)]["tool_calls"]
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -66,7 +66,7 @@ def test_a_log_cut_anywhere_is_read_up_to_the_cut(name):
         except InputError as error:
             assert not calls and "cut off too early" in str(error), end
             continue
-        calls.append(trace.summary()["tool_calls"])
+        calls.append(trace.totals()["tool_calls"])
         whole_lines = (
             name in ("claude-code-log", "codex-rollout") and b"\n" in data[end - 1 : end + 1]
         )
@@ -99,7 +99,7 @@ def test_a_value_of_the_wrong_type_is_passed_over_or_refused(name):
     records = [json.loads(text)] if name == "atif" else list(map(json.loads, text.splitlines()))
     for changed in mutations(records):
         with suppress(InputError):
-            found += len([stored(one, "log") for one in failures(json.dumps(changed))])
+            found += len([as_event(one, "log") for one in failures(json.dumps(changed))])
     assert found
 
 

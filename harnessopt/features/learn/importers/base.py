@@ -1,4 +1,4 @@
-"""What every log becomes, and lenient access to JSON whose shape nobody promises."""
+"""The shape that every log is read into, and lenient access to other programs' JSON."""
 
 import json
 import re
@@ -23,8 +23,11 @@ _COMPLAINT = re.compile(
 
 
 @dataclass
-class Step:
-    """`failed` marks a tool's error, or a prompt with which the user cut the agent short."""
+class LogStep:
+    """A prompt, a reply or a tool call.
+
+    `failed` marks a tool's error, or a prompt with which the user cut the agent short.
+    """
 
     kind: Literal["prompt", "reply", "tool"]
     text: str = ""  # of a tool, its result
@@ -35,7 +38,7 @@ class Step:
     mark: str = ""  # names it, where a growing log may put other steps before it
 
     def answer(self, text: str, failed: bool | None = None) -> None:
-        """Where the log does not say whether the call failed, the result's wording decides."""
+        """Set a call's result. If `failed` is not known, the result's wording decides."""
         if failed is None:
             ends = f"{text[:2000]}\n{text[2000:][-2000:]}"
             code = _EXIT_CODE.search(ends)
@@ -46,41 +49,46 @@ class Step:
 @dataclass
 class Conversation:
     id: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[LogStep] = field(default_factory=list)
     fault: str = ""  # a failed score, or why the agent never finished
     target: Any = None
 
     def say(self, kind: Literal["prompt", "reply"], text: str, failed: bool = False) -> None:
         if text.strip():
-            self.steps.append(Step(kind, text, failed=failed))
+            self.steps.append(LogStep(kind, text, failed=failed))
 
-    def call(self, name: Any, arguments: Any) -> Step:
-        self.steps.append(Step("tool", name=text_of(name) or "tool", arguments=parsed(arguments)))
+    def call(self, name: Any, arguments: Any) -> LogStep:
+        self.steps.append(
+            LogStep("tool", name=text_of(name) or "tool", arguments=parsed(arguments))
+        )
         return self.steps[-1]
 
 
 @dataclass
 class Trace:
-    """One file. `counts` are in the format's own terms."""
+    """One log file. `counts` are in the format's own terms."""
 
     format: str
     conversations: list[Conversation]
     counts: dict[str, int]
     warnings: list[str] = field(default_factory=list)
 
-    def summary(self) -> dict[str, Any]:
+    def totals(self) -> dict[str, int]:
+        """Its steps and tool calls, and the counts of its format."""
         steps = [step for conversation in self.conversations for step in conversation.steps]
         ours = {"steps": len(steps), "tool_calls": sum(step.kind == "tool" for step in steps)}
-        return {"format": self.format, **ours, **self.counts, "warnings": self.warnings}
+        return ours | self.counts
 
 
 def dig(value: Any, *keys: str) -> Any:
+    """The value under these nested keys, or None."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def objects(value: Any) -> list[Record]:
+    """The JSON objects in a list. Anything else has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 

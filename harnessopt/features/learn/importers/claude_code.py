@@ -4,8 +4,8 @@ import re
 
 from harnessopt.features.learn.importers.base import (
     Conversation,
+    LogStep,
     Record,
-    Step,
     Trace,
     dig,
     number,
@@ -56,7 +56,7 @@ class _Thread:
 
     def __init__(self, name: str) -> None:
         self.conversation = Conversation(name)
-        self._calls: dict[str, Step] = {}
+        self._calls: dict[str, LogStep] = {}
         self.prompts, self._interrupted = 0, False
 
     def reply(self, content: object) -> None:

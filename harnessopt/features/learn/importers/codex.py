@@ -4,8 +4,8 @@ import re
 
 from harnessopt.features.learn.importers.base import (
     Conversation,
+    LogStep,
     Record,
-    Step,
     Trace,
     dig,
     number,
@@ -41,8 +41,8 @@ def read(records: list[Record]) -> Trace | None:
 
 
 def _follow(conversation: Conversation, payloads: list[Record], by_events: bool) -> int:
-    """Returns the number of prompts."""
-    calls: dict[str, Step] = {}
+    """Add the payloads' steps to the conversation. Returns the number of prompts."""
+    calls: dict[str, LogStep] = {}
     ended: set[str] = set()
     prompts, interrupted = 0, False
     for payload in payloads:
@@ -77,7 +77,7 @@ def _prompt(payload: Record, by_events: bool) -> str | None:
     return None if _INJECTED.match(text) else text
 
 
-def _answer(call: Step, output: object) -> None:
+def _answer(call: LogStep, output: object) -> None:
     wrapped, text = parsed(output), text_of(output)
     if (code := dig(wrapped, "metadata", "exit_code")) is not None:
         call.answer(text_of(wrapped.get("output")), number(code) != 0)

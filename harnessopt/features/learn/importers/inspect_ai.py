@@ -10,8 +10,8 @@ from harnessopt.core.files import nests_too_deep
 from harnessopt.core.limits import MEGABYTE, require_short_lines
 from harnessopt.features.learn.importers.base import (
     Conversation,
+    LogStep,
     Record,
-    Step,
     Trace,
     dig,
     objects,
@@ -74,7 +74,7 @@ def _member(archive: Any, member: Any, path: Path) -> Record:
 
 
 def _scores(sample: Record) -> dict[str, float]:
-    """Those that are a grade, or a number from 0 to 1."""
+    """The sample's scores that are a grade, or a number from 0 to 1."""
     given = sample.get("scores") or {"score": sample.get("score")}
     values = {k: dig(v, "value") for k, v in given.items()} if isinstance(given, dict) else {}
     graded = {name: _GRADES.get(str(value).lower(), value) for name, value in values.items()}
@@ -98,7 +98,7 @@ def _conversation(run: Record, sample: Record) -> Conversation:
         else [one.get("content") for one in objects(given) if one.get("role") == "user"]
     )
     conversation.say("prompt", "\n".join(map(resolved, asks)))
-    calls: dict[str, Step] = {}
+    calls: dict[str, LogStep] = {}
     for message in messages:
         role, text = message.get("role"), resolved(message.get("content"))
         if role == "assistant":
@@ -116,7 +116,7 @@ def _conversation(run: Record, sample: Record) -> Conversation:
 
 
 def _fault(sample: Record) -> str:
-    """A sample's `error` is its provider's or its sandbox's, and says nothing about the harness."""
+    """Why the sample failed, if it did. Its `error` is an outage, and so does not count."""
     if failed := [name for name, score in _scores(sample).items() if score < 1]:
         return f"it failed the scorer {', '.join(failed)}"
     limit = text_of(dig(sample, "limit", "type"))

@@ -4,8 +4,8 @@ import re
 
 from harnessopt.features.learn.importers.base import (
     Conversation,
+    LogStep,
     Record,
-    Step,
     Trace,
     dig,
     number,
@@ -54,7 +54,7 @@ def _is_reply(message: Record) -> bool:
 def _conversation(root: Record, messages: list[Record]) -> Conversation:
     conversation = Conversation(text_of(root.get("instance_id")))
     current = any("mswea_bash_command" in text_of(one.get("content")) for one in messages)
-    waiting: list[Step] = []
+    waiting: list[LogStep] = []
     for message in messages:
         text = text_of(message.get("content", message.get("output")))
         interruption = dig(message, "extra", "interrupt_type")
@@ -82,7 +82,7 @@ def _commands(message: Record, text: str, current: bool) -> list[object]:
     return list(_FENCES[not current].findall(text[: text.rfind("\n```") + 4]))
 
 
-def _answer(call: Step, message: Record, text: str) -> None:
+def _answer(call: LogStep, message: Record, text: str) -> None:
     code = dig(message, "extra", "returncode")
     call.answer(text, None if code is None else number(code) != 0)
     call.text = text_of(dig(message, "extra", "raw_output")) or _WRAPPING.sub("", text).strip()

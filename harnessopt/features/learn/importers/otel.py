@@ -90,7 +90,7 @@ def _value(typed: Any) -> Any:
 
 
 def _model_calls(spans: list[_Span]) -> list[_Span]:
-    """Each layer of a framework reports the same call, so only the innermost span counts."""
+    """One span for each model call: the innermost, since each layer of a framework reports it."""
     reports = [
         span
         for span in spans

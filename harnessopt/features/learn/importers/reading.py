@@ -1,4 +1,4 @@
-"""From a path to a trace: finding logs, surviving a cut, and telling the format by content."""
+"""Finds log files and reads each as a `Trace`, whatever its format and even if cut off."""
 
 import json
 import os
@@ -65,7 +65,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_trace(path: Path, data: bytes | None = None) -> Trace:
-    """`data` is the file's content, where the caller has read it already."""
+    """Read a log of any known format. `data` is its content, if the caller has read it."""
     data = read_bytes(path) if data is None else data
     if data.startswith(b"PK\x03\x04"):
         records, warnings = inspect_ai.unpack(path, MAX_BYTES), list[str]()
@@ -134,7 +134,7 @@ def _record(line: str) -> Any:
 
 
 def _lines(text: str, name: str) -> tuple[list[Record], list[str]]:
-    """A writer that crashed and started again leaves a broken line in the middle, too."""
+    """Read JSON lines, skipping broken ones, which a writer that crashed leaves anywhere."""
     records, broken, lines = [], [], text.rstrip().split("\n")
     for number, line in enumerate(lines, 1):
         if not (line := line.strip().lstrip("\ufeff").removesuffix(",")):

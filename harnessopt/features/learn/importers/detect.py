@@ -1,4 +1,4 @@
-"""What went wrong in a conversation: errors, loops, corrections and failed scores."""
+"""Finds what went wrong in a conversation: errors, loops, corrections and failed scores."""
 
 import re
 from collections import deque
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harnessopt.core.nouns import digest
-from harnessopt.features.learn.importers.base import Conversation, Step
+from harnessopt.features.learn.importers.base import Conversation, LogStep
 
 REPEATS, _WINDOW, _CONTEXT = 3, 8, 6
 _MERE_ASSENT = 15  # characters, as in "yes, go ahead"
@@ -26,29 +26,33 @@ _CORRECTION = re.compile(
 
 
 @dataclass(frozen=True)
-class Failure:
-    """It holds the log's own text, secrets and all."""
+class FoundFailure:
+    """A failure as the log has it, secrets and all."""
 
     key: str  # the same wherever its log is copied, and however the log grows
     kind: str  # error, loop, correction or score
     request: str
-    calls: list[Step]  # those that led to it; of an error or a loop, the last is the culprit
+    calls: list[LogStep]  # those that led to it; of an error or a loop, the last is the culprit
     reply: str
     complaint: str  # what the tool, the user or the scorer said
-    remedy: Step | None  # the same tool's next call that worked
+    remedy: LogStep | None  # the same tool's next call that worked
     target: Any  # the right answer to the request, where the log has it
 
 
-def find_failures(conversation: Conversation) -> Iterator[Failure]:
+def find_failures(conversation: Conversation) -> Iterator[FoundFailure]:
     steps, trail = conversation.steps, conversation.id
     first = next((step.text for step in steps if step.kind == "prompt"), "")
     request, reply, acted = "", "", False
-    recent, looped = deque[tuple[Step, str]](maxlen=_WINDOW), set[str]()
+    recent, looped = deque[tuple[LogStep, str]](maxlen=_WINDOW), set[str]()
 
-    def failure(kind: str, mark: str, complaint: str, remedy: Step | None = None) -> Failure:
+    def failure(
+        kind: str, mark: str, complaint: str, remedy: LogStep | None = None
+    ) -> FoundFailure:
         calls = [call for call, _ in recent][-_CONTEXT:]
         target = conversation.target if request == first else None
-        return Failure(digest(kind, mark), kind, request, calls, reply, complaint, remedy, target)
+        return FoundFailure(
+            digest(kind, mark), kind, request, calls, reply, complaint, remedy, target
+        )
 
     for place, step in enumerate(steps):
         # A result may arrive later, so it is no part of what names a step.
@@ -77,20 +81,20 @@ def find_failures(conversation: Conversation) -> Iterator[Failure]:
         yield failure("score", trail, conversation.fault)
 
 
-def _corrects(prompt: Step) -> bool:
+def _corrects(prompt: LogStep) -> bool:
     text = prompt.text[:400].replace("\u2019", "'")
     if prompt.failed:  # after an interruption, anything but "go on"
         return len(text.split()) > 2
     return bool(_CORRECTION.search(text))
 
 
-def _is_error(call: Step) -> bool:
-    """A search that finds nothing exits with 1 and is silent, which is no failure."""
+def _is_error(call: LogStep) -> bool:
+    """Whether a call failed. A search that finds nothing exits silently with 1, which is fine."""
     silent = call.text.strip() in ("", "Exit code 1")
     return call.failed and not (silent and re.search(r"\b(?:rg|e?grep)\b", str(call.arguments)))
 
 
-def _remedy(steps: list[Step], place: int) -> Step | None:
+def _remedy(steps: list[LogStep], place: int) -> LogStep | None:
     failed = steps[place]
     for step in steps[place + 1 : place + 1 + _CONTEXT]:
         if step.kind == "prompt":

@@ -1,4 +1,4 @@
-"""Failures from logs as the journal keeps them: redacted, grouped, and pending until used."""
+"""Stores the failures of logs without their secrets, and groups those that look alike."""
 
 import re
 from collections.abc import Iterable
@@ -12,11 +12,11 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import as_text, digest
 from harnessopt.core.secrets import redact, redacted
 from harnessopt.core.text import clip, encodable, one_line, words
-from harnessopt.features.learn.importers.base import Step, dig
-from harnessopt.features.learn.importers.failures import Failure
+from harnessopt.features.learn.events import VERSION, LogEvent, LogFailure, LoggedCall
+from harnessopt.features.learn.held_out import HeldOut
+from harnessopt.features.learn.importers.base import LogStep, dig
+from harnessopt.features.learn.importers.detect import FoundFailure
 
-VERSION = 1
-OWNER, FAILURE = "logs", "log_failure"  # stand where an event has its run and its kind
 _MARGIN = 30_000  # characters around an excerpt, in which a secret that reaches into it may begin
 _ALIKE = 0.5
 _TELLING = re.compile(r"error|fatal|fail|not found|no such|denied|cannot|invalid|exception", re.I)
@@ -26,41 +26,39 @@ _FILLER = {*words("a an the i you it is this that to of in for we and no please 
 
 
 def excerpt(value: Any, limit: int) -> str:
-    """Redacted before it is cut, since half of a secret is no longer recognized."""
+    """At most `limit` characters. It is redacted first, since half a secret is not recognized."""
     text = value if isinstance(value, str) else as_text(redacted(value))
     return encodable(clip(redact(clip(text, limit + _MARGIN)), limit))
 
 
-def stored(failure: Failure, log: str) -> dict[str, Any]:
-    """It has a rollout's `task`, `output`, `score` and `feedback`, so an edit can cite it."""
+def as_event(failure: FoundFailure, log: str) -> LogFailure:
+    """The failure as the journal keeps it. `log` is the name of its file."""
     calls = [_call(step) for step in failure.calls]
     complaint = excerpt(failure.complaint, 4000 if failure.kind == "error" else 600)
     if failure.kind == "error":
         complaint = _telling_line(complaint)
-    culprit = f"`{one_line(calls[-1]['action'], 100)}`" if calls else ""
+    culprit = f"`{one_line(calls[-1].action, 100)}`" if calls else ""
     feedback = {
         "error": f"{culprit} failed: {complaint}",
         "loop": f"the agent repeated {culprit}, with the same result each time",
         "correction": f"the user corrected the agent: {complaint}",
         "score": complaint,
     }
-    return {
-        "version": VERSION,
-        "task": f"log-{failure.key[:8]}",
-        "kind": failure.kind,
-        "log": excerpt(log, 200),
-        "request": excerpt(failure.request, 2000),
-        "calls": calls,
-        "output": excerpt(failure.reply, 1000),
-        "score": 0,
-        "feedback": one_line(feedback[failure.kind], 640),
-        "complaint": one_line(complaint, 600),
-        "remedy": failure.remedy and _call(failure.remedy)["action"],
-        "target": None if failure.target is None else excerpt(failure.target, 2000),
-    }
+    return LogFailure(
+        task=f"log-{failure.key[:8]}",
+        category=failure.kind,
+        log=excerpt(log, 200),
+        request=excerpt(failure.request, 2000),
+        calls=calls,
+        output=excerpt(failure.reply, 1000),
+        feedback=one_line(feedback[failure.kind], 640),
+        complaint=one_line(complaint, 600),
+        remedy=_call(failure.remedy).action if failure.remedy else None,
+        target=None if failure.target is None else excerpt(failure.target, 2000),
+    )
 
 
-def _call(step: Step) -> dict[str, str]:
+def _call(step: LogStep) -> LoggedCall:
     given, name = step.arguments, excerpt(step.name, 80)
     commands = (dig(given, key) for key in ("command", "cmd", "keystrokes"))
     command = (
@@ -69,43 +67,51 @@ def _call(step: Step) -> dict[str, str]:
     if isinstance(command, list):  # as in ["bash", "-lc", LINE]
         line = command[2:] if command[1:2] in (["-lc"], ["-c"]) else command
         command = " ".join(map(as_text, line))
-    return {
-        "name": name,
-        "action": excerpt(command, 200).strip() or name,
-        "arguments": excerpt(given, 300),
-        "observation": excerpt(step.text, 400),
-    }
+    return LoggedCall(
+        name=name,
+        action=excerpt(command, 200).strip() or name,
+        arguments=excerpt(given, 300),
+        observation=excerpt(step.text, 400),
+    )
 
 
 def _telling_line(output: str) -> str:
+    """The line of a tool's output that best says what went wrong."""
     lines = [line.strip() for line in _WRAPPING.sub("", output).splitlines() if line.strip()]
     telling = list(filter(_TELLING.search, lines)) or lines or ["no output"]
     return one_line(telling[-1 if "Traceback (most" in output else 0], 160)
 
 
 @dataclass
-class Group:
-    """Failures that look alike. Those before `new` have already had their turn."""
+class SimilarFailures:
+    """A group of failures. `count` includes earlier ones, which a run has already used."""
 
     key: str
     kind: str
     count: int = 0
-    new: list[Stored] = field(default_factory=list)
+    new: list[Stored[LogFailure]] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
-        return str(self.new[0].data["feedback"])
+        return self.new[0].event.feedback
 
 
-def stored_failures(journal: Journal) -> list[Stored]:
-    events = journal.events(FAILURE)
-    if any(event.data["version"] > VERSION for event in events):
+def groups_between(
+    journal: Journal, held_out: HeldOut, after: int, last: float
+) -> list[SimilarFailures]:
+    """The groups with a failure whose event is later than `after`, and no later than `last`.
+
+    Failures are checked for held-out tasks as they are stored, and again here, since suites grow.
+    """
+    stored = journal.events(LogFailure)
+    if any(one.read(LogEvent).version > VERSION for one in stored):
         raise HarnessoptError(f"{journal.path}: what it holds of logs needs a newer harnessopt")
-    return events
+    failures = (one for one in stored if one.id <= last)
+    return _grouped((f for f in failures if f.id <= after or not held_out.within(f.data)), after)
 
 
 def used_up_to(journal: Journal) -> int:
-    """The last failure that a run has dealt with. One that was capped or failed used none."""
+    """The id of the last failure that a run has used. A capped or failed run used none."""
     finished = (
         run.settings.learned[1]
         for run in read_runs(journal)
@@ -115,26 +121,27 @@ def used_up_to(journal: Journal) -> int:
     return max(finished, default=0)
 
 
-def grouped(failures: Iterable[Stored], after: int) -> list[Group]:
+def _grouped(failures: Iterable[Stored[LogFailure]], after: int) -> list[SimilarFailures]:
     """The groups with a failure later than `after`, the largest first."""
-    groups: dict[str, Group] = {}
+    groups: dict[str, SimilarFailures] = {}
     corrections: dict[str, set[str]] = {}
-    for event in failures:
-        key = _signature(event.data, corrections)
-        group = groups.setdefault(key, Group(key, event.data["kind"]))
+    for stored in failures:
+        key = _signature(stored.event, corrections)
+        group = groups.setdefault(key, SimilarFailures(key, stored.event.category))
         group.count += 1
-        group.new += [event] * (event.id > after)
+        group.new += [stored] * (stored.id > after)
     waiting = (group for group in groups.values() if group.new)
     return sorted(waiting, key=lambda group: (-group.count, group.kind))
 
 
-def _signature(failure: dict[str, Any], corrections: dict[str, set[str]]) -> str:
-    kind, complaint = failure["kind"], failure["complaint"]
+def _signature(failure: LogFailure, corrections: dict[str, set[str]]) -> str:
+    """The key of a failure's group. `corrections` gathers the words of each such group."""
+    kind, complaint = failure.category, failure.complaint
     if kind == "correction":
         said = {*words(complaint)} - _FILLER
         alike = (k for k, old in corrections.items() if len(said & old) >= _ALIKE * len(said | old))
         key = next(alike, digest(kind, sorted(said))[:8])
         corrections.setdefault(key, said)
         return key
-    program = failure["calls"][-1]["action"].split()[:1] if kind != "score" else ""
+    program = failure.calls[-1].action.split()[:1] if kind != "score" else ""
     return digest(kind, program, kind != "loop" and words(_PARTICULAR.sub("", complaint)))[:8]
