@@ -1,6 +1,6 @@
 """`harnessopt eval` against scripted servers. They show mechanics, and nothing of a real provider.
 
-speed    throughput and CPU time, beside the LiteLLM path and Inspect AI (--inspect PROGRAM)
+speed    throughput and CPU time of each way to a model, and of Inspect AI (--inspect PROGRAM)
 limits   a rate-limited server, with adaptive concurrency on and off
 cache    a simulated prompt cache, with our marks and warming on and off
 """
@@ -22,7 +22,15 @@ from pathlib import Path
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.support.scripted import PRICE, PrefixCache, RateLimit, Server, after_steps
+from tests.support.scripted import (
+    PRICE,
+    PrefixCache,
+    RateLimit,
+    Server,
+    after_steps,
+    as_stream,
+    in_protocol,
+)
 
 DELAY, IN_FLIGHT = 0.2, 64
 SYSTEM = "Name the topic of the question in one word. " * 20
@@ -37,6 +45,33 @@ def topics():
     solver = [system_message({SYSTEM!r}), generate()]
     return Task(dataset=json_dataset("tasks.jsonl"), solver=solver, scorer=exact())
 """
+# An agent that makes one call through its rollout's gateway. It shares the measured process, so
+# its client is a bare socket: a vendor's would take more CPU time than all the rest.
+GATEWAY_AGENT = f"""
+import json, socket, sys
+from harnessopt import evaluate
+
+def agent(harness, question, model):
+    _, _, address, token, _ = model.openai["base_url"].split("/")
+    body = json.dumps({{"messages": harness.messages(question), "max_tokens": 16}})
+    head = f"POST /{{token}}/{{sys.argv[1]}} HTTP/1.0\\r\\n"
+    head += f"Content-Length: {{len(body)}}\\r\\n\\r\\n"
+    with socket.socket() as connection:
+        connection.connect(("127.0.0.1", int(address.partition(":")[2])))
+        connection.sendall((head + body).encode())
+        answer = b"".join(iter(lambda: connection.recv(65536), b""))
+    return "done" if b'"done"' in answer else answer.decode()
+
+print(json.dumps({{"score": evaluate(".", agent=agent, concurrency={IN_FLIGHT}).score}}))
+"""
+CLAUDE = {"name": "anthropic/claude-sonnet-4-6", "price": None}
+CLIENTS = {  # the model's settings, and the path that an agent calls at the gateway
+    "direct": ({}, None),
+    "anthropic": (CLAUDE, None),
+    "gateway": ({}, "chat/completions"),
+    "gateway-anthropic": (CLAUDE, "messages"),
+    "litellm": ({"client": "litellm"}, None),
+}
 REPLY = {"role": "assistant", "content": "done"}
 ANSWER = {"id": "1", "object": "chat.completion", "created": 0, "model": "m"} | {
     "choices": [{"index": 0, "message": REPLY, "finish_reason": "stop"}],
@@ -44,10 +79,20 @@ ANSWER = {"id": "1", "object": "chat.completion", "created": 0, "model": "m"} | 
 }
 
 
+def response(body, streamed):
+    data = b"".join(as_stream(body)) if streamed else json.dumps(body).encode()
+    kind = b"text/event-stream" if streamed else b"application/json"
+    return b"HTTP/1.1 200 OK\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s" % (
+        kind,
+        len(data),
+        data,
+    )
+
+
 def serve(listener, calls, watched, marks):
     """As cheap as a server can be. It notes the time and the client's CPU time at two calls."""
-    body = json.dumps(ANSWER).encode()
-    head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    bodies = ANSWER, in_protocol("/messages", ANSWER)
+    responses = [[response(body, streamed) for streamed in (False, True)] for body in bodies]
 
     class Connection(asyncio.Protocol):
         def connection_made(self, transport):
@@ -64,7 +109,9 @@ def serve(listener, calls, watched, marks):
             calls.value += 1
             if calls.value in watched[1:]:
                 marks.put((time.monotonic(), sum(psutil.Process(watched[0]).cpu_times()[:2])))
-            loop.call_later(DELAY, self.transport.write, head % len(body) + body)
+            streamed = b'"stream":true' in sent.replace(b" ", b"")
+            answer = responses[b"/messages" in headers][streamed]
+            loop.call_later(DELAY, self.transport.write, answer)
 
     loop = asyncio.new_event_loop()
     loop.run_until_complete(loop.create_server(Connection, sock=listener, backlog=1024))
@@ -102,7 +149,7 @@ def cpu_of_children():
 
 
 def speed(scratch, options):
-    compileall.compile_dir(Path(__file__).parents[1] / "harnessopt", quiet=1)  # as pip does
+    compileall.compile_dir(options.checkout / "harnessopt", quiet=1)  # as pip does
     listener = socket.create_server(("127.0.0.1", 0))
     url, tasks = f"http://127.0.0.1:{listener.getsockname()[1]}/v1", options.tasks
     calls, watched = multiprocessing.RawValue("i"), multiprocessing.RawArray("i", 3)
@@ -112,8 +159,12 @@ def speed(scratch, options):
     print(f"{tasks} tasks, {DELAY * 1000:.0f} ms replies, {IN_FLIGHT} in flight")
     print("| Client | Seconds | Of the ideal | Steady | CPU ms a rollout | Steady |")
     for name in options.clients + ["inspect"] * bool(options.inspect):
-        folder, env = scratch / name, {}
-        command = harness(folder, tasks, {"api_base": url, "client": name})
+        folder, (model, path) = scratch / name, CLIENTS.get(name, ({}, None))
+        env = {"PYTHONPATH": str(options.checkout), "ANTHROPIC_API_KEY": "made-up"}
+        base = url.removesuffix("/v1") if model is CLAUDE else url
+        command = harness(folder, tasks, model | {"api_base": base})
+        if path:
+            command = [sys.executable, "-c", GATEWAY_AGENT, path]
         if name == "inspect":
             (folder / "topics.py").write_text(INSPECT_TASK, "utf-8")
             command = [options.inspect, "eval", "topics.py", "--model", "openai-api/scripted/m"]
@@ -162,8 +213,7 @@ def limits(scratch, _):
 
 def cache(scratch, _):
     server = Server()
-    claude = {"name": "anthropic/claude-sonnet-4-6", "price": None}
-    claude["api_base"] = server.url.removesuffix("/v1")
+    claude = CLAUDE | {"api_base": server.url.removesuffix("/v1")}
     automatic = {"api_base": server.url, "price": {"input": 3, "cached_input": 0.3, "output": 15}}
     print("A simulation: 128 tasks, a shared prompt of 2,200 tokens, 500 more a step")
     print("| Cache | Calls a task | prompt_cache | Input read from cache | Dollars |")
@@ -192,7 +242,13 @@ if __name__ == "__main__":
     parser.add_argument("part", nargs="?", choices=parts, help="by default, all three")
     parser.add_argument("--inspect", type=os.path.abspath, help="the `inspect` program")
     parser.add_argument("--tasks", type=int, default=3200)
-    parser.add_argument("--clients", nargs="*", default=["auto", "litellm"])
+    parser.add_argument("--clients", nargs="*", choices=CLIENTS, default=list(CLIENTS))
+    parser.add_argument(
+        "--checkout",
+        type=lambda path: Path(path).resolve(),
+        default=Path(__file__).resolve().parents[1],
+        help="the copy of harnessopt whose speed is measured; by default this one",
+    )
     options = parser.parse_args()
     if options.tasks < 4 * IN_FLIGHT:
         parser.error(f"a steady state needs at least {4 * IN_FLIGHT} tasks")

@@ -19,7 +19,7 @@ from harnessopt.core.secrets import redact
 from harnessopt.core.text import one_line
 
 T = TypeVar("T")
-_POLL_SECONDS, _UNWIND_SECONDS = 0.05, 2.0
+_POLL_SECONDS, _UNWIND_SECONDS = 0.2, 2.0
 _starting = threading.Lock()
 
 
@@ -101,7 +101,9 @@ class Host:
 
 
 def _wait(done: "Future[Any]", check: Callable[[], object]) -> None:
-    while not wait([done], _POLL_SECONDS).done:
+    ended = threading.Event()  # cheaper than `wait`, and every rollout in flight polls here
+    done.add_done_callback(lambda _: ended.set())
+    while not ended.wait(_POLL_SECONDS):
         check()
 
 

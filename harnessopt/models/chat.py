@@ -8,21 +8,23 @@ from typing import Any
 
 from harnessopt.core.nouns import Message
 from harnessopt.models.base import Request
-from harnessopt.models.catalog import litellm
-from harnessopt.models.direct import Direct
+from harnessopt.models.catalog import adapted_settings, is_foreign, litellm
+from harnessopt.models.direct_anthropic import DirectAnthropic
+from harnessopt.models.direct_openai import DirectOpenAI
+from harnessopt.models.passthrough import LEAST_THINKING
 from harnessopt.models.provider import UNENDING, Provider
 from harnessopt.models.streams import CutShort, message_of
 from harnessopt.models.transport import Transport
 
-_LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
 _LEAST_OLLAMA_CONTEXT = 8192
 NO_STREAM = "the answer was not a stream"
 
 
-class Chat:
+class ChatClient:
     def __init__(self, provider: Provider, transport: Transport) -> None:
         self._provider, self._config = provider, provider.config
-        self.direct = Direct(provider, transport)
+        direct = DirectAnthropic if provider.name == "anthropic" else DirectOpenAI
+        self._direct = direct(provider, transport)
         self._ollama_context, self._lock = _LEAST_OLLAMA_CONTEXT, threading.Lock()
 
     @cached_property
@@ -30,10 +32,18 @@ class Chat:
         """The tokens that `reasoning_effort` gives a Claude that thinks to a budget."""
         return self._budget_of(self._config.reasoning_effort)
 
+    def needs_litellm(self, request: Request) -> bool:
+        """Whether LiteLLM sends this request, or adapts its settings to the model."""
+        adapts = not is_foreign(self._provider.route) and bool(self._settings(request))
+        return adapts or not self._direct.serves(request)
+
     def streams(self, request: Request, limit: int) -> bool:
-        """LiteLLM takes a millisecond for each event, so it streams only a reply that could
-        outlast the time-out, at a token a second."""
-        return self._is_direct(request) or limit > self._config.timeout
+        """Whether to ask for the reply as a stream.
+
+        LiteLLM takes a millisecond for each event, so it streams only a reply that could outlast
+        the time-out, at a token a second.
+        """
+        return limit > self._config.timeout or self._direct.serves(request)
 
     def send(
         self,
@@ -44,13 +54,8 @@ class Chat:
         seconds: float,
     ) -> dict[str, Any]:
         """`refused` names the parameters that the server does not take."""
-        config = self._config
-        settings = dict(request.relay.options if request.relay else {})
-        settings |= config.model_dump(
-            include={"temperature", "reasoning_effort"}, exclude_none=True
-        )
-        settings.pop("max_tokens", None)
-        settings = {name: value for name, value in settings.items() if name not in refused}
+        params = self._config.params
+        settings = {k: v for k, v in self._settings(request).items() if k not in refused}
         settings[self._limit_name(refused)] = limit
         rest: dict[str, Any] = {"messages": [dict(one) for one in messages]}
         rest |= {"tools": list(request.tools)} if request.tools else {}
@@ -58,15 +63,21 @@ class Chat:
             rest["stream"] = True
             if "stream_options" not in refused:
                 rest["stream_options"] = {"include_usage": True}
-        if self._is_direct(request):
-            return self.direct.send(settings, config.params | rest, seconds)
-        arguments = self._fitted(settings | config.params | rest, limit)
+        if self._direct.serves(request):
+            if self._provider.name == "anthropic":
+                self._fit_thinking(settings, limit)
+            return self._direct.send(settings, params | rest, seconds)
+        arguments = self._fitted(settings | params | rest, limit)
         return self._provider.through_litellm(
             lambda alive, **where: _complete(arguments | where, alive), seconds
         )
 
-    def _is_direct(self, request: Request) -> bool:
-        return not request.relay and self.direct.serves(bool(request.tools))
+    def _settings(self, request: Request) -> dict[str, Any]:
+        """An outside agent's settings under ours, but for the output limit."""
+        theirs = request.relay.options if request.relay else {}
+        ours = {name: getattr(self._config, name) for name in ("temperature", "reasoning_effort")}
+        settings = {name: value for name, value in theirs.items() if name != "max_tokens"}
+        return settings | {name: value for name, value in ours.items() if value is not None}
 
     def _limit_name(self, refused: Set[str]) -> str:
         """OpenAI and Azure take the newer name for every model, and need it for those that reason.
@@ -102,8 +113,8 @@ class Chat:
         arguments.pop("reasoning_effort", None)
         arguments.pop("thinking", None)
         forced = arguments.get("tool_choice") not in (None, "auto", "none")
-        if limit > _LEAST_THINKING and not forced:
-            budget = max(min(budget, limit * 3 // 4), _LEAST_THINKING)
+        if limit > LEAST_THINKING and not forced:
+            budget = max(min(budget, limit * 3 // 4), LEAST_THINKING)
             arguments["thinking"] = {**given, "type": "enabled", "budget_tokens": budget}
             for name in ("temperature", "top_p", "top_k"):
                 arguments.pop(name, None)
@@ -112,11 +123,8 @@ class Chat:
         provider = self._provider
         if not (effort and provider.is_claude) or provider.name == "openai":
             return 0
-        name, _, model = provider.known_as.partition("/")
         try:
-            taken = litellm().utils.get_optional_params(
-                model, custom_llm_provider=name, drop_params=True, reasoning_effort=effort
-            )
+            taken = adapted_settings(provider.known_as, {"reasoning_effort": effort})
         except Exception:  # an effort that the model lacks, which the call itself will report
             return 0
         return int((taken.get("thinking") or {}).get("budget_tokens") or 0)

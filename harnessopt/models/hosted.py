@@ -18,7 +18,7 @@ from harnessopt.models.answers import (
 )
 from harnessopt.models.base import CallFailed, Reply, Request
 from harnessopt.models.catalog import litellm
-from harnessopt.models.chat import NO_STREAM, Chat
+from harnessopt.models.chat import NO_STREAM, ChatClient
 from harnessopt.models.output_limit import OutputLimit
 from harnessopt.models.pricing import Pricing
 from harnessopt.models.provider import Provider
@@ -69,7 +69,7 @@ class HostedModel:
         self._warmer = prefixes.Warmer()
         self._needs_marks = config.prompt_cache and self.is_claude and _takes_marks(provider)
         self._transport = Transport(provider)
-        self._chat = Chat(provider, self._transport)
+        self._chat = ChatClient(provider, self._transport)
         self._refused: frozenset[str] = frozenset()  # parameters that the server does not take
         self._has_streamed = False
 
@@ -88,8 +88,8 @@ class HostedModel:
 
     def prepare(self) -> None:
         self.provider.check_key()
-        if not self._chat.direct.serves(with_tools=False):
-            litellm()  # now, and not on an agent's clock
+        if self._needs_litellm(Request([{"role": "user", "content": "Hello."}])):
+            litellm()  # now, and not while calls wait
 
     def cost(self, tokens_in: int, tokens_out: int) -> float:
         return self._pricing.usual(tokens_in, tokens_out)
@@ -118,6 +118,8 @@ class HostedModel:
     @contextmanager
     def turn(self, request: Request, check: Callable[[], object], backoff: float) -> Iterator[None]:
         """Surrounds an attempt, and holds it until it is wise to send. `check` may raise."""
+        if self._needs_litellm(request):
+            litellm()  # here its import is not on the agent's clock
         warms = self._config.prompt_cache and self._pricing.rewards_caching and not request.relay
         with (
             self._warmer.turn(request, check) if warms else nullcontext(),
@@ -165,6 +167,11 @@ class HostedModel:
         """A request in flight cannot be recalled; it settles or stays reserved."""
         self._transport.close()
 
+    def _needs_litellm(self, request: Request) -> bool:
+        if request.relay and self._protocol(request) != "chat":
+            return bool(passthrough.settings_of(self.provider, request.relay))
+        return self._chat.needs_litellm(request)
+
     def _marks(self, request: Request) -> set[int]:
         """An outside agent sets its own."""
         return prefixes.breakpoints(request) if self._needs_marks and not request.relay else set()
@@ -181,7 +188,9 @@ class HostedModel:
             body = passthrough.body_for(self.provider, request.relay, limit)
             body = self._config.params | body | {"stream": True}
             body = {key: value for key, value in body.items() if key not in refused & _OPTIONAL}
-            return passthrough.send(self.provider, request.relay, body, seconds, self._transport)
+            url, signed = passthrough.address_of(self.provider, self.speaks)
+            given = self._transport.post(url, {**request.relay.headers, **signed}, body, seconds)
+            return passthrough.answer_in(given, self.speaks)
         messages = prefixes.marked(request.messages, self._marks(request))
         return self._chat.send(request, messages, limit, refused, seconds)
 

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from harnessopt.models.base import Relay
-from harnessopt.models.catalog import listed_name, listing, litellm
+from harnessopt.models.catalog import listed_name, listing
 from harnessopt.models.provider import ANTHROPIC, OPENAI, Provider
-from harnessopt.models.transport import Transport
 
-_LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
+LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
 LEAST_OUTPUT = {"responses": 16}  # and OpenAI a smaller limit
 _SAMPLING = ("temperature", "top_p")
 # A response also repeats its instructions and tools, which would fill the journal.
@@ -28,7 +27,8 @@ def body_for(provider: Provider, relay: Relay, max_tokens: int) -> dict[str, Any
     """The agent's request, with our model, limit and settings."""
     body = {key: value for key, value in relay.body.items() if key not in _SAMPLING}
     body["model"] = listed_name(provider.route).partition("/")[2]
-    settings = _settings(provider, body["model"], relay)
+    given = settings_of(provider, relay)
+    settings = provider.adapted(given) if given else {}  # the agent may have meant another model
     body |= {key: settings[key] for key in _SAMPLING if key in settings}
     if relay.protocol == "messages":
         return _for_anthropic(provider, body, settings, max_tokens)
@@ -37,20 +37,6 @@ def body_for(provider: Provider, relay: Relay, max_tokens: int) -> dict[str, Any
     if (listed := listing(provider.route)) and not listed.get("supports_reasoning"):
         body = {key: value for key, value in body.items() if key not in ("reasoning", "include")}
     return body | {"max_output_tokens": max_tokens, "store": False}
-
-
-def send(
-    provider: Provider,
-    relay: Relay,
-    body: Mapping[str, Any],
-    seconds: float,
-    transport: Transport | None = None,
-) -> Any:
-    url, headers = _address(provider, relay.protocol)
-    given = (transport or Transport(provider)).post(
-        url, {**relay.headers, **headers}, body, seconds
-    )
-    return answer_in(given, relay.protocol)
 
 
 def answer_in(given: dict[str, Any], protocol: str) -> dict[str, Any]:
@@ -79,7 +65,7 @@ def within_limit(given: Mapping[str, Any], max_tokens: int) -> dict[str, Any]:
     thinking = body.pop("thinking", {})
     if (thinking.get("budget_tokens") or 0) >= max_tokens:
         budget = max_tokens * 3 // 4
-        thinking = {**thinking, "budget_tokens": budget} if budget >= _LEAST_THINKING else {}
+        thinking = {**thinking, "budget_tokens": budget} if budget >= LEAST_THINKING else {}
     if thinking.get("type", "disabled") != "disabled":
         body.pop("temperature", None)
     elif edits := body.pop("context_management", {}).get("edits"):
@@ -88,19 +74,15 @@ def within_limit(given: Mapping[str, Any], max_tokens: int) -> dict[str, Any]:
     return body | ({"thinking": thinking} if thinking else {}) | {"max_tokens": max_tokens}
 
 
-def _settings(provider: Provider, model: str, relay: Relay) -> dict[str, Any]:
-    """Ours over the agent's, as this model takes them: the agent may have meant another."""
+def settings_of(provider: Provider, relay: Relay) -> dict[str, Any]:
+    """The agent's sampling and effort, with ours in their place where harness.yaml gives them."""
     tunable = {*_SAMPLING, "reasoning_effort"}
     given = {key: value for key, value in relay.options.items() if key in tunable}
-    given |= provider.config.model_dump(include=tunable, exclude_none=True)
-    try:
-        translate = litellm().utils.get_optional_params
-        return dict(translate(model, custom_llm_provider=provider.name, drop_params=True, **given))
-    except Exception as error:  # such as an effort that the model lacks
-        raise provider.refusal(str(error), 400, {}) from None
+    return given | provider.config.model_dump(include=tunable, exclude_none=True)
 
 
-def _address(provider: Provider, protocol: str) -> tuple[str, dict[str, str]]:
+def address_of(provider: Provider, protocol: str) -> tuple[str, dict[str, str]]:
+    """The URL of Messages or Responses, and the headers that sign in there."""
     key = provider.key() or os.environ.get(f"{provider.name.upper()}_API_KEY")
     if protocol == "responses":
         return f"{provider.base() or OPENAI}/responses", {"authorization": f"Bearer {key}"}

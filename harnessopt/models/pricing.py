@@ -1,6 +1,7 @@
 """What a hosted model's tokens cost, those read from or written to its cache included."""
 
 import contextlib
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -17,6 +18,11 @@ _RATE = re.compile(
     r"(?P<kind>input_cost_per_token|cache_creation_input_token_cost|"
     r"output_cost_per(_reasoning)?_token)(?P<long>_above_\d+hr)?(_above_(?P<past>\d+)k_tokens)?"
 )
+_CACHE_RATES = (
+    "cache_read_input_token_cost",
+    "cache_creation_input_token_cost",
+    "cache_creation_input_token_cost_above_1hr",
+)
 _DOLLARS_A_TICK = 1e-10  # xAI's unit
 
 
@@ -32,6 +38,11 @@ class Pricing:
         self._write = self._write if usual.cache_write is None else usual.cache_write
         self._long_write = max(self._write, usual.input * (_LONG_CACHE if is_claude else 0))
         self._rates = list(_rates(listed))
+        self._flat_up_to = -1.0  # input tokens, up to which the rates above are the listed ones
+        if provider.known_as.startswith("anthropic/") and _has_cache_rates(listed):
+            self._read, self._write, self._long_write = (listed[key] * 1e6 for key in _CACHE_RATES)
+            tiers = (1000 * int(name["past"]) for name, _ in self._rates if name["past"])
+            self._flat_up_to = min(tiers, default=math.inf)
         self._uplift, self._fee = _uplift(provider, listed), _fee(provider, listed)
         self.rewards_caching = is_claude or self._read < usual.input
         self.rewards_caching |= bool(listed.get("cache_read_input_token_cost"))
@@ -56,22 +67,24 @@ class Pricing:
         return tokens * self._uplift + self._fee
 
     def real(self, usage: dict[str, Any]) -> float:
-        cost = (self._as_listed(usage) or self._as_given(usage)) * self._uplift + self._fee
+        """The dollars that a call with this usage cost."""
+        flat = usage["prompt_tokens"] <= self._flat_up_to and "service_tier" not in usage
+        listed = 0 if flat or self._own else self._as_listed(usage)
+        cost = (listed or self._as_given(usage)) * self._uplift + self._fee
         return max(cost, self._as_billed(usage))
 
     def _as_listed(self, usage: dict[str, Any]) -> float:
-        """Listed prices have rates for the cache, long contexts and an account's own tier."""
+        """The cost by LiteLLM, which knows the rates for long contexts and an account's tier."""
         counts = {key: value for key, value in usage.items() if "tokens" in key}
         with contextlib.suppress(Exception):
-            if not self._own:
-                costs = litellm().cost_per_token(
-                    model=listed_name(self._provider.known_as),
-                    prompt_tokens=usage["prompt_tokens"],
-                    completion_tokens=usage["completion_tokens"],
-                    usage_object=litellm().Usage(**counts),
-                    service_tier=usage.get("service_tier"),
-                )
-                return float(sum(costs))
+            costs = litellm().cost_per_token(
+                model=listed_name(self._provider.known_as),
+                prompt_tokens=usage["prompt_tokens"],
+                completion_tokens=usage["completion_tokens"],
+                usage_object=litellm().Usage(**counts),
+                service_tier=usage.get("service_tier"),
+            )
+            return float(sum(costs))
         return 0
 
     def _as_given(self, usage: dict[str, Any]) -> float:
@@ -95,6 +108,11 @@ class Pricing:
             return 0
         cost = cost.get("total_cost") if isinstance(cost, dict) else cost
         return float(cost) if isinstance(cost, int | float) and 0 < cost < 1e6 else 0
+
+
+def _has_cache_rates(listed: dict[str, Any]) -> bool:
+    """Whether all of them are listed, with no change of price announced."""
+    return all(map(listed.get, _CACHE_RATES)) and not listed.get("scheduled_pricing")
 
 
 def _rates(listed: dict[str, Any]) -> Iterator[tuple[re.Match[str], float]]:

@@ -17,9 +17,18 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.model_settings import VARIABLE, filled
 from harnessopt.core.text import one_line, redacted
 from harnessopt.models.base import OVERFLOWED, CallFailed
-from harnessopt.models.catalog import base_route, is_foreign, listing, litellm, route_of
+from harnessopt.models.catalog import (
+    adapted_settings,
+    base_route,
+    is_foreign,
+    listing,
+    litellm,
+    route_of,
+)
 
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
+# Of these variables, only LiteLLM takes notice.
+LITELLM_TLS_VARIABLES = ("SSL_VERIFY", "SSL_CERTIFICATE", "SSL_SECURITY_LEVEL", "SSL_ECDH_CURVE")
 T = TypeVar("T")
 _LIMITED = (429, 503, 529)
 _GAVE_UP = (408, 499, 504, 520, 524, 598)  # a proxy's, whose upstream may have gone on
@@ -81,10 +90,10 @@ class Provider:
     def check_key(self) -> None:
         if name := self.config.api_key_env:
             missing = [] if os.environ.get(name) else [name]
-        elif self.config.api_base:
+        elif self.config.api_base or self._has_usual_key():
             missing = []
         elif self.name == "openai":
-            missing = [] if self._has_usual_key() else ["OPENAI_API_KEY"]
+            missing = ["OPENAI_API_KEY"]
         else:  # cloud providers have other ways to sign in, so only a plain key is insisted on
             missing = litellm().validate_environment(self.route)["missing_keys"]
             missing = missing if all(name.endswith("_API_KEY") for name in missing) else []
@@ -105,6 +114,13 @@ class Provider:
         names = ("API_BASE", "BASE_URL") if self.name == "anthropic" else ("BASE_URL", "API_BASE")
         redirected = (os.environ.get(f"{self.name.upper()}_{name}") for name in names)
         return (self.config.api_base or next(filter(None, redirected), "")).rstrip("/")
+
+    def adapted(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Chat settings as this model takes them. It is LiteLLM that knows how."""
+        try:
+            return adapted_settings(self.route, settings)
+        except Exception as error:  # such as an effort that the model lacks
+            raise self.refusal(str(error), 400, {}) from None
 
     def arguments(self, seconds_left: float) -> dict[str, Any]:
         """Where LiteLLM sends a call, and how."""
@@ -211,6 +227,8 @@ class Provider:
     def _has_usual_key(self) -> bool:
         if self.name == "openai":
             return bool(os.environ.get("OPENAI_API_KEY"))
+        if self.name == "anthropic" and os.environ.get("ANTHROPIC_API_KEY"):
+            return True
         return bool(litellm().validate_environment(self.route).get("keys_in_environment"))
 
     def _message(self, text: str) -> str:

@@ -51,7 +51,6 @@ def settings_for(config: Config, role: str, sampling: float = SAMPLING_TEMPERATU
         defaults["temperature"] = _PROPOSER_TEMPERATURE
     if _played_outside(config, role) and not chosen.embedded:
         defaults["max_tokens"] = _OUTSIDE_MAX_TOKENS
-        chosen = chosen.model_copy(update={"client": "litellm"})  # its requests need translating
     return chosen.model_copy(
         update={name: value for name, value in defaults.items() if getattr(chosen, name) is None}
     )

@@ -1,13 +1,19 @@
 """One contract for both ways to an OpenAI-compatible server: directly, and through LiteLLM."""
 
+import gzip
+import json
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import pytest
 
 from harnessopt.core.config import ModelConfig
 from harnessopt.models.base import CallFailed, Request
+from harnessopt.models.connections import Connections, Post
 from harnessopt.models.hosted import HostedModel
+from tests.support.faulty import FAULTS, FaultyServer, Wire
 from tests.support.scripted import PRICE, Response, Server, tool_call
 
 KEY = "made-up-12345"
@@ -209,6 +215,52 @@ def test_a_redirect_is_followed(ask, server):
     assert ask(lambda r: "hi" if r["path"].startswith("/v2") else moved).text == "hi"
 
 
+def test_a_failed_handshake_is_not_billed(ask):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"https://127.0.0.1:{silent.getsockname()[1]}/v1"
+        failed = failure(ask, "hi", api_base=url, timeout=0.1)
+    assert failed.retry and not failed.billed and "cannot connect" in str(failed)
+
+
+def test_a_server_that_compresses_unasked_is_understood_at_the_next_attempt(monkeypatch):
+    def packed(wire):
+        return Wire(
+            gzip.compress(json.dumps(wire.body).encode()), 200, {"Content-Encoding": "gzip"}
+        )
+
+    monkeypatch.setitem(FAULTS, "packed", packed)
+    server = FaultyServer()
+    server.script, server.fault = lambda _: "hi", lambda _: "packed"
+    model = HostedModel(ModelConfig(name="openai/m", api_base=server.url, price=PRICE), 8)
+    first = failure(model.complete, Request(HELLO), 30)
+    assert first.retry and first.billed and model.complete(Request(HELLO), 30).text == "hi"
+    server.stop()
+
+
+def test_a_connection_is_used_again_unless_the_server_has_closed_it():
+    def post():
+        with connections.open(Post(url, {}, b"{}", 30, False)) as answer:
+            return b"".join(answer.blocks)
+
+    def answer(connection):
+        given = b""
+        while not given.endswith(b"{}"):
+            given += connection.recv(4096)
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
+        connections, url = Connections(), f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        listener.settimeout(30)
+        for calls in (2, 1):
+            posts = [pool.submit(post) for _ in range(calls)]
+            with listener.accept()[0] as connection:
+                connection.settimeout(30)
+                for one in posts:
+                    answer(connection)
+                    assert one.result() == b"hi"
+        connections.close()
+
+
 def test_eval_on_a_priced_url_never_imports_litellm(ws):
     out, imports = ws.start("eval", "--json", PYTHONPROFILEIMPORTTIME="1").communicate()
-    assert b'"errors": 0' in out and b" httpx\n" in imports and b" litellm" not in imports
+    assert b'"errors": 0' in out and b" http.client\n" in imports and b" litellm" not in imports

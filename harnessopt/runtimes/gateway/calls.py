@@ -1,11 +1,13 @@
 """One rollout's model calls: counted, metered and traced, until something stops them."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from queue import SimpleQueue
 from typing import Protocol
 
 from harnessopt.core.errors import CapReached, HarnessoptError, InputError, Interrupted, Unscored
@@ -92,7 +94,7 @@ class Calls:
                 raise _stop_refusal(self.stopped, exchange)
             self._in_flight += 1
             self._undelivered.append(call := Call(asked, hung_up))
-        threading.Thread(target=self._run, args=(exchange, call.reply), daemon=True).start()
+        _threads(os.getpid()).start(partial(self._run, exchange, call.reply))
         return call
 
     def deliver(self, call: Call, hung_up: Callable[[], bool]) -> None:
@@ -169,6 +171,34 @@ class Calls:
             return self._meter.models.get("embedding") or beside(name)
         except InputError as error:
             raise Unsupported(str(error)) from None
+
+
+class _ReusedThreads:
+    """Runs each piece of work at once, on an idle thread or else a new one.
+
+    Starting a thread for each call would hold up the gateway's loop. These are daemons, since the
+    standard pool would hold up exit for a call that hangs.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def start(self, work: Callable[[], None]) -> None:
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="gateway call", daemon=True).start()
+        self._waiting.put(work)
+
+    def _serve(self) -> None:
+        while True:
+            self._waiting.get()()
+            self._idle.release()
+
+
+@cache
+def _threads(process: int) -> _ReusedThreads:
+    """One set for each process, since a fork copies no thread."""
+    return _ReusedThreads()
 
 
 def _rank(reason: Exception) -> int:

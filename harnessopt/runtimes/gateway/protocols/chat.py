@@ -65,7 +65,10 @@ class Chat(Exchange):
         given = reply.body.get("choices", [{"message": {}}])[0]
         calls = [function_call(call) for call in reply.tool_calls]
         message = {"role": "assistant", "content": reply.text or (None if calls else "")}
-        message |= picked(given["message"], {"reasoning_content": str, "refusal": str})
+        said = given["message"]
+        if isinstance(said.get("reasoning"), str):  # vLLM's and OpenRouter's name for it
+            message["reasoning_content"] = said["reasoning"]
+        message |= picked(said, {"reasoning_content": str, "refusal": str})
         filtered = given.get("finish_reason") == "content_filter"
         finish = "tool_calls" if calls else "content_filter" if filtered else "stop"
         choice = {

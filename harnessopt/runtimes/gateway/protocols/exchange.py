@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from harnessopt.core.nouns import Message
-from harnessopt.models.answers import usage_of
 from harnessopt.models.base import Reply, Request
 
 Json = dict[str, Any]
@@ -177,8 +176,7 @@ def new_id(prefix: str) -> str:
 
 def tokens_of(reply: Reply) -> tuple[int, int, int]:
     """In, of which cached, and out, for a reply that was translated."""
-    cached = usage_of("chat", reply.body).get("prompt_tokens_details", {}).get("cached_tokens", 0)
-    return reply.input_tokens or 0, cached, reply.output_tokens or 0
+    return reply.input_tokens or 0, reply.cached_tokens, reply.output_tokens or 0
 
 
 def event(data: Json) -> bytes:
