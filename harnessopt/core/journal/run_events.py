@@ -151,7 +151,6 @@ class Released(Event):
 class Turned(Event):
     """A feature is about to change the train tasks, so what was seen of them no longer holds."""
 
-    model_config = ConfigDict(extra="allow")  # the feature adds keys of its own
     kind: ClassVar[str] = "turned"
 
 

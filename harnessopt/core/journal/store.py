@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, cast, overload
 
 from harnessopt.core.disk import is_full
 from harnessopt.core.errors import HarnessoptError
@@ -61,19 +61,10 @@ class Journal:
         cause = "the disk is full" if is_full(self.path.parent) else error
         return HarnessoptError(f"{self.path}: cannot {verb} the journal ({cause})")
 
-    @overload
-    def append(self, run: str, event: E, /, *, key: str | None = None) -> Stored[E]: ...
-    @overload
-    def append(
-        self, run: str, event: str, data: dict[str, Any], /, key: str | None = None
-    ) -> Stored: ...
-    def append(
-        self, run: str, event: Event | str, data: Any = None, /, key: str | None = None
-    ) -> Stored:
+    def append(self, run: str, event: E, *, key: str | None = None) -> Stored[E]:
         """Store an event, and tell the listeners. `find` looks it up by `key`."""
-        if isinstance(event, str):
-            return self.append_raw(run, event, data, key)
-        return self.append_raw(run, event.kind, event.payload(), key, type(event))
+        stored = self.append_raw(run, event.kind, event.payload(), key, type(event))
+        return cast("Stored[E]", stored)
 
     def append_raw(
         self,
@@ -83,7 +74,7 @@ class Journal:
         key: str | None = None,
         model: type[Event] | None = None,
     ) -> Stored:
-        """Store data that was read from the journal, and so may be of a kind unknown here."""
+        """Store a payload as it is. Outside `append`, for one that the journal itself held."""
         now, (data, text) = time.time(), self._keys.masked_json(data)
         with self._lock:
             (row,) = self._query(

@@ -14,8 +14,7 @@ from harnessopt.core.result import CommandResult
 from harnessopt.engine.history.revisions import last_run
 from harnessopt.engine.history.summary import ends_its_line, offer_of
 from harnessopt.engine.project import Project
-from harnessopt.engine.search.candidates import land
-from harnessopt.engine.search.unmeasured import rebased
+from harnessopt.engine.search.candidates import land, rebased
 from harnessopt.harness.branch import Branch
 from harnessopt.models.budget import read_spend
 

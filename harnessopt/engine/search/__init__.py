@@ -15,5 +15,5 @@ Start with `loop.py`. An edit passes through the other files in this order:
 
 All steps share a `context`. `plan` estimates a run before it begins, `objective` serves one that
 minimizes cost, and `division` deals a small suite into folds. `scratch` searches away from the
-user's branch, and `unmeasured` collects edits where there is no suite.
+user's branch.
 """

@@ -1,5 +1,8 @@
 """A candidate's two commits: one under refs/harnessopt/, and one on the branch if it is kept."""
 
+from dataclasses import replace
+
+from harnessopt.core.config import Config
 from harnessopt.core.errors import HarnessChanged
 from harnessopt.core.journal.candidate import PRUNER, UNMEASURED, Candidate
 from harnessopt.core.journal.events import EditLanded
@@ -8,14 +11,16 @@ from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Edit, Effect
 from harnessopt.core.secrets import without_keys
 from harnessopt.core.text import one_line
-from harnessopt.engine.search.checks import scope_fault
+from harnessopt.engine.search.checks import content_fault, scope_fault
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.user_text import keeping_user_text
 from harnessopt.harness.branch import Branch, message
 from harnessopt.harness.layout import lineage
+from harnessopt.harness.merge import reapplied
 from harnessopt.harness.repository import differing
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.lessons.lesson import Situation
+from harnessopt.runtimes.base import Runtime
 
 TEACHERS = "Teachers"  # a trailer's name
 
@@ -143,3 +148,24 @@ def require_untouched(context: Context) -> None:
     if context.run.settings.checked_out and not context.branch.checked_out:
         raise HarnessChanged(f"{context.branch.name} is no longer checked out")
     context.branch.require_unchanged(context.run.incumbent)
+
+
+def rebased(
+    branch: Branch, candidate: Candidate, config: Config, runtime: Runtime
+) -> tuple[Candidate, list[str]]:
+    """Make an unmeasured edit again on the harness as it is now, for `approve`.
+
+    Such edits are all written on one harness, and the user may approve them in any order. Returns
+    the moved candidate, and the user's files that were first committed as a baseline.
+    """
+    repository = branch.repository
+    now = repository.working_harness() if branch.checked_out else repository.harness(branch.tip)
+    old, new = map(repository.harness, (candidate.parent_commit, candidate.commit))
+    merged = now.edited(reapplied(now, old, new, candidate.id))
+    if fault := merged.refused or content_fault(now, merged, config, runtime):
+        raise HarnessChanged(f"{candidate.id} no longer fits the harness: {fault}")
+    tip, committed = branch.tip, list[str]()
+    if not tip or now.hash != repository.harness(tip).hash:
+        tip, committed = branch.commit_baseline(candidate.run)
+    commit = repository.commit(tip, repository.store(merged, tip), f"Candidate {candidate.id}\n")
+    return replace(candidate, parent_commit=tip, commit=commit), committed

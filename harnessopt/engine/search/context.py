@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import HarnessoptError
@@ -54,11 +53,8 @@ class Context:
         self.scope = ""  # keeps its proposals apart from another search's on the same budget
         self.teachers: list[str] | None = None  # as in `Candidate.teachers`
 
-    def record(self, event: Event | str, **data: Any) -> None:
-        if isinstance(event, str):
-            self.journal.append_raw(self.run.id, event, data)
-        else:
-            self.journal.append(self.run.id, event)
+    def record(self, event: Event) -> None:
+        self.journal.append(self.run.id, event)
 
     def note(self, text: str) -> None:
         self.record(Note(text=text))
