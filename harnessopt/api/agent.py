@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from harnessopt.api.calling import Host, Raised
+from harnessopt.api.calling import CallingProgram, Raised
 from harnessopt.api.errors import ModelError, is_outage
 from harnessopt.api.harness import Harness
 from harnessopt.api.model import Endpoint, Model
@@ -40,7 +40,9 @@ _NOT_CODE = (*PROSE, ".json", ".jsonl", ".jsonc", ".yaml", ".yml", ".toml", ".cs
 class FunctionRuntime(Native):
     """Runs the caller's function. It renders a harness as `Native` does, for the same proposers."""
 
-    def __init__(self, function: AgentFunction, host: Host, confinement: Confinement) -> None:
+    def __init__(
+        self, function: AgentFunction, host: CallingProgram, confinement: Confinement
+    ) -> None:
         super().__init__(None, confinement)
         self.function, self.host, self.settings = function, host, confinement.config.model
         self._own: snapshot.Harness | None = None  # the first that is loaded, which is the user's
@@ -87,7 +89,7 @@ class _FunctionAgent:
         episode.trace.append({"kind": "input", "messages": as_messages(episode.input)})
         episode.begin()
         runtime, failure, answer = self.runtime, None, None
-        with _Metered(runtime, self.harness, episode) as model:
+        with _MeteredModel(runtime, self.harness, episode) as model:
             arguments = self.harness, deepcopy(episode.input), model
             try:
                 answer = runtime.host.call(runtime.function, arguments, model.check)
@@ -115,7 +117,7 @@ def _as_answer(answer: object) -> str:
     raise AgentFailed(f"it returned {type(answer).__name__}, and not text")
 
 
-class _Metered(Model):
+class _MeteredModel(Model):
     """The metered model of one rollout. Its gateway starts only if an endpoint is asked for."""
 
     def __init__(self, runtime: FunctionRuntime, harness: Harness, episode: Episode) -> None:
@@ -128,7 +130,7 @@ class _Metered(Model):
         self._steps = self._in_flight = 0
         self._ended = self.truncated = False
 
-    def __enter__(self) -> "_Metered":
+    def __enter__(self) -> "_MeteredModel":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -57,7 +57,7 @@ class Raised(Exception):
 
 
 @dataclass(frozen=True)
-class Host:
+class CallingProgram:
     """The calling program: its functions see its context variables, and await on its loop."""
 
     loop: Callable[[], asyncio.AbstractEventLoop] = spare_loop

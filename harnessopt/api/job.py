@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, ParamSpec, TypeVar, get_args
 
-from harnessopt.api.calling import Host, in_thread, require_takes
+from harnessopt.api.calling import CallingProgram, in_thread, require_takes
 from harnessopt.api.errors import UnmeteredWarning, our_errors
 from harnessopt.api.progress import Follower, Progress
 
@@ -27,13 +27,13 @@ UNMETERED = (
 class Session:
     """What a job's work is given: the calling program, its progress, and its signal to stop."""
 
-    host: Host
+    host: CallingProgram
     follower: Follower
     cancelled: threading.Event
 
 
 @dataclass(frozen=True)
-class Job(Generic[T]):
+class BackgroundJob(Generic[T]):
     """Work on a thread of its own. However a wait for it ends, it has stopped and can resume."""
 
     work: Callable[[Session], T]
@@ -43,7 +43,7 @@ class Job(Generic[T]):
     def wait(self) -> T:
         inbox: SimpleQueue[Progress | None] = SimpleQueue()
         cancelled = threading.Event()
-        done = self._start(Host(), inbox.put, cancelled)
+        done = self._start(CallingProgram(), inbox.put, cancelled)
         try:
             while update := _next(inbox):
                 self._report(update)
@@ -63,7 +63,7 @@ class Job(Generic[T]):
             except RuntimeError:  # the loop was closed under us
                 cancelled.set()
 
-        done = self._start(Host(lambda: loop), post, cancelled)
+        done = self._start(CallingProgram(lambda: loop), post, cancelled)
         try:
             while update := await inbox.get():
                 if inspect.isawaitable(pending := self._report(update)):
@@ -82,7 +82,10 @@ class Job(Generic[T]):
         return self.progress and self.progress(update)
 
     def _start(
-        self, host: Host, post: Callable[[Progress | None], None], cancelled: threading.Event
+        self,
+        host: CallingProgram,
+        post: Callable[[Progress | None], None],
+        cancelled: threading.Event,
     ) -> "Future[T]":
         if self.progress:
             require_takes(self.progress, "progress", ("update",))
@@ -113,7 +116,7 @@ def _callers_level() -> int:
     return level
 
 
-def blocking(plan: Callable[P, Job[T]], name: str) -> Callable[P, T]:
+def blocking(plan: Callable[P, BackgroundJob[T]], name: str) -> Callable[P, T]:
     def function(*arguments: P.args, **options: P.kwargs) -> T:
         return plan(*arguments, **options).wait()
 
@@ -121,7 +124,9 @@ def blocking(plan: Callable[P, Job[T]], name: str) -> Callable[P, T]:
     return function
 
 
-def awaitable(plan: Callable[P, Job[T]], name: str) -> Callable[P, Coroutine[Any, Any, T]]:
+def awaitable(
+    plan: Callable[P, BackgroundJob[T]], name: str
+) -> Callable[P, Coroutine[Any, Any, T]]:
     async def function(*arguments: P.args, **options: P.kwargs) -> T:
         return await plan(*arguments, **options).awaited()
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harnessopt.api.calling import Host, Raised
+from harnessopt.api.calling import CallingProgram, Raised
 from harnessopt.core.config import ScorerConfig
 from harnessopt.core.errors import Unscored
 from harnessopt.core.nouns import Score, Task
@@ -19,7 +19,7 @@ ScorerFunction = Callable[[str, dict[str, Any]], Scored | Awaitable[Scored]]
 
 
 class FunctionScorer(CustomScorer):
-    def __init__(self, function: ScorerFunction, host: Host) -> None:
+    def __init__(self, function: ScorerFunction, host: CallingProgram) -> None:
         super().__init__(ScorerConfig(type="function"), Path(), ())
         self._function, self._host = function, host
 

@@ -7,7 +7,7 @@ from typing import Literal
 from harnessopt.api.agent import AgentFunction
 from harnessopt.api.arguments import Ranges, Scoring, Tasks, overriding
 from harnessopt.api.harness import Directory, load_even_if_empty
-from harnessopt.api.job import Job, Session, awaitable, blocking
+from harnessopt.api.job import BackgroundJob, Session, awaitable, blocking
 from harnessopt.api.progress import Progress
 from harnessopt.api.results import Evaluation, Optimization
 from harnessopt.core.config import Caps, Objective
@@ -34,7 +34,7 @@ def _evaluation(
     concurrency: int | None = None,
     sandbox: str = "auto",
     progress: Callable[[Progress], object] | None = None,
-) -> Job[Evaluation]:
+) -> BackgroundJob[Evaluation]:
     """Score the harness as it is now. Whatever is left out comes from its harness.yaml.
 
     `agent(harness, input, model)` and `scorer(output, task)` may be plain or async functions.
@@ -62,7 +62,7 @@ def _evaluation(
             raise HarnessoptError("the cap was reached before any task was scored")
         return Evaluation.of(result, session.follower.notes)
 
-    return Job(work, progress, unmetered=agent is not None)
+    return BackgroundJob(work, progress, unmetered=agent is not None)
 
 
 def _optimization(
@@ -86,7 +86,7 @@ def _optimization(
     concurrency: int | None = None,
     sandbox: str = "auto",
     progress: Callable[[Progress], object] | None = None,
-) -> Job[Optimization]:
+) -> BackgroundJob[Optimization]:
     """Propose edits, measure each, and commit those that help to the harness's git repository.
 
     `agent`, `tasks`, `scorer` and `version` are as for `evaluate`. After an interrupt, a
@@ -115,7 +115,7 @@ def _optimization(
         revision = result.baseline if result.rolled_back else result.run
         return Optimization.of(result, session.follower.notes, load_even_if_empty(root, revision))
 
-    return Job(work, progress, unmetered=agent is not None)
+    return BackgroundJob(work, progress, unmetered=agent is not None)
 
 
 def _caps(*limits: float | None) -> Caps:

@@ -77,7 +77,7 @@ class SuiteTasks(pytest.Collector):
                 yield test
 
 
-class Measured(pytest.Item):
+class MeasuredTest(pytest.Item):
     """A test of some tasks. One with no score makes it an error, and not a pass or a failure."""
 
     def __init__(self, *, harness: HarnessFile, tasks: list[Task], **rest: Any) -> None:
@@ -99,7 +99,7 @@ class Measured(pytest.Item):
         return self.path, 0, f"{self.parent and self.parent.name}::{self.name}"
 
 
-class OneTask(Measured):
+class OneTask(MeasuredTest):
     def runtest(self) -> None:
         (task,), needed = self.tasks, self.config.option.harnessopt_pass_score
         outcome, needed = self.outcome(task), 1 if needed is None else needed
@@ -114,7 +114,7 @@ class OneTask(Measured):
             pytest.fail("\n".join(lines), pytrace=False)
 
 
-class MeanScore(Measured):
+class MeanScore(MeasuredTest):
     def runtest(self) -> None:
         least, told = self.config.option.harnessopt_min_score, self.harness.told
         scores = [self.outcome(task).score for task in self.tasks]

@@ -14,7 +14,7 @@ from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.escapes import printable
 from harnessopt.core.nouns import Task
 from harnessopt.pytest_plugin import measuring
-from harnessopt.pytest_plugin.nodes import HarnessFile, Measured
+from harnessopt.pytest_plugin.nodes import HarnessFile, MeasuredTest
 
 _FOLDER = "harnessopt_folder"
 
@@ -56,14 +56,14 @@ class SessionHooks:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """Measure before the first test, and outside other plugins' wrappers and time-outs."""
         planning = self._config.getoption("setuponly", False)
-        if isinstance(item, Measured) and not (self._measured or planning):
+        if isinstance(item, MeasuredTest) and not (self._measured or planning):
             self._measured = True
             self._measure(item.session)
         return (yield)
 
     def _measure(self, session: pytest.Session) -> None:
         """Measure every selected test. Each worker has them all in `items`, not only its share."""
-        tests = [item for item in session.items if isinstance(item, Measured)]
+        tests = [item for item in session.items if isinstance(item, MeasuredTest)]
         tasks: dict[str, dict[str, Task]] = {str(test.path): {} for test in tests}
         for test in tests:
             if not test.get_closest_marker("skip"):

@@ -97,7 +97,7 @@ class Velocity(Result):
     per_minute: float | None
 
 
-class RunFacts(SpendTotals):
+class RunOverview(SpendTotals):
     """A run without its candidates."""
 
     run: str
@@ -120,7 +120,7 @@ class RunFacts(SpendTotals):
     predictions: dict[str, PredictionRecord]  # by proposer
 
 
-class RunSummary(RunFacts):
+class RunSummary(RunOverview):
     candidates: list[CandidateSummary]
 
 
@@ -140,7 +140,7 @@ class RunResult(Interruptible, RunSummary):
 
 class LogResult(CommandResult):
     candidates: list[CandidateSummary]
-    runs: list[RunFacts]
+    runs: list[RunOverview]
 
 
 def log(directory: Path) -> LogResult:
@@ -152,7 +152,7 @@ def log(directory: Path) -> LogResult:
             runs = [run_summary(project, journal, run, in_force) for run in read_runs(journal)]
     return LogResult(
         candidates=[one for run in runs for one in run.candidates],
-        runs=[RunFacts(**dict(run)) for run in runs],
+        runs=[RunOverview(**dict(run)) for run in runs],
     )
 
 

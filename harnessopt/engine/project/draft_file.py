@@ -2,9 +2,10 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Self
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import add_line, json_records, read_text
@@ -24,6 +25,23 @@ _LARGEST = 16 * MEGABYTE
 _SCORERS = ("exact", "contains", "prefix", "fuzzy", "numeric", "choice", "json", "judge")
 
 
+class DraftCase(NamedTuple):
+    """A case as a model wrote it, or as the user has mended it. `drafted` checks it."""
+
+    input: object
+    target: object
+
+    @classmethod
+    def of(cls, written: Mapping[str, object]) -> Self:
+        return cls(written.get("input"), written.get("target"))
+
+
+class DraftRow(NamedTuple):
+    where: str  # its file and line, for an error to name
+    case: DraftCase
+    source: str  # the fingerprint of the task that it was written from
+
+
 def draftable(suite: Suite) -> bool:
     return not suite.world and suite.config.scorer.kind in _SCORERS
 
@@ -36,11 +54,11 @@ def read_drafts(project: Project) -> list[Draft]:
     if not project.config.small_suite.drafts_in(project.root):
         return []
     sources = {fingerprint(task): task for task in project.suites.tasks}
-    return [_draft_in(row, where, project, sources) for where, row in rows_in(project)]
+    return [_draft_in(row, project, sources) for row in rows_in(project)]
 
 
-def rows_in(project: Project) -> list[tuple[str, dict[str, Any]]]:
-    """The file's rows, each with its place for an error to name."""
+def rows_in(project: Project) -> list[DraftRow]:
+    """The file's rows. Raises `InputError` if it is some other kind of file."""
     path, rows = path_of(project), []
     if path.resolve() in project.suites.files:
         raise InputError(
@@ -62,15 +80,16 @@ def rows_in(project: Project) -> list[tuple[str, dict[str, Any]]]:
             raise InputError(
                 f"{path}:{line}: version {row.get('version')} needs a newer harnessopt"
             )
-        rows.append((f"{path}:{line}", row))
+        source = str(row.get("source_fingerprint"))
+        rows.append(DraftRow(f"{path}:{line}", DraftCase.of(row["draft"]), source))
     return rows
 
 
-def _draft_in(row: dict[str, Any], where: str, project: Project, sources: dict[str, Task]) -> Draft:
-    source = sources.get(str(row.get("source_fingerprint")))
+def _draft_in(row: DraftRow, project: Project, sources: dict[str, Task]) -> Draft:
+    source = sources.get(row.source)
     if source and draftable(suite := project.suites.each[source.suite]):
-        return drafted(row["draft"], source, suite, where)
-    given = parse_input(row["draft"].get("input"), where)
+        return drafted(row.case, source, suite, row.where)
+    given = parse_input(row.case.input, row.where)
     return Draft(Task(_name(given), given), "")  # its source is gone, so it is never admitted
 
 
@@ -78,10 +97,10 @@ def _name(given: object) -> str:
     return f"draft-{digest(given)[:8]}"
 
 
-def drafted(case: dict[str, Any], source: Task, suite: Suite, where: str) -> Draft:
+def drafted(case: DraftCase, source: Task, suite: Suite, where: str) -> Draft:
     """Make a train task of a case. Raises `InputError` if it could never be scored."""
-    given = parse_input(case.get("input"), where)
-    task = replace(source, id=_name(given), input=given, target=case.get("target"))
+    given = parse_input(case.input, where)
+    task = replace(source, id=_name(given), input=given, target=case.target)
     return Draft(
         suite.checked(replace(task, split="train", critical=False), where), fingerprint(source)
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from harnessopt.core.nouns import Message, Task, as_text
 from harnessopt.core.result import Interruptible, Result
 from harnessopt.core.text import clip, find_json, unfence
 from harnessopt.engine.project import Project, Watcher, draft_file, measuring
+from harnessopt.engine.project.draft_file import DraftCase
 from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.run import small_suite
 from harnessopt.engine.search.division import Admission, Draft, fingerprint, rows_of
@@ -40,7 +41,7 @@ class DraftOptions:
     caps: Caps = field(default_factory=Caps)
 
 
-class DraftedCase(Result):
+class AddedDraft(Result):
     id: str
     input: str | list[Message]
     target: Any
@@ -53,7 +54,7 @@ class DraftResult(Interruptible, SpendSummary):
     path: str
     model: str
     sources: int  # train rows
-    added: list[DraftedCase]
+    added: list[AddedDraft]
     drafts: int  # in the file now
     dropped: dict[str, int]  # by reason
 
@@ -97,7 +98,7 @@ def _sources(project: Project) -> list[Task]:
     usable = [
         task
         for task in train
-        if draft_file.draftable(suites.each[task.suite]) and len(as_text(_case(task))) <= _LONGEST
+        if draft_file.draftable(suites.each[task.suite]) and len(_as_json(task)) <= _LONGEST
     ]
     if not usable:
         raise InputError(
@@ -107,8 +108,8 @@ def _sources(project: Project) -> list[Task]:
     return usable
 
 
-def _case(task: Task) -> dict[str, Any]:
-    return {"input": task.input, "target": task.target}
+def _as_json(task: Task) -> str:
+    return as_text({"input": task.input, "target": task.target})
 
 
 def _labels(train: Sequence[Task]) -> set[str]:
@@ -126,7 +127,7 @@ class _Writer:
             _labels(project.suites.split("train")),
         )
         self._drafts = self._admission.admitted(draft_file.read_drafts(project))
-        self.added: list[DraftedCase] = []
+        self.added: list[AddedDraft] = []
         self.dropped = Counter[str]()
 
     def fill(self, per_row: int) -> tuple[str, str | None]:
@@ -167,25 +168,28 @@ class _Writer:
             return fault
         draft_file.add_draft(project, new, source, self._meter.models["proposer"].name)
         self._drafts.append(new)
-        self.added.append(DraftedCase(id=new.task.id, **_case(new.task), source=source.id))
+        task = new.task
+        self.added.append(
+            AddedDraft(id=task.id, input=task.input, target=task.target, source=source.id)
+        )
         said = f"Drafted {len(self.added)}, from {source.id}"
         self._meter.budget.journal.append(self._meter.budget.run, Note(text=said))
         return None
 
-    def _ask(self, source: Task) -> dict[str, Any]:
+    def _ask(self, source: Task) -> DraftCase:
         """Ask for a case. The model sees one row alone, so it may be used wherever that row is."""
         labelled = isinstance(source.input, str) and as_text(source.target) in self._labels
         shown = f"Category: {source.target}\nMessage: {source.input}"
-        shown = shown if labelled else as_text(_case(source))
+        shown = shown if labelled else _as_json(source)
         if earlier := [clip(one.task.text, 500) for one in self._from(source)]:
             shown += "\n\nWritten already, so make yours unlike these:\n" + "\n".join(earlier)
         rules = f"{_SAME_ANSWER if labelled else _WHOLE_CASE}\n{MATERIAL}"
         messages = [{"role": "system", "content": rules}, {"role": "user", "content": shown}]
         reply = self._meter.ask("proposer", Request(messages, shared=1))
         if reply.truncated:
-            return {}
+            return DraftCase(None, None)
         if not labelled:
-            return find_json(reply.text, "{") or {}
+            return DraftCase.of(find_json(reply.text, "{") or {})
         # The target is the user's own, so only the input is the model's.
         text = unfence(reply.text).rpartition("Message:")[2].strip().strip('"')
-        return _case(replace(source, input=text))
+        return DraftCase(text, source.target)

@@ -44,6 +44,12 @@ def log_ref(ws):
     return ws.git("for-each-ref", "--format=%(refname)", "refs/harnessopt/audit")
 
 
+def test_an_unsealed_record_of_the_wrong_shape_is_a_problem(bare):
+    garble = "UPDATE events SET data = json_set(data, '$.evidence', 'x') WHERE kind = 'proposed'"
+    sql(unpack("0.2.0", bare), garble)
+    assert "unreadable: the records of commit " in problems(bare)
+
+
 def test_each_change_has_its_proposer_evidence_verdict_and_approval(sealed):
     result = sealed("log", "--verify")
     assert (result["status"], result["head"]) == (

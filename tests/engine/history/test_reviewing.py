@@ -1,8 +1,11 @@
 """`show` and `blame`."""
 
 import copy
+import sqlite3
+from contextlib import closing
 
 from tests.conftest import editor, make_tasks
+from tests.stored_runs import unpack
 from tests.support.recorded import (
     HOSTILE,
     SECRETS,
@@ -112,3 +115,14 @@ def test_a_trace_shows_each_event_as_text(bare, monkeypatch):
     bare.git("init", "-q")
     bare.write("system.md", HOSTILE)
     assert_no_control(bare.text("blame"))
+
+
+def test_diff_masks_the_evidence_as_show_does(bare, monkeypatch):
+    with closing(sqlite3.connect(unpack("first-sealed", bare))) as journal, journal:
+        change = "UPDATE events SET data = json_set(data, '$.output', ?) WHERE kind = 'rollout'"
+        journal.execute(change, [f"said {SECRETS}"])
+    with_secrets(bare, monkeypatch)
+    for command in ("diff", "show"):
+        bare(command, "c2")
+        assert "said " in bare.stdout
+        assert_no_secret(bare.stdout)

@@ -30,7 +30,7 @@ class ChangeSummary(Result):
 
 
 @dataclass(eq=False)
-class Change:
+class RecordedChange:
     """A move of a branch. One that was cut off has its `landing` alone."""
 
     log: Log
@@ -87,19 +87,19 @@ class Change:
         )
 
 
-def changes_in(log: Log) -> list[Change]:
-    changes: dict[str, Change] = {}
+def changes_in(log: Log) -> list[RecordedChange]:
+    changes: dict[str, RecordedChange] = {}
     said: dict[str, Entry] = {}
     for entry in log.entries:
         kind, whose = entry["kind"], f"{entry['run']} {entry.get('id')}"
         said[f"{kind} {whose}"] = entry
         if kind == "landing":
-            changes[str(entry.get("to"))] = Change(log, entry)
+            changes[str(entry.get("to"))] = RecordedChange(log, entry)
         elif kind == "not_landed":
             changes.pop(str(entry.get("commit")), None)
         elif kind in MOVES and (commit := entry.get("commit")):
             lost = {**entry, "to": commit, "ref": "HEAD"}  # if its `landing` was tampered with
-            change = changes.setdefault(str(commit), Change(log, lost))
+            change = changes.setdefault(str(commit), RecordedChange(log, lost))
             change.done, change.held = entry, f"held {whose}" in said
             change.proposed, change.judged = (
                 said.get(f"{one} {whose}", {}) for one in ("proposed", "judged")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from harnessopt.core.nouns import Effect
-from harnessopt.engine.history.audit_log.changes import Change
+from harnessopt.engine.history.audit_log.changes import RecordedChange
 from harnessopt.engine.history.audit_log.findings import Findings, named, some
 from harnessopt.engine.history.audit_log.records import Log
 from harnessopt.engine.history.audit_log.rewrites import Claims, Rewrites
@@ -20,7 +20,7 @@ class Commits:
     """Checks that every recorded change is in git, and that every commit of ours is recorded."""
 
     def __init__(
-        self, repository: Repository, logs: Sequence[Log], changes: Sequence[Change]
+        self, repository: Repository, logs: Sequence[Log], changes: Sequence[RecordedChange]
     ) -> None:
         self._repository, self._logs = repository, logs
         self._changes = sorted(changes, key=lambda change: change.landing["time"])
@@ -84,7 +84,7 @@ class Commits:
             )
         return claims
 
-    def _original(self, name: str, trailers: dict[str, str]) -> Change | None:
+    def _original(self, name: str, trailers: dict[str, str]) -> RecordedChange | None:
         """The change that these trailers of a commit name. Each follows a seal of its own."""
         log = self._seals.get(trailers.get(TRAILER, ""))
         if log and "Candidate" not in trailers:
@@ -99,7 +99,7 @@ class Commits:
         content = content_of(self._repository, name)
         return next((change for change in alike if self._content(change) == content), None)
 
-    def _sources(self) -> dict[Change, str]:
+    def _sources(self) -> dict[RecordedChange, str]:
         """Each change's own commit or, where git has collected that, its candidate's."""
         held = (
             (change, self._held(change.commit) or self._held(change.proposed.get("commit")))
@@ -107,7 +107,7 @@ class Commits:
         )
         return {change: commit for change, commit in held if commit}
 
-    def _content(self, change: Change) -> str | None:
+    def _content(self, change: RecordedChange) -> str | None:
         if sealed := change.landing.get("content"):
             return str(sealed)
         return self._held(change.commit) and content_of(self._repository, change.commit)
@@ -124,7 +124,7 @@ class Commits:
         beyond = ("rev-list", "-1", commit, f"^{tip}")
         return not self._repository.text(*beyond, stdin=b"", **AS_STORED)
 
-    def _has_left(self, change: Change, found: Findings) -> bool:
+    def _has_left(self, change: RecordedChange, found: Findings) -> bool:
         """Whether its commit is off a branch that still exists."""
         if self._reaches(change.ref, change.commit) or self._reaches("HEAD", change.commit):
             return False
@@ -135,13 +135,13 @@ class Commits:
         found.limit("branch_gone", f"{change.name} was made {where}.", change.commit)
         return False
 
-    def _check_seal(self, change: Change, found: Findings) -> None:
+    def _check_seal(self, change: RecordedChange, found: Findings) -> None:
         seal = self.ours[change.commit].trailers.get(TRAILER)
         if seal and seal not in self._seals:
             text = f"{change.name} follows the seal {seal[:10]}, which the audit log no longer has"
             found.problem("log_rewritten", text, commit=change.commit)
 
-    def _check_unsealed(self, change: Change, found: Findings) -> None:
+    def _check_unsealed(self, change: RecordedChange, found: Findings) -> None:
         """Check records that had no seal against what their commit's trailers and files say."""
         trailers, repository = self.ours[change.commit].trailers, self._repository
         effect, outcome = change.judged.get("effect"), change.judged.get("outcome")

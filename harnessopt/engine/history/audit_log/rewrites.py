@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from harnessopt.engine.history.audit_log.changes import Change
+from harnessopt.engine.history.audit_log.changes import RecordedChange
 from harnessopt.engine.history.audit_log.findings import Findings, some
 from harnessopt.harness.deltas import (
     LOG,
@@ -22,7 +22,7 @@ from harnessopt.harness.deltas import (
 from harnessopt.harness.repository import Repository
 from harnessopt.harness.seals import AS_STORED
 
-Claims = Sequence[tuple[Change, Trailers]]  # the changes that one commit's trailers name
+Claims = Sequence[tuple[RecordedChange, Trailers]]  # the changes that one commit's trailers name
 
 
 class Rewrites:
@@ -32,8 +32,8 @@ class Rewrites:
         self,
         repository: Repository,
         tips: Collection[str],
-        changes: Sequence[Change],
-        sources: Mapping[Change, str],
+        changes: Sequence[RecordedChange],
+        sources: Mapping[RecordedChange, str],
     ) -> None:
         self._changes = changes
 
@@ -55,11 +55,12 @@ class Rewrites:
             [*self._others, *self.originals.values()],
             lambda path: path in ours or repository.layout.holds(path),
         )
-        self._homes: dict[Change, list[Commit]] = defaultdict(list)  # the commits that hold each
+        # The commits that hold each change.
+        self._homes: dict[RecordedChange, list[Commit]] = defaultdict(list)
         self._unfound = {change: commit.delta for change, commit in self.originals.items()}
 
     def check(
-        self, claims: Mapping[str, Claims], missing: Sequence[Change], found: Findings
+        self, claims: Mapping[str, Claims], missing: Sequence[RecordedChange], found: Findings
     ) -> None:
         """`claims` are by commit. `missing` are the changes whose commits left their branch."""
         for commit in self._others:
@@ -94,14 +95,16 @@ class Rewrites:
             text += f", and other changes to {some(sorted(rest))}" * bool(rest)
             found.limit("rebased" if alone else "squashed", f"{text}.", commit.id)
 
-    def _may_be_in(self, change: Change, commit: Commit) -> bool:
+    def _may_be_in(self, change: RecordedChange, commit: Commit) -> bool:
         """Whether the commit may hold the change: it is no older, and follows none that does."""
         own = self.originals[change]
         return not self._precedes(commit.id, own.id) and not any(
             self._precedes(one.id, commit.id) for one in (own, *self._homes[change])
         )
 
-    def _fault(self, change: Change, commit: Commit, trailers: Trailers, rest: Delta) -> str | None:
+    def _fault(
+        self, change: RecordedChange, commit: Commit, trailers: Trailers, rest: Delta
+    ) -> str | None:
         """How the commit differs from the change that it names, as no squash or rebase would."""
         if not (original := self.originals.get(change)):
             return None
@@ -119,12 +122,12 @@ class Rewrites:
             return f"which has its message, and changes {some(sorted(rest))} as no record does"
         return None
 
-    def _may_be_undone(self, change: Change) -> bool:
+    def _may_be_undone(self, change: RecordedChange) -> bool:
         """Whether a revert came later whose commit git has collected. 0.3.0 kept no ref for one."""
         later = self._changes[self._changes.index(change) :]
         return any(one.kind == "reverted" and one not in self.originals for one in later)
 
-    def _check_missing(self, change: Change, lost: Delta, found: Findings) -> None:
+    def _check_missing(self, change: RecordedChange, lost: Delta, found: Findings) -> None:
         unfound = self._unfound.get(change, {})
         is_lost = any(mostly_in(lines, lost.get(path, {})) for path, lines in unfound.items())
         if self._homes[change] and not is_lost:

@@ -4,7 +4,7 @@ from typing import Any
 
 from harnessopt import __version__
 from harnessopt.core.journal.rollouts import RolloutRecord
-from harnessopt.engine.history.export.turns import Call, Turn, turns_of
+from harnessopt.engine.history.export.turns import ExportedCall, ExportedTurn, turns_of
 
 Json = dict[str, Any]
 SCHEMA = "ATIF-v1.7"  # the first that can embed subagents
@@ -18,7 +18,7 @@ _METRICS = {
 
 def trajectory(record: RolloutRecord) -> Json:
     # A trajectory needs a step, and a rollout can fail before its first event.
-    turns = turns_of(record) or [Turn("note", record.error or "", {"kind": "failure"})]
+    turns = turns_of(record) or [ExportedTurn("note", record.error or "", {"kind": "failure"})]
     root = _trajectory(record, record.name, AGENT, turns)
     replies = [one for one in record.events if one["kind"] == "reply"]
     totals = {
@@ -30,7 +30,7 @@ def trajectory(record: RolloutRecord) -> Json:
     return root | {"final_metrics": totals, "extra": {AGENT: record.facts}}
 
 
-def _trajectory(record: RolloutRecord, name: str, agent: str, turns: list[Turn]) -> Json:
+def _trajectory(record: RolloutRecord, name: str, agent: str, turns: list[ExportedTurn]) -> Json:
     model = {"model_name": record.model} if record.model else {}
     delegated = [
         _trajectory(record, _name(record, call), call.name, call.delegated)
@@ -48,11 +48,11 @@ def _trajectory(record: RolloutRecord, name: str, agent: str, turns: list[Turn])
     }
 
 
-def _name(record: RolloutRecord, call: Call) -> str:
+def _name(record: RolloutRecord, call: ExportedCall) -> str:
     return f"{record.run}-{call.id}"
 
 
-def _step(record: RolloutRecord, turn: Turn) -> Json:
+def _step(record: RolloutRecord, turn: ExportedTurn) -> Json:
     event, aside = turn.event, turn.source in ("system", "note")
     step: Json = {"source": "system" if aside else turn.source, "message": turn.text}
     if turn.source == "agent":
@@ -68,12 +68,12 @@ def _step(record: RolloutRecord, turn: Turn) -> Json:
     return step | {"extra": extra | ({"truncated": True} if event.get("truncated") else {})}
 
 
-def _call(call: Call) -> Json:
+def _call(call: ExportedCall) -> Json:
     given = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
     return {"tool_call_id": call.id, "function_name": call.name, "arguments": given}
 
 
-def _result(record: RolloutRecord, call: Call) -> Json:
+def _result(record: RolloutRecord, call: ExportedCall) -> Json:
     result: Json = {"source_call_id": call.id}
     if call.result is not None:
         result["content"] = call.result

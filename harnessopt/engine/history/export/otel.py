@@ -8,7 +8,7 @@ from typing import Any
 from harnessopt import __version__
 from harnessopt.core.journal.rollouts import RolloutRecord
 from harnessopt.core.nouns import as_text, digest
-from harnessopt.engine.history.export.turns import Call, Turn, turns_of
+from harnessopt.engine.history.export.turns import ExportedCall, ExportedTurn, turns_of
 
 Json = dict[str, Any]
 _INTERNAL, _CLIENT, _ERROR = 1, 3, 2  # OTLP's JSON has numbers for enums, and hex for ids
@@ -64,7 +64,7 @@ class _Rollout:
         self._close(root)
         return self._spans
 
-    def _converse(self, turns: list[Turn], parent: Json) -> None:
+    def _converse(self, turns: list[ExportedTurn], parent: Json) -> None:
         new: list[Json] = []  # since the last call; repeating all before it would be quadratic
         for turn in turns:
             if turn.generated:
@@ -79,7 +79,7 @@ class _Rollout:
                 answer = {"type": "tool_call_response", "id": call.id, "response": call.result}
                 new.append({"role": "tool", "parts": [answer]})
 
-    def _chat(self, turn: Turn, given: list[Json], parent: Json) -> None:
+    def _chat(self, turn: ExportedTurn, given: list[Json], parent: Json) -> None:
         parts = [_text(turn.text)] * bool(turn.text or not turn.calls) + [
             {"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}
             for call in turn.calls
@@ -96,7 +96,7 @@ class _Rollout:
         }
         self._close(self._open("chat", model or provider, parent, attributes))
 
-    def _tool(self, call: Call, parent: Json) -> None:
+    def _tool(self, call: ExportedCall, parent: Json) -> None:
         attributes = {
             "gen_ai.tool.name": call.name,
             "gen_ai.tool.call.id": call.id,
@@ -143,7 +143,7 @@ def _text(text: str) -> Json:
     return {"type": "text", "content": text}
 
 
-def _message(turn: Turn) -> Json:
+def _message(turn: ExportedTurn) -> Json:
     return {"role": _ROLES[turn.source], "parts": [_text(turn.text)]}
 
 

@@ -12,21 +12,21 @@ _SPEAKERS: dict[str, Source] = {"system": "system", "assistant": "agent"}
 
 
 @dataclass
-class Call:
+class ExportedCall:
     id: str
     name: str
     arguments: Any
     result: str | None  # None if the rollout ended first
     fault: str = ""  # invalid or denied
-    delegated: list["Turn"] = field(default_factory=list)  # if the tool is a subagent
+    delegated: list["ExportedTurn"] = field(default_factory=list)  # if the tool is a subagent
 
 
 @dataclass
-class Turn:
+class ExportedTurn:
     source: Source
     text: str
     event: Item
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ExportedCall] = field(default_factory=list)
 
     @property
     def generated(self) -> bool:
@@ -39,19 +39,19 @@ class Turn:
         return {k: v for k, v in self.event.items() if k not in told}
 
 
-def turns_of(record: RolloutRecord) -> list[Turn]:
+def turns_of(record: RolloutRecord) -> list[ExportedTurn]:
     """A rollout's turns. They end with its output, unless that is the model's last reply."""
     turns = _turns(record.events, nested=False)
     # The gateway learns an outside agent's system prompt only after the task was given.
     turns.sort(key=lambda turn: turn.event["kind"] != "context")
     last = next((turn.text for turn in reversed(turns) if turn.source == "agent"), "")
     if record.output.strip() not in ("", last.strip()):
-        turns.append(Turn("agent", record.output, {"kind": "output"}))
+        turns.append(ExportedTurn("agent", record.output, {"kind": "output"}))
     return turns
 
 
-def _turns(events: list[Item], nested: bool) -> list[Turn]:
-    turns: list[Turn] = []
+def _turns(events: list[Item], nested: bool) -> list[ExportedTurn]:
+    turns: list[ExportedTurn] = []
     aside: list[Item] = []  # a subagent's events come before the call that they answer
     for event in events:
         if event.get("agent") and not nested:
@@ -66,29 +66,33 @@ def _turns(events: list[Item], nested: bool) -> list[Turn]:
     return turns
 
 
-def _add_call(turns: list[Turn], event: Item, aside: list[Item]) -> None:
+def _add_call(turns: list[ExportedTurn], event: Item, aside: list[Item]) -> None:
     caller = next((turn for turn in reversed(turns) if turn.source != "note"), None)
     if not caller or not (caller.generated or caller.calls):
-        turns.append(caller := Turn("agent", "", {"kind": "tool"}))
+        turns.append(caller := ExportedTurn("agent", "", {"kind": "tool"}))
     result = as_text(event["observation"]) if "observation" in event else None
     fault = next((flag for flag in ("denied", "invalid") if event.get(flag)), "")
     name, arguments = as_text(event.get("name", "tool")), event.get("arguments", {})
-    caller.calls.append(Call(event["id"], name, arguments, result, fault, _turns(aside, True)))
+    caller.calls.append(
+        ExportedCall(event["id"], name, arguments, result, fault, _turns(aside, True))
+    )
 
 
-def _said(event: Item) -> list[Turn]:
+def _said(event: Item) -> list[ExportedTurn]:
     match event["kind"]:
         case "context":
-            return [Turn("system", event.get("system", ""), event)]
+            return [ExportedTurn("system", event.get("system", ""), event)]
         case "input":
             messages = [*event["messages"], {"role": "user", "content": event.get("observation")}]
             return [
-                Turn(_SPEAKERS.get(str(one["role"]), "user"), as_text(one["content"]), event)
+                ExportedTurn(
+                    _SPEAKERS.get(str(one["role"]), "user"), as_text(one["content"]), event
+                )
                 for one in messages
                 if one["content"]
             ]
         case "reply":
-            return [Turn("agent", event.get("text") or "", event)]
+            return [ExportedTurn("agent", event.get("text") or "", event)]
         case "prompt":  # a later stage of a pipeline, or a later turn of a conversation
             said = [
                 {"role": "system", "content": event.get("system", "")},
@@ -96,8 +100,11 @@ def _said(event: Item) -> list[Turn]:
             ]
             spoken = (one for one in said if one["content"])
             return [
-                Turn(_SPEAKERS.get(one["role"], "user"), one["content"], event) for one in spoken
+                ExportedTurn(_SPEAKERS.get(one["role"], "user"), one["content"], event)
+                for one in spoken
             ]
         case "link":  # the next task of a chain
-            return [Turn("user", event["text"], event)]
-    return [Turn("note", as_text(event.get("reason") or event.get("feedback") or ""), event)]
+            return [ExportedTurn("user", event["text"], event)]
+    return [
+        ExportedTurn("note", as_text(event.get("reason") or event.get("feedback") or ""), event)
+    ]
