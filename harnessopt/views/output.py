@@ -1,13 +1,12 @@
 """One way out for every command: progress, the result or the error, and the exit status."""
 
 import gc
-import json
 import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 import typer
 from rich.console import Console
@@ -15,14 +14,14 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from harnessopt.core.errors import HarnessoptError
-from harnessopt.core.result import FAILED, INTERRUPTED, REGRESSION, CommandResult
+from harnessopt.core.result import FAILED, INTERRUPTED, CommandResult
 from harnessopt.engine.project import Watcher
 from harnessopt.engine.project.env_file import load_env
 from harnessopt.sandbox.teardowns import catch_up
 from harnessopt.views.progress import ProgressView
 from harnessopt.views.wording import line, warning
 
-R = TypeVar("R", bound=CommandResult | dict[str, Any])
+R = TypeVar("R", bound=CommandResult)
 _ENV_WARNINGS = 3  # `check` shows more
 
 
@@ -53,7 +52,7 @@ def perform(
         catch_up(directory, lambda text: errors.print(warning(text)))
         # A scorer or a library that prints must not spoil the JSON on stdout.
         with redirect_stdout(sys.stderr), ProgressView(errors) as progress:
-            found = work(progress.watch)
+            result = work(progress.watch)
     except HarnessoptError as error:
         _fail(CommandResult(error=str(error)), error.exit_status, errors, as_json)
     except OSError as error:
@@ -61,17 +60,12 @@ def perform(
     except KeyboardInterrupt as interrupt:
         said = str(interrupt) or "interrupted; finished rollouts are saved"
         _fail(CommandResult(error=said), INTERRUPTED, errors, as_json)
-    result = (
-        found
-        if isinstance(found, CommandResult)
-        else _Untyped(error=found.get("error"), data=found)
-    )
     if result.error is not None:
         _fail(result, result.exit_status, errors, as_json)
     if as_json:
         print(result.to_json())
     if not as_json or result.exit_status == INTERRUPTED:  # which says how to go on
-        _print(errors if as_json else terminal(), view(found, directory))
+        _print(errors if as_json else terminal(), view(result, directory))
     raise typer.Exit(result.exit_status)
 
 
@@ -89,20 +83,3 @@ def _print(console: Console, texts: Iterable[Text]) -> None:
         text.expand_tabs()
         segments += text.render(console, end="\n")
     console.print(Segments(segments))
-
-
-class _Untyped(CommandResult):
-    """The result of a command that still returns a dict."""
-
-    data: Any
-
-    def to_json(self) -> str:
-        return json.dumps(self.data)
-
-    @property
-    def exit_status(self) -> int:
-        if self.error is not None or self.data.get("status") == "broken":
-            return FAILED
-        if self.data.get("stopped") == "interrupted":
-            return INTERRUPTED
-        return REGRESSION if self.data.get("verdict") == "rejected" else 0
