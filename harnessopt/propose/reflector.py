@@ -52,7 +52,7 @@ def _gain(pair: tuple[Rollout, Rollout]) -> float:
 
 
 @dataclass
-class Trial:
+class EditTrial:
     """An edit, and train tasks run without and with it. The Reflector sees a few, and no total."""
 
     before: Harness

@@ -13,7 +13,7 @@ from harnessopt.models.base import Request
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Proposer
 from harnessopt.propose.editor import Editor
-from harnessopt.propose.reflector import Trial, effect_named
+from harnessopt.propose.reflector import EditTrial, effect_named
 from harnessopt.propose.reply import Malformed
 
 
@@ -51,7 +51,7 @@ def reflect_on_next(context: Context, proposers: Sequence[Proposer]) -> bool:
     return True
 
 
-def reflection_on(trial: Trial, meter: Meter, worked: bool) -> Reflection:
+def reflection_on(trial: EditTrial, meter: Meter, worked: bool) -> Reflection:
     """Ask the Reflector. The result has a `fault` if the reply is of no use."""
     if not trial.pairs:
         return Reflection(fault="the agent's model has not run it")
@@ -72,7 +72,7 @@ def _unread(context: Context) -> Iterator[Candidate]:
             yield one
 
 
-def _trial(context: Context, candidate: Candidate, size: Briefing) -> Trial:
+def _trial(context: Context, candidate: Candidate, size: Briefing) -> EditTrial:
     before, after = map(context.harness, candidate.written)
     recall = context.evaluator.recall
     hidden = withheld(context)
@@ -82,4 +82,4 @@ def _trial(context: Context, candidate: Candidate, size: Briefing) -> Trial:
         if task.id not in hidden
         if (new := recall(Arm(after), task)) and (old := recall(Arm(before), task))
     ]
-    return Trial(before, after, candidate.strategy or candidate.rationale, pairs, size)
+    return EditTrial(before, after, candidate.strategy or candidate.rationale, pairs, size)

@@ -20,7 +20,7 @@ from harnessopt.propose.base import SIBLINGS, Evidence, ProposalFailed, failure_
 from harnessopt.propose.reflective import prompts
 from harnessopt.propose.reflective.overview import FirstMessage, Overview
 from harnessopt.propose.reflective.prompts import APPROACH
-from harnessopt.propose.reflective.tools import Toolbox
+from harnessopt.propose.reflective.tools import InvestigatorTools
 from harnessopt.propose.reflective.traces import size_of
 from harnessopt.propose.reply import (
     Malformed,
@@ -112,7 +112,7 @@ class _Investigation:
     ) -> None:
         self._approach, self._evidence, self._meter = approach, evidence, meter
         self._window, overview = window, Overview(evidence)
-        self._tools = Toolbox(evidence, overview)
+        self._tools = InvestigatorTools(evidence, overview)
         self._schemas = self._tools.schemas if with_tools else []
         self._messages = [prompts.instructions(approach, with_tools)]
         self._messages += [] if with_tools else prompts.worked_turn(overview.paths[0])

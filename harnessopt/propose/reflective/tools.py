@@ -63,7 +63,7 @@ _TRY = _schema(
 )
 
 
-class Toolbox:
+class InvestigatorTools:
     """Runs the tools, and holds the draft: the harness with the changes made so far."""
 
     def __init__(self, evidence: Evidence, overview: Overview) -> None:

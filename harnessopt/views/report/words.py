@@ -4,17 +4,18 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from jinja2 import Environment, pass_environment
 from markupsafe import Markup
 
 from harnessopt.core.escapes import printable
+from harnessopt.core.journal.candidate import LINE, OVERTAKEN, PROBE, SWEEP
+from harnessopt.core.nouns import Effect
 
 _FATES: dict[str | None, str] = {
     "checks": "failed a check",
-    "screen": "fell on train",
-    "race": "overtaken by another edit",
-    "line": "good on train, never gated",
-    "sweep": "taken off the line",
+    PROBE: "fell on train",
+    OVERTAKEN: "overtaken by another edit",
+    LINE: "good on train, never gated",
+    SWEEP: "taken off the line",
     "gate": "stopped at the gate",
     "regression": "vetoed",
     "cap": "cut by the cap",
@@ -86,12 +87,9 @@ def pieces(text: str) -> list[str]:
     return found if len(found) % 2 else [*found[:-2], "`".join(found[-2:])]
 
 
-@pass_environment
-def reach(environment: Environment, effects: Iterable[object]) -> float:
+def reach(effects: Iterable[Effect | None]) -> float:
     """The half-width of the narrowest round scale that holds these effects' intervals."""
-    ends = (
-        environment.getattr(one, end) for one in effects if one for end in ("low", "gain", "high")
-    )
+    ends = (end for one in effects if one for end in (one.low, one.gain, one.high))
     widest = max(map(abs, ends), default=1)
     return next((one for one in (0.1, 0.25, 0.5) if widest <= one), 1)
 

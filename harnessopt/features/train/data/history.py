@@ -28,7 +28,7 @@ from harnessopt.features.train.settings import TrainConfig
 from harnessopt.harness.landed import landed_edits
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.editor import Brief
-from harnessopt.propose.reflector import Trial, advice_in
+from harnessopt.propose.reflector import EditTrial, advice_in
 from harnessopt.propose.reply import Malformed
 
 _CHARACTERS_A_TOKEN = 3
@@ -40,7 +40,7 @@ class EditOutcome:
     """An edit, and what became of it."""
 
     candidate: Candidate
-    trial: Trial
+    trial: EditTrial
     events: list[int]  # those that proposed and judged it
     effect: str | None = None  # None if the checks refused it
     gain: float = 0  # on train, over its own parent
@@ -120,7 +120,7 @@ class EditHistory:
         before = context.harness(parent.commit if parent else one.written[0])
         after, until = context.harness(one.written[1]), self._judged[one.id]
         pairs = self._pairs(context, before, after, until)
-        trial = Trial(before, after, one.strategy or one.rationale, pairs, self._size)
+        trial = EditTrial(before, after, one.strategy or one.rationale, pairs, self._size)
         if not effect:
             return EditOutcome(one, trial, self._events[one.id])
         if not pairs:

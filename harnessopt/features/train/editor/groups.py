@@ -22,7 +22,7 @@ from harnessopt.features.train.settings import TrainConfig
 from harnessopt.harness.snapshot import Harness
 from harnessopt.propose.base import Attempt
 from harnessopt.propose.editor import Brief
-from harnessopt.propose.reflector import Trial, advice_in, effect_named
+from harnessopt.propose.reflector import EditTrial, advice_in, effect_named
 from harnessopt.propose.reply import Malformed
 
 _ROOT_SHARE, _FLOOR = 0.3, 0.1  # of parents; and the weight of one that scores a half
@@ -32,7 +32,7 @@ _OUTAGE = 6  # groups in a row of which nothing could be scored
 @dataclass(frozen=True)
 class _Tried:
     history: EditHistory
-    trial: Trial
+    trial: EditTrial
     effect: str
 
 
@@ -156,7 +156,7 @@ class EditorGroups:
         def outcome(after: Harness, name: str, result: EditReward | None) -> _Made:
             if not result:
                 return _Made(None)
-            trial = Trial(against, after, name, result.pairs, self._size)
+            trial = EditTrial(against, after, name, result.pairs, self._size)
             tried = _Tried(history, trial, effect_named(result.gain))
             return _Made(result.reward, tried, result.events)
 
@@ -199,7 +199,7 @@ def _parents(history: EditHistory) -> list[Harness]:
     return list({one.hash: one for one in found}.values())
 
 
-def _read(trial: Trial, turn: PolicyTurn) -> Reflection | None:
+def _read(trial: EditTrial, turn: PolicyTurn) -> Reflection | None:
     try:
         return None if turn.truncated else trial.read(turn.text)
     except Malformed:
