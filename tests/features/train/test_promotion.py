@@ -142,6 +142,14 @@ def test_a_cap_lowered_in_the_settings_holds_on_resuming(ws, other):
     assert ws("train promote", "--resume", "--max-rollouts", 500)["calls"] == 10
 
 
+def test_a_promotion_is_told_in_words(ws, other):
+    add_version(ws, "know-all")
+    said = ws.text("train promote", "--held-out", other.root)
+    told = "new editor, ", "search 4 of 4", "Promoted editor v1", "proposer_model: ", "rollback"
+    assert all(words in said for words in told), said
+    assert "editor v1  sft  promoted" in ws.text("train versions")
+
+
 def test_gc_keeps_an_unfinished_training_and_drops_the_checkpoints_of_others(ws, other):
     add_version(ws, "know-all")
     name = promote(ws, other, "--max-calls", 1)["training"]

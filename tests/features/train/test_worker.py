@@ -109,6 +109,13 @@ def test_a_worker_must_beat_the_one_in_use_and_inherits_no_promotion(train):
     assert train("C", "A")["version"] == "v3"
 
 
+def test_a_workers_training_is_told_in_words(ws, train):
+    train("A", "B")
+    said = ws.text("train worker", "--grpo-steps", 0, "--rounds", 1)
+    told = "SFT made worker v2 in 1 step", "Did not promote worker v2", "on the branch worker-v2"
+    assert all(words in said for words in told), said
+
+
 def test_a_worker_may_not_be_its_own_judge(ws, tmp_path):
     ws.model = {"name": tiny.llama(tmp_path / "base", "YES")}
     ws.configure(suites=[{"path": "tasks.jsonl", "scorer": {"judge": "Is it right?"}}])

@@ -10,10 +10,8 @@ from typing import TypeVar
 
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError, InputError, did_you_mean
-from harnessopt.core.journal.events import Phase as Phase
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.nouns import Task
-from harnessopt.core.nouns import digest as digest
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import build_proposers, prepare_programs, proposer_roles
 from harnessopt.engine.results import SpendSummary, outage
@@ -30,7 +28,6 @@ from harnessopt.features.coevolve.folder import SIDES_LAYOUT
 from harnessopt.features.coevolve.results import AuditResult
 from harnessopt.features.coevolve.rigging.rigger import Rigging
 from harnessopt.features.coevolve.rounds import MOST_WATCHED, sampler_of, watched
-from harnessopt.features.coevolve.settings import RigConfig as RigConfig
 from harnessopt.features.coevolve.side import Toolkit
 from harnessopt.features.coevolve.sides.new_tasks import NewTasks
 from harnessopt.features.coevolve.sides.user import User
@@ -38,10 +35,7 @@ from harnessopt.features.coevolve.state import CoevolutionState
 from harnessopt.harness.branch import Branch
 from harnessopt.harness.discovery import as_recorded
 from harnessopt.harness.repository import Repository
-from harnessopt.models.budget import Budget as Budget
-from harnessopt.models.budget import Spend
-from harnessopt.models.budget import read_spend as read_spend
-from harnessopt.propose.base import Proposer as Proposer
+from harnessopt.models.budget import Budget, Spend
 
 # Each part's weight in the cap. What one leaves goes to those after it.
 PARTS = {"alarms": 3, "ablation": 1, "cross-play": 2, "control": 8}

@@ -78,6 +78,7 @@ def with_revised_prompt(
 ) -> Counterpart | None:
     """The counterpart with a new prompt, which a model writes after reading how it has fared."""
     shown = "\n".join([f"Now: {counterpart.prompt or '(nothing)'}", *list(results)[-_RESULTS:]])
+    # The scope is in the keys of cached calls, so it keeps its old name.
     prompt = toolkit.ask_json("coach", instructions, shown).get("prompt")
     if not (isinstance(prompt, str) and prompt.strip()):
         return None
