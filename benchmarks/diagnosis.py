@@ -28,7 +28,7 @@ from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
 from harnessopt.models.base import Reply, Request
 from harnessopt.models.budget import Budget
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.hosted.model import HostedModel
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Evidence, ProposalFailed
 from harnessopt.propose.reflective import Reflective

@@ -11,7 +11,7 @@ from pathlib import Path
 from harnessopt.core.config import EMBEDDED_MODEL
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.models.base import Request
-from harnessopt.models.embedded import Engine, Tuning
+from harnessopt.models.embedded.model import Engine, Tuning
 
 CALLS, OUTPUT_TOKENS, CANDIDATES = 24, 6, 4
 SETTINGS = {

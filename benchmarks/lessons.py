@@ -20,7 +20,7 @@ from harnessopt.core.nouns import digest
 from harnessopt.engine.run.options import RunOptions
 from harnessopt.engine.run.run import run
 from harnessopt.engine.setup.init import init
-from harnessopt.models.embedded import Engine
+from harnessopt.models.embedded.model import Engine
 
 HOUSE = (
     "apple book candle coin drum glove hammer hat kettle lamp map mirror",

@@ -207,7 +207,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def main():
-    from harnessopt.models.embedded import Engine
+    from harnessopt.models.embedded.model import Engine
 
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("out", type=Path, help="the folder that keeps the replies")

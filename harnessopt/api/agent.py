@@ -27,10 +27,10 @@ from harnessopt.harness.discovery import PROSE
 from harnessopt.models.base import Caller, Rejected, Request
 from harnessopt.runtimes.base import Agent, Episode, Outcome
 from harnessopt.runtimes.gateway.calls import SETTLE_SECONDS, OutOfSteps
-from harnessopt.runtimes.gateway.prompts import Prompts
 from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.native import Native, own_encoder
 from harnessopt.runtimes.native.loop import reply_event
+from harnessopt.runtimes.prompt_trace import PromptTrace
 
 # The input is `Any` so that a function may declare the one form that its tasks have.
 AgentFunction = Callable[[Harness, Any, Model], object]
@@ -125,7 +125,7 @@ class _MeteredModel(Model):
         self._harness, self._episode = harness, episode
         self._stack, self._changed = ExitStack(), threading.Condition()
         self._gateway: Gateway | None = None
-        self._prompts = Prompts(episode.trace)
+        self._prompts = PromptTrace(episode.trace)
         self._stopped: Exception | None = None
         self._steps = self._in_flight = 0
         self._ended = self.truncated = False

@@ -18,7 +18,7 @@ from harnessopt.engine.project import Project
 from harnessopt.harness import snapshot
 from harnessopt.harness.content import encoder_of
 from harnessopt.runtimes.native import encoder_for
-from harnessopt.runtimes.native.prompt import Prompt
+from harnessopt.runtimes.native.prompt import PromptBuilder
 from harnessopt.runtimes.native.toolbox import Toolbox
 
 Directory = str | os.PathLike[str]
@@ -37,7 +37,7 @@ class Harness:
     """One version of a harness, from `load`. It never changes, and threads may share it."""
 
     def __init__(self, source: snapshot.Harness, encoder: str | None = None) -> None:
-        self._source, self._encoder, self._prompt = source, encoder, Prompt(source, encoder)
+        self._source, self._encoder, self._prompt = source, encoder, PromptBuilder(source, encoder)
         toolbox = Toolbox(source, "inline")
         self._skills, self._inline = toolbox.skills, toolbox.skills_inline
 

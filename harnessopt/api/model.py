@@ -19,8 +19,8 @@ from harnessopt.core.text import encodable
 from harnessopt.engine.project.settings import load_config
 from harnessopt.models import base
 from harnessopt.models.budget import Budget
+from harnessopt.models.hosted.provider import Provider
 from harnessopt.models.meter import Meter
-from harnessopt.models.provider import Provider
 from harnessopt.models.roles import build_models
 
 

@@ -29,7 +29,7 @@ _USUAL_CONTEXT = 32_768
 
 @dataclass(frozen=True)
 class Relay:
-    """What an outside agent's request holds beside messages and tools. All of it is vetted."""
+    """What an outside agent's request holds beside messages and tools, as the gateway vetted it."""
 
     options: Mapping[str, Any] = field(default_factory=dict)  # by their chat completions names
     protocol: str = "chat"  # or "messages", "responses" or "embeddings"
@@ -41,6 +41,8 @@ class Relay:
 
 @dataclass(frozen=True)
 class Request:
+    """One call's input, with messages in OpenAI's chat format."""
+
     messages: list[Message]
     shared: int = 0  # how many leading messages are the same for every task
     tools: Sequence[dict[str, Any]] = ()  # in OpenAI's chat format
@@ -49,12 +51,15 @@ class Request:
     limit: int | None = None  # the meter's choice for one attempt, in place of the model's default
 
     def output_limit(self, ours: int) -> int:
+        """The tokens to ask for: our limit, lowered to an outside agent's own."""
         ours = self.limit or ours
         return min(ours, self.relay.options.get("max_tokens", ours) if self.relay else ours)
 
 
 @dataclass(frozen=True)
 class Reply:
+    """One call's answer, with the tokens and dollars that it used."""
+
     text: str
     truncated: bool
     input_tokens: int | None
@@ -83,12 +88,15 @@ class Reply:
 
 
 def tool_name(name: str) -> str:
-    """A name that every provider accepts."""
+    """The name, changed so that every provider accepts it."""
     return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:56] or "_"
 
 
 def _sent_back(call: Mapping[str, str]) -> dict[str, Any]:
-    """Providers refuse a history with a malformed call, even one that their model wrote."""
+    """A tool call as the history holds it.
+
+    Providers refuse a history with a malformed call, even one that their model wrote.
+    """
     try:
         sound = isinstance(json.loads(call["arguments"]), dict)
     except (ValueError, RecursionError):
@@ -141,6 +149,8 @@ class CallFailed(Exception):
 
 
 class Model(Protocol):
+    """A client of one model. Only a `Meter` calls it, so that the cap is kept."""
+
     name: str
     paid: bool
     retries: int
@@ -167,5 +177,7 @@ def context_window(model: Model) -> int:
 
 
 class Caller(Protocol):
+    """What an agent or a scorer asks for a reply. A `Meter` is one."""
+
     def ask(self, role: str, request: Request) -> Reply:
         """A reply from the model that plays this role."""

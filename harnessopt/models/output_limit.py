@@ -14,7 +14,7 @@ _ABOUT_THE_LIMIT = re.compile(r"max_?(new|completion|output|)_?tokens|in the com
 
 
 class OutputLimit:
-    """One model's default, shared by its calls. `Attempts` follows a single call."""
+    """One model's default output limit, shared by its calls. `Attempts` follows one call."""
 
     def __init__(
         self,
@@ -54,6 +54,7 @@ class Attempts:
 
     @property
     def wanted(self) -> int:
+        """The limit for the next attempt, if the cap has room."""
         return min(self._wanted or max(self._limit.first, self._to_think), self._theirs)
 
     @property
@@ -71,14 +72,14 @@ class Attempts:
         return not (sent >= limit.loops_from and _repeats(reply.text))
 
     def grow(self, sent: int) -> bool:
-        """After a cut. False if there is no larger limit to try."""
+        """Choose a larger limit after a cut. False if there is none to try."""
         self.cut, limit = sent, self._limit
         most = min(limit.own, limit.last, (sent + self._refused) / 2)
         self._wanted = int(min(max(sent * _GROWTH, limit.first), most))
         return self._wanted > sent and self._refused > sent * _LEAST_GROWTH
 
     def shrink(self, failure: CallFailed, sent: int) -> bool:
-        """After a failure. True if the limit may be what was refused, and a smaller could do."""
+        """Choose a smaller limit after a refusal. False if the limit was not the cause."""
         if not (failure.rejected and (self.cut or _ABOUT_THE_LIMIT.search(str(failure)))):
             return False
         smaller = (self.cut + sent) // 2
@@ -89,6 +90,7 @@ class Attempts:
         return True
 
     def ended(self, reply: Reply, sent: int) -> None:
+        """Let the model's later calls start from what this one learned."""
         limit = self._limit
         if self.cut and not reply.truncated and limit.learns:
             limit.needed(reply.output_tokens or self.cut)

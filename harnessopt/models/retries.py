@@ -30,10 +30,11 @@ class Flakiness:
             self._down = False
 
     def gave_up(self) -> None:
-        """This may be an outage, which more retries would only be slower to notice."""
+        """Grant no extra retries for now: in an outage they would only be slower to notice it."""
         self._down = True
 
     def retries(self) -> int:
+        """How many retries a sound call needs, so as to run out of them almost never."""
         with self._lock:
             failed, calls = sum(self._failures), len(self._failures)
         if self._down or not failed:
@@ -41,7 +42,7 @@ class Flakiness:
         return min(int(math.log(_RISK) / math.log(failed / (failed + calls))), MOST_RETRIES)
 
 
-class Record(Protocol):
+class ModelHealth(Protocol):
     """How a model has been doing, for all who call it."""
 
     answered: int
@@ -54,15 +55,16 @@ def _kind(doubt: CallFailed) -> object:
 
 
 class Retries:
-    """One call's. Rate limits use up none while the model is answering other calls."""
+    """Counts one call's retries. A rate limit uses up none while other calls are answered."""
 
-    def __init__(self, most: int, record: Record | None) -> None:
+    def __init__(self, most: int, record: ModelHealth | None) -> None:
         self._most, self._record = most, record
         self._answered = record.answered if record else 0
         self._faults = self._refusals = self._forgiven = self._timeouts = 0
         self._doubts = Counter[object]()  # by kind, since only the same again confirms one
 
     def allow(self, failure: CallFailed) -> bool:
+        """Count this failure, and say whether to try again."""
         record = self._record
         if failure.doubtful:
             allowed = self.doubts_again(failure)
@@ -84,7 +86,7 @@ class Retries:
         return failure.retry and allowed
 
     def doubts_again(self, failure: CallFailed) -> bool:
-        """Whether this answer could still be chance. Past that, it is the model's own."""
+        """Whether to ask again, as this odd answer could be chance. If not, it is the model's."""
         earned = self._record.doubts.retries() if self._record and self._most else 0
         most = max(min(self._most, 1) if failure.usual else self._most, earned)
         return self._doubts[_kind(failure)] < most

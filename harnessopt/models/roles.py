@@ -5,10 +5,10 @@ from pathlib import Path
 
 from harnessopt.core.config import Config, ModelConfig
 from harnessopt.models.base import Model
-from harnessopt.models.catalog import route_of
-from harnessopt.models.embedded import EmbeddedModel, Engine
-from harnessopt.models.embeddings import EmbeddingModel
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.embedded.model import EmbeddedModel, Engine
+from harnessopt.models.hosted.catalog import route_of
+from harnessopt.models.hosted.embeddings import EmbeddingModel
+from harnessopt.models.hosted.model import HostedModel
 from harnessopt.models.throttle import Throttle
 
 # Where the settings give no output limit, the first that is tried: (hosted, embedded).
@@ -45,6 +45,7 @@ def _given(config: Config, role: str, sampling: float = SAMPLING_TEMPERATURE) ->
 
 
 def settings_for(config: Config, role: str, sampling: float = SAMPLING_TEMPERATURE) -> ModelConfig:
+    """The settings of the model that plays this role, with our defaults filled in."""
     chosen = _given(config, role, sampling)
     defaults: dict[str, float] = {"max_tokens": _MAX_TOKENS[role][chosen.embedded]}
     if role == "proposer" and chosen.embedded:  # greedy, it would repeat a rejected edit
@@ -57,6 +58,7 @@ def settings_for(config: Config, role: str, sampling: float = SAMPLING_TEMPERATU
 
 
 def has_default_limit(config: Config, role: str) -> bool:
+    """Whether the user gave this role no `max_tokens`."""
     return not _given(config, role).max_tokens
 
 
@@ -76,8 +78,8 @@ def model_named(config: Config, name: str) -> ModelConfig:
     return ModelConfig(name=name, **own.model_dump(include=kept, exclude_unset=True))
 
 
-def _natively(settings: ModelConfig) -> ModelConfig:
-    """Ollama is called by its own protocol: in OpenAI's, its context cannot be set."""
+def _with_ollama_protocol(settings: ModelConfig) -> ModelConfig:
+    """The settings, changed to call Ollama by its own protocol, which can set the context."""
     route, base = route_of(settings), (settings.api_base or "").rstrip("/")
     if not (route.startswith("openai/") and base.endswith(":11434/v1")):
         return settings
@@ -88,7 +90,7 @@ def _natively(settings: ModelConfig) -> ModelConfig:
 def build_models(
     config: Config, roles: Iterable[str], root: Path, sampling: float = SAMPLING_TEMPERATURE
 ) -> dict[str, Model]:
-    """Clients with known prices. Nothing is downloaded, loaded or called yet."""
+    """A client for each role. Prices are checked, but nothing is loaded or called yet."""
     engines: dict[str, Engine] = {}
     throttles: dict[tuple[str | None, ...], Throttle] = {}  # roles may share a rate limit
     models: dict[str, Model] = {}
@@ -105,7 +107,7 @@ def build_models(
         else:
             account = route_of(settings), settings.api_base, settings.api_key_env
             throttle = throttles.setdefault(account, Throttle())
-            model = HostedModel(_natively(settings), limit, throttle)
+            model = HostedModel(_with_ollama_protocol(settings), limit, throttle)
         if has_default_limit(config, role):
             model.let_limit_grow()
         models[role] = model

@@ -19,7 +19,7 @@ _OUTAGE = 3  # times in a row that a call failed, or that every call in flight w
 
 
 class Throttle:
-    """Shared by all who call the model. There is no limit until the first refusal."""
+    """Limits the calls in flight to one model. There is no limit until the first refusal."""
 
     def __init__(self) -> None:
         self.answered = 0
@@ -32,7 +32,7 @@ class Throttle:
 
     @contextmanager
     def turn(self, check: Callable[[], object], backoff: float) -> Iterator[None]:
-        """First come, first served. `check` is polled, and may raise to leave the queue."""
+        """Wait for room, first come first served. `check` is polled, and may raise to leave."""
         self._enter(check)
         try:
             yield
@@ -86,7 +86,10 @@ class Throttle:
             self._queue[0].set()
 
     def _shrink(self, asked_wait: float, backoff: float) -> None:
-        """A refusal comes back fast, so the calls still in flight are about what it will take."""
+        """Narrow the window to the calls in flight.
+
+        A refusal comes back fast, so those are about what the provider will take.
+        """
         self._since_refusal = 0
         if self._shut_out < _OUTAGE:
             self._window = max(min(self._window - 1, self._in_flight), 1)

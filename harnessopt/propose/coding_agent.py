@@ -13,7 +13,7 @@ from harnessopt.propose.base import Evidence, ProposalFailed, ProposerBroke, fai
 from harnessopt.propose.briefing import KEEP, aims, directions
 from harnessopt.propose.exchange import REPLY, edit_in, explained, write_evidence
 from harnessopt.propose.reflective.prompts import APPROACH, REWRITE
-from harnessopt.runtimes.coding_agent import CodingAgent, Job, NeverStarted
+from harnessopt.runtimes.coding_agent import AgentJob, CodingAgent, NeverStarted
 
 STEPS = 50
 _LISTED = 30
@@ -86,7 +86,9 @@ class CodingAgentProposer:
                 editable="\n\n".join([editable, KEEP, *aims(evidence), *directions(evidence)]),
             )
             try:
-                outcome = self.agent.run(Job(brief, "proposer", STEPS, box, meter, [], secrets))
+                outcome = self.agent.run(
+                    AgentJob(brief, "proposer", STEPS, box, meter, [], secrets)
+                )
             except NeverStarted as failure:
                 raise HarnessoptError(f"the {self.name} proposer cannot start: {failure}") from None
             except Unscored as error:

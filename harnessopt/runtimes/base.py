@@ -15,6 +15,8 @@ from harnessopt.models.meter import Meter
 
 @dataclass(frozen=True)
 class Outcome:
+    """How an agent's rollout ended: its answer, and what it did."""
+
     output: str
     trace: list[dict[str, Any]]
     truncated: bool = False
@@ -27,7 +29,7 @@ Agent = Callable[[str | list[Message], Caller], Outcome]
 
 @dataclass
 class Episode:
-    """One rollout, as its agent may know it."""
+    """What an agent is given for one rollout. It never holds the task's target."""
 
     input: str | list[Message]
     meter: Meter
@@ -56,23 +58,30 @@ class Episode:
 
 @runtime_checkable
 class Actor(Protocol):
-    """An agent that takes steps. Called as an `Agent`, it only makes a call like its first."""
+    """An agent that takes steps. Called as an `Agent`, it makes one call, for estimates."""
 
     def act(self, episode: Episode) -> Outcome:
-        """Raises `AgentFailed` for its own crash or time-out. The trace goes in the episode."""
+        """Play the rollout, and add to the episode's trace.
+
+        Raises `AgentFailed` for its own crash or time-out.
+        """
 
 
 @runtime_checkable
 class Comparable(Protocol):
+    """An agent that can tell when an edit cannot change a rollout, which is then reused."""
+
     def acts_like(
         self, other: Agent, given: str | list[Message], trace: list[dict[str, Any]] | None
     ) -> bool:
-        """Whether `other`'s rollout with this trace, or with any if None, could be its own."""
+        """Whether it would do just what `other` did in this trace, or in any trace if None."""
 
 
 class Runtime(Protocol):
+    """Turns a harness into an agent."""
+
     def reads(self, harness: Harness) -> list[str]:
         """The files that can change what the agent does."""
 
     def load(self, harness: Harness) -> Agent:
-        """Raises `InputError` for a harness that cannot run."""
+        """The agent for this harness. Raises `InputError` if the harness cannot run."""

@@ -17,12 +17,12 @@ from harnessopt.envs.box import Box, Confinement
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Outcome
 from harnessopt.runtimes.clis import CLIS
-from harnessopt.runtimes.clis.base import Account, Start
-from harnessopt.runtimes.exposed import Allowance, error_for, hosts_for, pause_at_limit
+from harnessopt.runtimes.clis.base import AgentReport, LaunchSettings
+from harnessopt.runtimes.clis.output import OutputReader
 from harnessopt.runtimes.gateway.calls import OutOfSteps
 from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.subscription import Subscription
-from harnessopt.runtimes.transcript import Transcript
+from harnessopt.runtimes.subscription.exposed import Allowance, error_for, hosts_for, pause_at_limit
 from harnessopt.sandbox.base import run_sandboxed
 from harnessopt.sandbox.process import Finished
 from harnessopt.sandbox.programs import installation_of
@@ -31,11 +31,13 @@ _BRIEF_SECONDS = 60
 
 
 class NeverStarted(AgentFailed):
-    """It ended with an error before it called a model."""
+    """The program ended with an error before it called a model."""
 
 
 @dataclass(frozen=True)
-class Job:
+class AgentJob:
+    """One task for a coding agent, with the place and the limits in which it works."""
+
     text: str
     role: str
     steps: int
@@ -46,12 +48,15 @@ class Job:
 
 
 def exposes_login(config: Config, agent: str) -> bool:
-    """Whether this agent is handed the user's login. The gateway can carry any other's calls."""
+    """Whether this agent is handed the user's login. Only OpenCode can ever need it."""
     return config.expose_login and agent == "opencode"
 
 
 class CodingAgent:
-    """As a proposer, it takes no instructions, hooks or servers from the files that it edits."""
+    """A coding agent's program, which plays a rollout or proposes an edit.
+
+    As a proposer, it takes no instructions, hooks or servers from the files that it edits.
+    """
 
     def __init__(
         self, settings: ProgramConfig, model: ModelConfig | None, confinement: Confinement
@@ -83,7 +88,7 @@ class CodingAgent:
         return installation_of(self.program) + (installation_of(Path(search)) if search else [])
 
     def require_installed(self) -> None:
-        """All that can be found wrong without giving it a task."""
+        """Raise if the program, its model or its login is missing."""
         if not self._model and not self.subscription:
             raise InputError(
                 f"{self._confinement.root / CONFIG_NAME}: {self._settings.type} needs a `model`, "
@@ -123,7 +128,7 @@ class CodingAgent:
             raise HarnessoptError(f"`{self.cli.program} {args[0]}` failed: {finished.failure}")
         return finished.stdout
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: AgentJob) -> Outcome:
         try:
             if self.subscription:
                 job.meter.budget.estimated = True
@@ -134,22 +139,22 @@ class CodingAgent:
             error.args = redacted(error.args, job.secrets)
             raise
 
-    def _through_gateway(self, job: Job) -> Outcome:
-        account, plan = Account(), self.subscription
+    def _through_gateway(self, job: AgentJob) -> Outcome:
+        report, plan = AgentReport(), self.subscription
         with Gateway(job.meter, job.role, job.trace, job.steps, plan) as gateway:
             try:
                 start = self._start(job, gateway.url, gateway.token)
                 start = replace(start, login=plan.login().facts) if plan else start
-                failure = self._run(job, start, account, gateway.raise_if_stopped, [gateway.port])
+                failure = self._run(job, start, report, gateway.raise_if_stopped, [gateway.port])
                 gateway.raise_if_stopped()
             except OutOfSteps:
                 return Outcome(gateway.last_text, job.trace, out_of_steps=True)
             if failure:  # in here, since the gateway knows whether the provider was the cause
                 raise AgentFailed(failure) if job.meter.calls else NeverStarted(failure)
-        return Outcome(account.answer or gateway.last_text, job.trace)
+        return Outcome(report.answer or gateway.last_text, job.trace)
 
-    def _with_login(self, job: Job, plan: Subscription) -> Outcome:
-        login, account, cut_off = plan.login(), Account(job.trace), True
+    def _with_login(self, job: AgentJob, plan: Subscription) -> Outcome:
+        login, report, cut_off = plan.login(), AgentReport(job.trace), True
         job.secrets.append(login.token)
         start = self._start(job, plan.api_base, login.token)
         start = replace(start, login=login.facts, exposed=True)
@@ -158,42 +163,42 @@ class CodingAgent:
             allowance = Allowance(plan, job.meter, job.role, prompt, job.steps)
 
         def watch() -> None:
-            pause_at_limit(plan, account.problem)
-            allowance.check(account, job.steps)
-            if account.turns > job.steps:
+            pause_at_limit(plan, report.problem)
+            allowance.check(report, job.steps)
+            if report.turns > job.steps:
                 raise OutOfSteps
 
         try:
-            failure = self._run(job, start, account, watch, hosts=hosts_for(plan))
+            failure = self._run(job, start, report, watch, hosts=hosts_for(plan))
             cut_off = False
             watch()
         except OutOfSteps:
-            return Outcome(account.answer, job.trace, out_of_steps=True)
+            return Outcome(report.answer, job.trace, out_of_steps=True)
         except AgentFailed:
-            if not account.problem:  # or else its time went on the provider's fault
+            if not report.problem:  # or else its time went on the provider's fault
                 raise
         finally:
-            allowance.settle(account, cut_off=cut_off and not account.problem)
-        if account.problem:
-            raise error_for(plan, account.problem)
+            allowance.settle(report, cut_off=cut_off and not report.problem)
+        if report.problem:
+            raise error_for(plan, report.problem)
         if failure:
-            raise AgentFailed(failure) if account.turns else NeverStarted(failure)
-        return Outcome(account.answer, job.trace)
+            raise AgentFailed(failure) if report.turns else NeverStarted(failure)
+        return Outcome(report.answer, job.trace)
 
-    def _start(self, job: Job, url: str, token: str) -> Start:
+    def _start(self, job: AgentJob, url: str, token: str) -> LaunchSettings:
         places = job.box.folder, job.box.place("agent")
-        return Start(*places, self._model, url, token, plain=job.role != "agent")
+        return LaunchSettings(*places, self._model, url, token, plain=job.role != "agent")
 
     def _run(
         self,
-        job: Job,
-        start: Start,
-        account: Account,
+        job: AgentJob,
+        start: LaunchSettings,
+        report: AgentReport,
         watch: Callable[[], None],
         ports: Sequence[int] = (),
         hosts: Sequence[str] = (),
     ) -> str | None:
-        """Returns what went wrong, if anything."""
+        """Run the program to its end. Returns what went wrong, if anything."""
         launch, temporary = self.cli.launch(start), job.box.place("temporary")
         for name, text in launch.files.items():
             (start.state / name).parent.mkdir(parents=True, exist_ok=True)
@@ -203,7 +208,7 @@ class CodingAgent:
         offline = {} if self._confinement.grants.hosts else {"npm_config_offline": "true"}
         env = {"TMPDIR": str(temporary), **offline, **launch.env}
         command = shlex.join([str(self.program), *launch.args, *self._settings.args])
-        with Transcript(self.cli, job.box.place("transcript"), account) as transcript:
+        with OutputReader(self.cli, job.box.place("transcript"), report) as transcript:
 
             def poll() -> None:
                 transcript.catch_up()
@@ -221,12 +226,12 @@ class CodingAgent:
             )
             transcript.catch_up(last=True)
         return _failure(
-            finished, redacted(account.problem or account.crash or transcript.log, job.secrets)
+            finished, redacted(report.problem or report.crash or transcript.log, job.secrets)
         )
 
 
 def _as_prompt(text: str) -> str:
-    """Claude Code would run `/name` as a command, and none of them takes an empty prompt."""
+    """The task as safe input: Claude Code would run `/name`, and none takes an empty prompt."""
     return f" {text}" if text.startswith("/") else text if text.strip() else "(empty)"
 
 

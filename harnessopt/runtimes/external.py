@@ -24,7 +24,7 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller, Request
 from harnessopt.runtimes.base import Agent, Episode, Outcome
 from harnessopt.runtimes.clis import CLIS
-from harnessopt.runtimes.coding_agent import CodingAgent, Job, NeverStarted
+from harnessopt.runtimes.coding_agent import AgentJob, CodingAgent, NeverStarted
 from harnessopt.runtimes.gateway.calls import OutOfSteps
 from harnessopt.runtimes.gateway.server import Gateway
 from harnessopt.runtimes.project_copy import VIRTUALENVS, ProjectCopy
@@ -52,6 +52,8 @@ _TEXT = (*PROSE, ".jsonl")
 
 
 class ExternalRuntime(ABC):
+    """Runs a program in the sandbox, in a copy of the project with the harness laid over it."""
+
     prompt_bytes = 0  # that the program adds to each request
     needs_repository = False
 
@@ -64,13 +66,16 @@ class ExternalRuntime(ABC):
     @property
     @abstractmethod
     def identity(self) -> str:
-        """What must not change within a run. Raises if the program could never start."""
+        """A digest of the program, which must not change within a run.
+
+        Raises if it cannot start.
+        """
 
     @abstractmethod
     def _run(self, episode: Episode) -> Outcome: ...
 
     def surroundings(self, layout: Layout) -> str:
-        """Changes with anything else that can change a rollout, but not with the components."""
+        """A digest of all else that can change a rollout, apart from the components."""
         config = self._confinement.config
         return digest(self.project_identity(layout), config.limits, config.setup, config.sandbox)
 
@@ -94,7 +99,7 @@ class ExternalRuntime(ABC):
         for path, fault in syntax_faults(harness).items():
             if path not in excused:
                 raise InputError(fault)
-        return _OutsideAgent(self, harness)
+        return _ExternalAgent(self, harness)
 
     def warnings(self) -> list[str]:
         return list(syntax_faults(self._own).values()) if self._own else []
@@ -112,7 +117,7 @@ class ExternalRuntime(ABC):
                     f"the {self._settings.type} runtime cannot start: {failure}"
                 ) from None
             is_text = (p in harness.layout.parts or p.lower().endswith(_TEXT) for p in changed)
-            if self._is_machines(str(failure)) and all(is_text):  # edited code may be at fault
+            if self._is_machine_fault(str(failure)) and all(is_text):  # edited code may be at fault
                 raise Unscored(
                     f"{failure} (the machine killed it, a service is down, or it needs a package: "
                     f"see `sandbox` in {CONFIG_NAME})"
@@ -121,8 +126,8 @@ class ExternalRuntime(ABC):
         self._has_started = True
         return outcome
 
-    def _is_machines(self, failure: str) -> bool:
-        """Whether the machine or a service caused it. What the sandbox blocks is the agent's."""
+    def _is_machine_fault(self, failure: str) -> bool:
+        """Whether the machine or a service caused the failure. A blocked host is the agent's."""
         if _MACHINE_FAULT.search(failure):
             return True
         if "addresses" not in self._confinement.sandbox(gateway=True).enforces:
@@ -156,14 +161,17 @@ class ExternalRuntime(ABC):
         return next((one for one in found if (one / "pyvenv.cfg").is_file()), None)
 
     @cached_property
-    def _search(self) -> str:
-        """PATH: the project's own programs, then the user's, then those beside our Python."""
+    def _search_path(self) -> str:
+        """The PATH: the project's own programs, then the user's, then those beside our Python."""
         own = [self._virtualenv and self._virtualenv / "bin", self._root / "node_modules/.bin"]
         rest = [os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)]
         return os.pathsep.join([*(str(p) for p in own if p and p.is_dir()), *rest])
 
     def _lend_packages(self, box: Box) -> None:
-        """Read-only, and after `setup`, which must not install through a link."""
+        """Link the project's installed packages into the workspace, read-only.
+
+        This comes after `setup`, which must not install through a link.
+        """
         folder, links = Folder(box.folder), dict[str, Entry]()
         manifests = (
             path for path in self._project.paths if os.path.basename(path) == "package.json"
@@ -183,16 +191,16 @@ class ExternalRuntime(ABC):
             box.read.append(box.place("python"))
             redirect_imports(box, self._root)
         if "PATH" not in self._confinement.grants.env:
-            box.env.setdefault("PATH", self._search)
+            box.env.setdefault("PATH", self._search_path)
 
 
 @dataclass(frozen=True)
-class _OutsideAgent:
+class _ExternalAgent:
     runtime: ExternalRuntime
     harness: Harness
 
     def __call__(self, given: str | list[Message], caller: Caller) -> Outcome:
-        """A request as large as its first, for estimates. No process is started."""
+        """Send a request as large as the program's first, for estimates. No process is started."""
         size = self.runtime.prompt_bytes + sum(map(self.harness.size, _ALWAYS_SENT))
         messages = [{"role": "system", "content": "." * size}, *as_messages(given)]
         return Outcome(caller.ask("agent", Request(messages)).text, [])
@@ -202,6 +210,8 @@ class _OutsideAgent:
 
 
 class CodingAgentRuntime(ExternalRuntime):
+    """Claude Code, Codex or OpenCode as the agent."""
+
     needs_repository = True  # they find their project by its git root
 
     def __init__(self, settings: RuntimeConfig, confinement: Confinement) -> None:
@@ -216,7 +226,7 @@ class CodingAgentRuntime(ExternalRuntime):
         return digest(self.agent.prepare(), self._settings.args, self._settings.auth)
 
     def reads(self, harness: Harness) -> list[str]:
-        """It may open any file, but has no reason to open those in our own formats."""
+        """All files but those in our own formats, which it has no reason to open unless told."""
         ours = (content.EXAMPLES, content.RETRIEVAL)
         told = b"".join(harness.files[path].data for path in harness.paths("system_prompt"))
         unread = {
@@ -233,7 +243,7 @@ class CodingAgentRuntime(ExternalRuntime):
         return agent
 
     def _require_typescript(self, path: str, data: bytes) -> None:
-        """OpenCode's executable is also Bun, which parses what Node cannot."""
+        """Raise if the file does not parse. OpenCode's executable is also Bun, which can tell."""
         args = ["build", "--no-bundle", "script.ts"]
         said = self.agent.briefly(args, {"script.ts": data}, {"BUN_BE_BUN": "1"}).stderr
         if found := re.search(r"(?m)^error: (.*)\n.*script\.ts:(\d+)", said):
@@ -253,14 +263,16 @@ class CodingAgentRuntime(ExternalRuntime):
     def _run(self, episode: Episode) -> Outcome:
         text, box = _as_plain_text(episode.input), episode.box
         places = box, episode.meter, episode.trace, episode.secrets
-        return self.agent.run(Job(text, "agent", box.limits.steps, *places))
+        return self.agent.run(AgentJob(text, "agent", box.limits.steps, *places))
 
 
 class CommandRuntime(ExternalRuntime):
+    """The user's own command as the agent. It reads the task on stdin, and prints the answer."""
+
     @cached_property
     def _command(self) -> ShellCommand:
         assert self._settings.command
-        return ShellCommand(self._settings.command, self._root, self._search)
+        return ShellCommand(self._settings.command, self._root, self._search_path)
 
     @property
     def identity(self) -> str:

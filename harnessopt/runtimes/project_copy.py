@@ -26,7 +26,7 @@ _SECRETS = re.compile(r"\.envrc|.*\.env|\.env[._-](?!.*(example|sample|template)
 
 
 class ProjectCopy:
-    """Taken once, so that the user's work during a run cannot come between two rollouts."""
+    """A copy of the project, taken once so that the user's work cannot change it mid-run."""
 
     def __init__(self, root: Path, hidden: Sequence[Path]) -> None:
         self.root = root

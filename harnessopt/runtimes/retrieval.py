@@ -43,11 +43,11 @@ class Index:
         return {key: (1 + math.log(n)) * rarity.get(key, unseen) for key, n in features.items()}
 
     def nearest(self, text: str, k: int) -> list[int]:
-        """Positions of the texts, nearest first."""
+        """The positions of the k nearest texts, nearest first."""
         return heapq.nlargest(k, range(self.size), key=self.similarities(text).__getitem__)
 
     def similarities(self, text: str) -> list[float]:
-        """Its cosine with each of the texts."""
+        """The cosine of this text with each of the indexed ones."""
         similarity, weights = [0.0] * self.size, self._weights(_features(text))
         for feature, weight in weights.items():
             for number, other in self.postings.get(feature, ()):

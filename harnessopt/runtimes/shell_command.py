@@ -31,7 +31,7 @@ class ShellCommand:
 
     @cached_property
     def programs(self) -> list[Path]:
-        """Those that are installed outside the project's own files."""
+        """The programs that it names and that are installed outside the project."""
         found = (
             name if "/" in name else shutil.which(name, path=self._search) for name in self._named
         )
@@ -41,6 +41,7 @@ class ShellCommand:
 
     @cached_property
     def installations(self) -> list[Path]:
+        """The paths that those programs need to read in the sandbox."""
         needed = (path for program in self.programs for path in installation_of(program))
         return [path for path in needed if not self._root.is_relative_to(path.resolve())]
 

@@ -22,7 +22,7 @@ _SECONDS = 30
 
 
 def syntax_faults(harness: Harness) -> dict[str, str]:
-    """What is wrong, by path. A file whose checker is not installed passes."""
+    """The syntax errors of the harness, by path. A file whose checker is not installed passes."""
     files = harness.on_disk.items()
     faults = {path: _fault(path, file.data) for path, file in files if not file.link}
     return {path: fault for path, fault in faults.items() if fault}
@@ -54,7 +54,10 @@ def _fault(path: str, data: bytes) -> str | None:
 
 
 def _settings_fault(path: str, data: bytes) -> str | None:
-    """Claude Code ignores a settings file that is broken, and its deny rules with it."""
+    """What is wrong with a settings file or its hooks.
+
+    Claude Code ignores a settings file that is broken, and its deny rules with it.
+    """
     try:
         hooks = hook_handlers(parse_structured(decode(data, path), path))
     except InputError as error:

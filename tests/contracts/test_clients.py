@@ -11,8 +11,8 @@ import pytest
 
 from harnessopt.core.config import ModelConfig
 from harnessopt.models.base import CallFailed, Request
-from harnessopt.models.connections import Connections, Post
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.hosted.connections import Connections, Post
+from harnessopt.models.hosted.model import HostedModel
 from tests.support.faulty import FAULTS, FaultyServer, Wire
 from tests.support.scripted import PRICE, Response, Server, tool_call
 

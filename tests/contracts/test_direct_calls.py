@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from harnessopt.core.config import ModelConfig
-from harnessopt.models import catalog
-from harnessopt.models.answers import usage_of
 from harnessopt.models.base import CallFailed, Relay, Request
-from harnessopt.models.hosted import HostedModel
-from harnessopt.models.pricing import Pricing
-from harnessopt.models.provider import Provider
+from harnessopt.models.hosted import catalog
+from harnessopt.models.hosted.answers import usage_of
+from harnessopt.models.hosted.model import HostedModel
+from harnessopt.models.hosted.pricing import Pricing
+from harnessopt.models.hosted.provider import Provider
 from tests.conftest import make_tasks
 from tests.support.scripted import PRICE, Response, Server, tool_call
 

@@ -7,7 +7,7 @@ import pytest
 from harnessopt.core.nouns import Edit
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.runtimes.native.edit_reach import untouched
+from harnessopt.runtimes.native.edit_reach import is_unaffected
 from harnessopt.runtimes.native.toolbox import Toolbox
 from tests.conftest import editor, make_tasks
 from tests.runtimes.test_native import call
@@ -126,6 +126,6 @@ def test_what_an_edit_can_reach(path, text, calls, same):
     ]
     trace = [{"kind": "context", "tools": ["load_skill"]}]
     trace += [{"kind": "tool", "name": name, "arguments": given} for name, given in calls]
-    assert untouched(*boxes, trace) == same
-    assert not untouched(*boxes, None)
-    assert not untouched(*boxes, [*trace, {"kind": "failure", "reason": "it ran out of time"}])
+    assert is_unaffected(*boxes, trace) == same
+    assert not is_unaffected(*boxes, None)
+    assert not is_unaffected(*boxes, [*trace, {"kind": "failure", "reason": "it ran out of time"}])

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import Unscored
 from harnessopt.models.base import CallFailed, Rejected
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.hosted.model import HostedModel
 from harnessopt.runtimes.gateway.calls import Calls
 from harnessopt.runtimes.gateway.listener import LimitedServer
 from harnessopt.runtimes.gateway.routes import Routes

@@ -4,7 +4,7 @@ import pytest
 
 from harnessopt.core.config import ModelConfig
 from harnessopt.models.base import Relay, Request
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.hosted.model import HostedModel
 from tests.conftest import make_tasks
 from tests.support.gateways import HELLO, upstream
 from tests.support.scripted import Response, by_rules

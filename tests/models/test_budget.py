@@ -11,7 +11,7 @@ from harnessopt.core.errors import Unscored
 from harnessopt.core.journal.store import Journal
 from harnessopt.models.base import CallFailed, Request
 from harnessopt.models.budget import Budget
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.hosted.model import HostedModel
 from harnessopt.models.meter import Meter
 from tests.conftest import editor, make_tasks
 from tests.support.scripted import Response, by_rules

@@ -11,9 +11,9 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from harnessopt.core.errors import InputError
-from harnessopt.models import convert
 from harnessopt.models.base import CallFailed, Request
-from harnessopt.models.embedded import Engine, Tuning
+from harnessopt.models.embedded import convert
+from harnessopt.models.embedded.model import Engine, Tuning
 
 WORDS = ["end", *"abcdefgh"]
 

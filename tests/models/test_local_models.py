@@ -11,8 +11,8 @@ from huggingface_hub.utils import filter_repo_objects
 
 from harnessopt.core.errors import InputError
 from harnessopt.features.train.fitting import require_runnable
-from harnessopt.models.convert import converted_model
-from harnessopt.models.encoder import Encoder
+from harnessopt.models.embedded.convert import converted_model
+from harnessopt.models.embedded.encoder import Encoder
 from tests.support import tiny
 
 

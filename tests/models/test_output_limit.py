@@ -9,7 +9,7 @@ from harnessopt.core.config import Config
 from harnessopt.core.errors import AgentFailed, CapReached, Unscored
 from harnessopt.envs.box import Box, Confinement
 from harnessopt.models.base import Reply, Request
-from harnessopt.models.embedded import Engine
+from harnessopt.models.embedded.model import Engine
 from harnessopt.models.meter import Meter
 from harnessopt.models.roles import build_models
 from tests.conftest import make_tasks

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from harnessopt.core.errors import AgentFailed, CapReached, Unscored
-from harnessopt.models import transport
 from harnessopt.models.base import Rejected, Request
+from harnessopt.models.hosted import transport
 from harnessopt.models.retries import Flakiness
 from harnessopt.runtimes.gateway import calls
 from tests.conftest import Workspace, make_tasks, wait_for

@@ -11,7 +11,7 @@ import pytest
 from harnessopt.core.config import Config
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.models.base import Rejected, Request
-from harnessopt.models.catalog import litellm
+from harnessopt.models.hosted.catalog import litellm
 from harnessopt.models.roles import build_models
 from tests.conftest import make_tasks
 from tests.support.faulty import FAULTS, FaultyServer, Wire
@@ -85,7 +85,9 @@ def test_check_warns_of_a_listed_retirement(bare):
 
 
 def test_ollamas_usual_address_is_called_by_its_own_protocol(tmp_path, monkeypatch):
-    monkeypatch.setattr("harnessopt.models.provider.listing", lambda *_: {})  # it would be asked
+    monkeypatch.setattr(
+        "harnessopt.models.hosted.provider.listing", lambda *_: {}
+    )  # it would be asked
     model = {"name": "openai/q", "api_base": "http://localhost:11434/v1", "price": PRICE}
     provider = build_models(Config(model=model), ["agent"], tmp_path)["agent"].provider
     assert (provider.route, provider.base()) == ("ollama_chat/q", "http://localhost:11434")

@@ -12,7 +12,7 @@ from harnessopt.core.nouns import COMPONENTS, Rollout, Task
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
 from harnessopt.models.budget import Budget
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.hosted.model import HostedModel
 from harnessopt.models.meter import Meter
 from harnessopt.propose.base import Attempt, Evidence, ParallelProposer, ProposalFailed
 from harnessopt.propose.reflective import Reflective

@@ -9,7 +9,7 @@ from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
-from harnessopt.models import encoder
+from harnessopt.models.embedded import encoder
 from harnessopt.propose.base import Evidence
 from harnessopt.propose.mined import Mined
 from harnessopt.propose.mined import encoder as mined_encoder

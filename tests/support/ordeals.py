@@ -8,7 +8,7 @@ from collections import Counter
 from copy import copy
 from dataclasses import dataclass
 
-from harnessopt.models.catalog import litellm
+from harnessopt.models.hosted.catalog import litellm
 from tests.conftest import Workspace, editor, make_tasks
 from tests.support import ladder, logs
 from tests.support.scripted import TOPICS, by_rules, question_of

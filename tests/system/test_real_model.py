@@ -7,7 +7,7 @@ import pytest
 
 from harnessopt.core.config import EMBEDDED_MODEL, ModelConfig
 from harnessopt.models.base import CallFailed, Request
-from harnessopt.models.embedded import EmbeddedModel, Engine
+from harnessopt.models.embedded.model import EmbeddedModel, Engine
 from tests.conftest import Workspace
 
 

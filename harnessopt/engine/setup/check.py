@@ -29,7 +29,7 @@ from harnessopt.engine.setup.mistakes.template import unfilled
 from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.inventory import counts, traps
 from harnessopt.harness.snapshot import Harness
-from harnessopt.models.provider import Provider
+from harnessopt.models.hosted.provider import Provider
 from harnessopt.models.roles import build_models, settings_for
 from harnessopt.sandbox.choose import SandboxReport, sandbox_report
 from harnessopt.suites.suite import Suites

@@ -20,7 +20,7 @@ from harnessopt.evaluate.ray.messages import (
 from harnessopt.evaluate.ray.pool import Lost, Pool, Seat
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Reply, Request
-from harnessopt.models.embeddings import embedder_beside
+from harnessopt.models.hosted.embeddings import embedder_beside
 from harnessopt.models.meter import Meter
 
 ATTEMPTS = 3

@@ -15,7 +15,7 @@ from harnessopt.features.train.job import TrainingJob
 from harnessopt.features.train.settings import GrpoConfig, SftConfig
 from harnessopt.features.train.trainer import Trainer, gpus
 from harnessopt.features.train.versions import Card, ModelVersions, card_in
-from harnessopt.models.convert import Check, source_of, why_not_runnable
+from harnessopt.models.embedded.convert import Check, source_of, why_not_runnable
 
 
 def weights_of(model: str, root: Path, check: Check | None = None) -> Path:

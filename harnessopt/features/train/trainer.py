@@ -37,7 +37,7 @@ from harnessopt.features.train.channel import (
 )
 from harnessopt.features.train.events import Stepped
 from harnessopt.models.budget import Budget, Spend
-from harnessopt.models.devices import wants_gpu
+from harnessopt.models.embedded.devices import wants_gpu
 from harnessopt.sandbox.reaper_client import kept_process
 
 _NEEDED = ("torch", "transformers", "trl", "peft", "accelerate", "datasets")

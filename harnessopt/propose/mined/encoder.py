@@ -22,7 +22,7 @@ def encoder_to_try(evidence: Evidence) -> EncoderName | None:
 
 @cache
 def _is_available(name: str) -> bool:
-    from harnessopt.models.encoder import encoder_named  # numpy is slow to import
+    from harnessopt.models.embedded.encoder import encoder_named  # numpy is slow to import
 
     try:
         encoder_named(name)

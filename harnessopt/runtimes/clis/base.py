@@ -14,9 +14,8 @@ from harnessopt.core.nouns import as_text
 from harnessopt.core.text import LONGEST_TRACED, clip
 
 CHATGPT = "https://chatgpt.com/backend-api/codex"
-Ask = Callable[
-    [list[str], Mapping[str, str]], str
-]  # runs the agent with these arguments and variables
+# Runs the agent with these arguments and variables, and gives what it printed.
+RunProgram = Callable[[list[str], Mapping[str, str]], str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,8 +29,8 @@ class Login:
 
 
 @dataclass(frozen=True)
-class Start:
-    """One start of a coding agent."""
+class LaunchSettings:
+    """What a coding agent is told as it starts."""
 
     folder: Path  # where it works
     state: Path  # its own settings and caches
@@ -50,13 +49,15 @@ class Start:
 
 @dataclass(frozen=True)
 class Launch:
+    """The arguments, variables and files with which it is started."""
+
     args: Sequence[str]
     env: Mapping[str, str]
     files: Mapping[str, str] = field(default_factory=dict)  # by path in the state folder
 
 
 @dataclass
-class Account:
+class AgentReport:
     """What a coding agent says that it has done so far."""
 
     trace: list[dict[str, Any]] = field(default_factory=list)
@@ -86,27 +87,29 @@ class Account:
 
 
 class Cli(Protocol):
+    """One coding agent's command line."""
+
     title: str
     program: str
     package: str  # on npm
     sign_in: str  # how to log in, or to renew a login
     prompt_bytes: int  # of its own instructions and tools, in every request
 
-    def launch(self, start: Start) -> Launch:
-        """It reads the task on stdin, and prints what it does as JSON lines."""
+    def launch(self, start: LaunchSettings) -> Launch:
+        """How to start it, so that it reads the task on stdin and prints JSON lines."""
 
     def login(self, model: ModelConfig | None) -> Login | None:
-        """Read from where the agent keeps it, which is never written to."""
+        """The user's login, read from where the agent keeps it. That is never written to."""
 
-    def backend(self, model: ModelConfig | None, login: Login, ask: Ask) -> str:
+    def backend(self, model: ModelConfig | None, login: Login, ask: RunProgram) -> str:
         """The address that takes this login, up to the path of a protocol."""
 
-    def follow(self, record: dict[str, Any], account: Account) -> None:
+    def follow(self, record: dict[str, Any], report: AgentReport) -> None:
         """Take in one line of its output. A line of its log comes as `{"log": line}`."""
 
 
 def read_login(path: Path) -> dict[str, Any]:
-    """Empty where there is none. An error never quotes the file."""
+    """A saved login, or else empty. An error never quotes the file."""
     if not path.is_file():
         return {}
     try:
@@ -122,4 +125,5 @@ def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 
 def moment(value: object, per_second: int = 1) -> float | None:
+    """A timestamp in seconds, or None if this is not one."""
     return value / per_second if isinstance(value, int | float) and value > 0 else None

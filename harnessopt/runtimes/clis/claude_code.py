@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import ModelConfig
-from harnessopt.models.provider import ANTHROPIC
+from harnessopt.models.hosted.provider import ANTHROPIC
 from harnessopt.runtimes.clis.base import (
-    Account,
-    Ask,
+    AgentReport,
     Launch,
+    LaunchSettings,
     Login,
-    Start,
+    RunProgram,
     moment,
     read_login,
     section,
@@ -34,7 +34,7 @@ class ClaudeCode:
     )
     prompt_bytes = 55_000
 
-    def launch(self, start: Start) -> Launch:
+    def launch(self, start: LaunchSettings) -> Launch:
         env = _environment(start)
         # These settings outrank the project's, whose `env` outranks the real environment.
         settings = {
@@ -68,17 +68,17 @@ class ClaudeCode:
         facts = {key: saved[key] for key in _PLAN if key in saved}
         return Login(str(token), facts, expires=moment(saved.get("expiresAt"), 1000))
 
-    def backend(self, model: ModelConfig | None, login: Login, ask: Ask) -> str:
+    def backend(self, model: ModelConfig | None, login: Login, ask: RunProgram) -> str:
         return ANTHROPIC
 
-    def follow(self, record: dict[str, Any], account: Account) -> None:
+    def follow(self, record: dict[str, Any], report: AgentReport) -> None:
         if record.get("type") == "result" and record.get("is_error"):
-            account.problem = f"{record['result']} {record.get('api_error') or ''}".strip()
+            report.problem = f"{record['result']} {record.get('api_error') or ''}".strip()
         elif record.get("type") == "result":
-            account.answer = str(record["result"])
+            report.answer = str(record["result"])
 
 
-def _environment(start: Start) -> dict[str, str]:
+def _environment(start: LaunchSettings) -> dict[str, str]:
     env = {
         "CLAUDE_CONFIG_DIR": str(start.state),
         "IS_SANDBOX": "1",  # or else it will not skip its prompts as root

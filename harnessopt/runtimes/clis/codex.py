@@ -9,11 +9,11 @@ from typing import Any
 from harnessopt.core.config import ModelConfig
 from harnessopt.runtimes.clis.base import (
     CHATGPT,
-    Account,
-    Ask,
+    AgentReport,
     Launch,
+    LaunchSettings,
     Login,
-    Start,
+    RunProgram,
     moment,
     read_login,
     section,
@@ -31,7 +31,7 @@ class Codex:
     sign_in = 'run `codex login`, with cli_auth_credentials_store = "file" (its default)'
     prompt_bytes = 40_000
 
-    def launch(self, start: Start) -> Launch:
+    def launch(self, start: LaunchSettings) -> Launch:
         # Unlike the file's, these outrank the project's settings.
         forced = ['web_search="disabled"', *(f"features.{name}=false" for name in _OFF)]
         args = ["exec", "--json", "--ephemeral", "--skip-git-repo-check"]
@@ -57,20 +57,20 @@ class Codex:
         account = {"chatgpt-account-id": str(id_)} if (id_ := tokens.get("account_id")) else {}
         return Login(str(token), headers=account, expires=_expiry(str(token)))
 
-    def backend(self, model: ModelConfig | None, login: Login, ask: Ask) -> str:
+    def backend(self, model: ModelConfig | None, login: Login, ask: RunProgram) -> str:
         return CHATGPT
 
-    def follow(self, record: dict[str, Any], account: Account) -> None:
+    def follow(self, record: dict[str, Any], report: AgentReport) -> None:
         match record.get("type"):
             case "item.completed" if record["item"]["type"] == "agent_message":
-                account.answer = str(record["item"]["text"])
+                report.answer = str(record["item"]["text"])
             case "turn.completed":
-                account.problem = ""
+                report.problem = ""
             case "error" | "turn.failed":
-                account.problem = str(record.get("error", record)["message"])
+                report.problem = str(record.get("error", record)["message"])
 
 
-def _settings(start: Start) -> str:
+def _settings(start: LaunchSettings) -> str:
     lines = ["check_for_update_on_startup = false", "analytics.enabled = false"]
     lines += ['model_provider = "harnessopt"', f"chatgpt_base_url = {_quoted(start.url)}"]
     lines += ["[model_providers.harnessopt]", 'name = "harnessopt"']
@@ -83,7 +83,7 @@ def _settings(start: Start) -> str:
 
 
 def _quoted(text: str) -> str:
-    """TOML reads JSON's strings."""
+    """The text as a TOML string, for which JSON's form will do."""
     return json.dumps(text, ensure_ascii=False)
 
 

@@ -12,14 +12,14 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.files import read_text
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.harness.settings import parse_structured, roles
-from harnessopt.models.provider import ANTHROPIC, OPENAI
+from harnessopt.models.hosted.provider import ANTHROPIC, OPENAI
 from harnessopt.runtimes.clis.base import (
     CHATGPT,
-    Account,
-    Ask,
+    AgentReport,
     Launch,
+    LaunchSettings,
     Login,
-    Start,
+    RunProgram,
     moment,
     read_login,
     section,
@@ -59,7 +59,7 @@ class OpenCode:
     sign_in = "run `opencode auth login`, or use OpenCode once to renew its login"
     prompt_bytes = 31_000
 
-    def launch(self, start: Start) -> Launch:
+    def launch(self, start: LaunchSettings) -> Launch:
         assert start.model
         keyed = start.login is None
         provider, name = (_GATEWAY, start.model_name) if keyed else named(start.model)
@@ -96,7 +96,7 @@ class OpenCode:
         account = {"chatgpt-account-id": str(id_)} if (id_ := saved.get("accountId")) else {}
         return Login(str(token), facts, account, moment(saved.get("expires"), 1000))
 
-    def backend(self, model: ModelConfig | None, login: Login, ask: Ask) -> str:
+    def backend(self, model: ModelConfig | None, login: Login, ask: RunProgram) -> str:
         provider, name = named(model)
         if login.facts.get("type") != "oauth":
             url = _listed_address(provider, name, ask)
@@ -112,36 +112,37 @@ class OpenCode:
             )
         return url
 
-    def follow(self, record: dict[str, Any], account: Account) -> None:
+    def follow(self, record: dict[str, Any], report: AgentReport) -> None:
         part = record.get("part", {})
         match record.get("type"):
             case "step_start":
-                account.begun["reply"] = account.reply()
+                report.begun["reply"] = report.reply()
             case "text":
-                account.answer = account.begun.get("reply", {})["text"] = str(part["text"])
+                report.answer = report.begun.get("reply", {})["text"] = str(part["text"])
             case "tool_use":
                 state = part["state"]
                 said = state.get("output", state.get("error", ""))
                 refused = "rule which prevents" in state.get("error", "")
-                account.tool(part["tool"], state["input"], said, denied=refused)
+                report.tool(part["tool"], state["input"], said, denied=refused)
             case "step_finish":
                 tokens = part["tokens"]
                 fresh, cached = tokens["input"] + tokens["cache"]["write"], tokens["cache"]["read"]
                 written = tokens["output"] + tokens["reasoning"]
-                account.begun["reply"] |= {"input_tokens": fresh + cached, "output_tokens": written}
-                account.tokens_in += fresh + cached * _CACHED_SHARE
-                account.tokens_out += written
-                account.context, account.finished = fresh + cached + written, account.finished + 1
+                report.begun["reply"] |= {"input_tokens": fresh + cached, "output_tokens": written}
+                report.tokens_in += fresh + cached * _CACHED_SHARE
+                report.tokens_out += written
+                report.context, report.finished = fresh + cached + written, report.finished + 1
             case "error" if "statusCode" in (error := record["error"]["data"]):
-                account.problem = f"{error['message']} (status {error['statusCode']})"
+                report.problem = f"{error['message']} (status {error['statusCode']})"
             case None if logged := _STREAM_ERROR.search(record["log"]):
                 # It waits out a usage limit in silence, but for this.
-                account.problem = account.problem or logged[1]
+                report.problem = report.problem or logged[1]
             case None if logged := _ERROR.search(record["log"]):
-                account.crash = account.crash or logged[1]
+                report.crash = report.crash or logged[1]
 
 
 def named(model: ModelConfig | None) -> tuple[str, str]:
+    """The model's provider and name."""
     provider, _, name = model.name.partition("/") if model else ("", "", "")
     if not name:
         raise InputError(
@@ -150,14 +151,14 @@ def named(model: ModelConfig | None) -> tuple[str, str]:
     return provider, name
 
 
-def _signed_in(provider: str, start: Start) -> str:
+def _signed_in(provider: str, start: LaunchSettings) -> str:
     """A login of the user's kind that holds the given token, so that the provider's plugin runs."""
     facts = start.login or {}
     login = {**facts} if start.exposed else {"type": facts.get("type", "api")}
     return json.dumps({provider: login | dict.fromkeys(_TOKENS, start.token) | {"expires": _NEVER}})
 
 
-def _listed_address(provider: str, name: str, ask: Ask) -> str:
+def _listed_address(provider: str, name: str, ask: RunProgram) -> str:
     """Where OpenCode itself would send the calls. Empty if the gateway could not."""
     settings = {"provider": {provider: {"models": {name: _IN_USE}, "options": {"apiKey": "none"}}}}
     env = {"OPENCODE_CONFIG_CONTENT": json.dumps(settings), "npm_config_offline": "true"}

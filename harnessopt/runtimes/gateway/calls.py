@@ -13,17 +13,17 @@ from typing import Protocol
 from harnessopt.core.errors import CapReached, HarnessoptError, InputError, Interrupted, Unscored
 from harnessopt.core.nouns import digest
 from harnessopt.models.base import Model, Rejected, Reply, Request
-from harnessopt.models.embeddings import embedder_beside
+from harnessopt.models.hosted.embeddings import embedder_beside
 from harnessopt.models.meter import Meter
-from harnessopt.runtimes.gateway.billed import Billed
-from harnessopt.runtimes.gateway.model_quirks import Fitter
+from harnessopt.runtimes.gateway.input_bound import InputBound
+from harnessopt.runtimes.gateway.model_quirks import ModelQuirks
 from harnessopt.runtimes.gateway.protocols.embeddings import Embeddings
 from harnessopt.runtimes.gateway.protocols.exchange import (
     OVERFLOW,
     Exchange,
     Json,
     Refusal,
-    Unsupported,
+    UnsupportedRequest,
 )
 from harnessopt.runtimes.gateway.transcript import Transcript
 
@@ -42,13 +42,17 @@ class ModelChooser(Model, Protocol):
 
 
 @dataclass(eq=False)
-class Call:
+class PendingCall:
+    """A call that the agent asked for, until its reply is delivered."""
+
     asked: str  # a digest of the request
     hung_up: Callable[[], bool]  # whether the agent has stopped waiting
     reply: "Future[Reply]" = field(default_factory=Future)
 
 
 class Calls:
+    """Makes the agent's calls through the meter. `stopped` holds why no more are made."""
+
     def __init__(
         self,
         meter: Meter,
@@ -61,15 +65,15 @@ class Calls:
         self.model, self._subscription = subscription or meter.models[role], subscription
         self.stopped: Exception | None = None
         self.last_text = ""
-        self._fitter = Fitter(self.model)
+        self._quirks = ModelQuirks(self.model)
         self._transcript = Transcript(trace)
         self._steps = self._in_flight = 0
         self._closed = self._answered = False
-        self._undelivered: list[Call] = []
+        self._undelivered: list[PendingCall] = []
         self._changed = threading.Condition()
 
-    def begin(self, exchange: Exchange, hung_up: Callable[[], bool]) -> Call:
-        """The call goes on in a thread of its own, so it settles even if the agent hangs up.
+    def begin(self, exchange: Exchange, hung_up: Callable[[], bool]) -> PendingCall:
+        """Start the call on another thread, so that it settles even if the agent hangs up.
 
         An agent that times out and asks again is given the same call, which is paid for once.
         """
@@ -93,30 +97,32 @@ class Calls:
             if self.stopped:
                 raise _stop_refusal(self.stopped, exchange)
             self._in_flight += 1
-            self._undelivered.append(call := Call(asked, hung_up))
+            self._undelivered.append(call := PendingCall(asked, hung_up))
         _threads(os.getpid()).start(partial(self._run, exchange, call.reply))
         return call
 
-    def deliver(self, call: Call, hung_up: Callable[[], bool]) -> None:
-        """Before a finished call's answer is written to the connection that `hung_up` watches."""
+    def deliver(self, call: PendingCall, hung_up: Callable[[], bool]) -> None:
+        """Count a finished call as delivered, if the agent still waits on this connection."""
         with self._changed:
             if call.hung_up == hung_up and not hung_up():
                 self._undelivered.remove(call)
 
     def note(self, refusal: Refusal) -> None:
+        """Add a refused request to the trace."""
         with self._changed:
             if not self.stopped:
                 outgrown = refusal.code == OVERFLOW and self._answered  # which is the agent's doing
-                mendable = not isinstance(refusal, Unsupported)
+                mendable = not isinstance(refusal, UnsupportedRequest)
                 self._transcript.refused(str(refusal), excuses=not outgrown, mendable=mendable)
 
     def stop(self, reason: Exception) -> None:
+        """Refuse all later calls. Of several reasons, the gravest is kept."""
         with self._changed:
             if not self.stopped or _rank(reason) > _rank(self.stopped):
                 self.stopped = reason
 
     def close(self) -> None:
-        """A call that outlasts the wait stays charged at its reservation until it settles."""
+        """Wait for the calls in flight. One that outlasts the wait stays reserved till it ends."""
         deadline = time.monotonic() + SETTLE_SECONDS
         with self._changed:
             self._closed = True
@@ -152,14 +158,14 @@ class Calls:
         request = exchange.request
         if isinstance(exchange, Embeddings):
             return self._meter.call(self._embedder(exchange.model), "embedding", request, wanted)
-        fitted = self._fitter.request(request)
+        fitted = self._quirks.request(request)
         model = self.model
         if self._subscription:
             model, fitted = self._subscription.serve(exchange, fitted)
-        billed = Billed(self._meter.budget, model, fitted, self._fitter.is_verbatim(request))
-        reply = self._meter.call(model, self._role, billed.bounded(), wanted)
-        billed.remember(reply)
-        reply = self._fitter.reply(request, reply)
+        bound = InputBound(self._meter.budget, model, fitted, self._quirks.is_verbatim(request))
+        reply = self._meter.call(model, self._role, bound.bounded(), wanted)
+        bound.remember(reply)
+        reply = self._quirks.reply(request, reply)
         with self._changed:
             self._transcript.answered(request, reply)
             self.last_text, self._answered = reply.text, True
@@ -170,7 +176,7 @@ class Calls:
         try:
             return self._meter.models.get("embedding") or beside(name)
         except InputError as error:
-            raise Unsupported(str(error)) from None
+            raise UnsupportedRequest(str(error)) from None
 
 
 class _ReusedThreads:
@@ -202,13 +208,13 @@ def _threads(process: int) -> _ReusedThreads:
 
 
 def _rank(reason: Exception) -> int:
-    """What ends the run comes before what ends a rollout."""
+    """How grave a reason to stop is: what ends the run outranks what ends a rollout."""
     kinds = (OutOfSteps, Unscored, CapReached, HarnessoptError, Interrupted)
     return next((n for n, kind in enumerate(kinds) if isinstance(reason, kind)), len(kinds))
 
 
 def _stop_refusal(reason: Exception, exchange: Exchange) -> Refusal:
-    """It names no detail of the provider's, which could make a client retry."""
+    """What a stopped agent is told. A detail of the provider's could make its client retry."""
     if isinstance(reason, CapReached):
         why, code = f"the cap on {reason} is reached", "cap_reached"
     elif isinstance(reason, OutOfSteps):

@@ -22,7 +22,9 @@ _HOW_TO_CALL = (
 )
 
 
-class Fitter:
+class ModelQuirks:
+    """Rewrites one rollout's requests for its model, and the replies for the agent."""
+
     def __init__(self, model: Model) -> None:
         # By its traits and not its class, since a Ray worker has only those.
         self._speaks: str | None = getattr(model, "speaks", None)  # only hosted models do
@@ -55,6 +57,7 @@ class Fitter:
         return self._thoughts.keep(request.messages, reply)
 
     def is_verbatim(self, request: Request) -> bool:
+        """Whether the model speaks the agent's protocol, so that nothing is translated."""
         protocol = request.relay.protocol if request.relay else "chat"
         return protocol != "chat" and self._speaks in (protocol, ANY_PROTOCOL)
 
@@ -86,7 +89,7 @@ def _unmarked(holder: Json) -> Json:
 
 
 def _images_moved(messages: list[Message]) -> list[Message]:
-    """A tool's result can hold no image, so those follow the results as the user's."""
+    """Move the images in tools' results, which can hold none, to a user message after them."""
     moved: list[Message] = []
     for from_tools, group in groupby(messages, lambda message: message["role"] == "tool"):
         images = []
@@ -101,7 +104,7 @@ def _images_moved(messages: list[Message]) -> list[Message]:
 
 
 def _one_system(messages: list[Message]) -> list[Message]:
-    """Many chat templates take one system message, and only at the start."""
+    """Leave one system message, at the start: many chat templates take no other."""
     leading = list(takewhile(lambda message: message["role"] == "system", messages))
     parts = [part for message in leading for part in message["content"]]
     rest = [m | {"role": "user"} if m["role"] == "system" else m for m in messages[len(leading) :]]
@@ -109,7 +112,7 @@ def _one_system(messages: list[Message]) -> list[Message]:
 
 
 def _as_text(messages: list[Message], request: Request) -> list[Message]:
-    """For a model without function calling."""
+    """Write the tools and their calls as text, for a model without function calling."""
     written = []
     for message in messages:
         role, parts = message["role"], [*message["content"]]

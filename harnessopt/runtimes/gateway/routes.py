@@ -19,7 +19,7 @@ from harnessopt.core.files import nests_too_deep
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.text import encodable
 from harnessopt.models.base import Reply
-from harnessopt.runtimes.gateway.calls import Call, Calls
+from harnessopt.runtimes.gateway.calls import Calls, PendingCall
 from harnessopt.runtimes.gateway.protocols.chat import Chat
 from harnessopt.runtimes.gateway.protocols.embeddings import Embeddings
 from harnessopt.runtimes.gateway.protocols.exchange import Exchange, Json, Refusal
@@ -138,7 +138,7 @@ class Routes:
         return exchange
 
     async def _streamed(
-        self, exchange: Exchange, call: Call, stream: "_EventStream"
+        self, exchange: Exchange, call: PendingCall, stream: "_EventStream"
     ) -> web.StreamResponse:
         events: Iterable[bytes]
         try:

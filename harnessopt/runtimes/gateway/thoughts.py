@@ -23,7 +23,7 @@ class Thoughts:
         self._lock = threading.Lock()
 
     def keep(self, asked: list[Message], reply: Reply) -> Reply:
-        """The reply, with a short id of its own for each call: some servers repeat one."""
+        """Keep the reply's reasoning, and give each call its own id: some servers repeat one."""
         calls, signatures = [], chain(reply.call_thoughts, repeat(Json()))
         with self._lock:
             for call in reply.tool_calls:
@@ -37,6 +37,7 @@ class Thoughts:
         return replace(reply, tool_calls=calls)
 
     def put_back(self, messages: list[Message]) -> list[Message]:
+        """The messages, with each reply's reasoning and signatures restored."""
         pairs = zip([messages[0], *messages], messages, strict=False)
         return [
             self._restored(*pair) if pair[1]["role"] == "assistant" else pair[1] for pair in pairs

@@ -5,23 +5,26 @@ from typing import Any
 
 from harnessopt.core.text import LONGEST_TRACED, clip
 from harnessopt.models.base import Reply, Request
-from harnessopt.runtimes.gateway.prompts import Prompts
 from harnessopt.runtimes.gateway.protocols.exchange import Json, parsed_arguments, words_of
+from harnessopt.runtimes.prompt_trace import PromptTrace
 
 UNANSWERED = "(no result was sent to the model)"
 
 
 class Transcript:
-    """Each request repeats the conversation, so only what is new in it is recorded."""
+    """Adds requests, replies and refusals to one rollout's trace, each only once."""
 
     def __init__(self, trace: list[Json]) -> None:
         self._trace = trace
-        self._prompts = Prompts(trace)
+        self._prompts = PromptTrace(trace)
         self._waiting: dict[str, Json] = {}  # tool events, by their calls' ids
         self._mendable: list[Json] = []  # refusals since the last reply
 
     def asked(self, request: Request, failed: Collection[str] = ()) -> None:
-        """`failed` has the ids of the calls whose results are marked as errors."""
+        """Record a request.
+
+        `failed` has the ids of the calls whose results are marked as errors.
+        """
         self._prompts.sent([(m["role"], words_of(m)) for m in request.messages], request.tools)
         for message in reversed(request.messages):
             if event := self._waiting.pop(message.get("tool_call_id", ""), None):
@@ -52,7 +55,7 @@ class Transcript:
             self._waiting[call["id"]] = event
 
     def refused(self, reason: str, *, excuses: bool, mendable: bool = True) -> None:
-        """One that `excuses` the agent's failure does so until a reply shows that it was mended."""
+        """Record a refusal. If it `excuses` a failure, it does so until a reply shows it mended."""
         event: Json = {"kind": "refused", "reason": reason} | ({"excuses": True} if excuses else {})
         if event not in self._trace[-1:]:  # an agent may try again and again
             self._trace.append(event)
@@ -60,7 +63,7 @@ class Transcript:
 
 
 def excuse_in(trace: list[Json]) -> str | None:
-    """Why a failure of this rollout may be no fault of the agent's: a request went unserved."""
+    """Why a failure of this rollout may be no fault of the agent's, if a request went unserved."""
     refused = (event for event in trace if event.get("kind") == "refused" and event.get("excuses"))
     return next(
         (f"the gateway could not serve a request: {one['reason']}" for one in refused), None

@@ -12,10 +12,10 @@ from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Caller, Request
 from harnessopt.runtimes.base import Agent, Episode, Outcome
 from harnessopt.runtimes.native import code
-from harnessopt.runtimes.native.edit_reach import untouched
+from harnessopt.runtimes.native.edit_reach import is_unaffected
 from harnessopt.runtimes.native.loop import Loop, reply_event
 from harnessopt.runtimes.native.plugins import hooks_of
-from harnessopt.runtimes.native.prompt import Prompt, documents
+from harnessopt.runtimes.native.prompt import PromptBuilder, documents
 from harnessopt.runtimes.native.toolbox import Toolbox, skill_files, subagent_files
 
 
@@ -26,10 +26,10 @@ def encoder_for(config: Config, root: Path) -> str | None:
 
 
 def own_encoder(harness: Harness) -> str | None:
-    """The one in retrieval.yaml, loaded now: going without it would change the scores."""
+    """The encoder that retrieval.yaml names, loaded now: going without would change the scores."""
     if not (name := content.encoder_of(harness)):
         return None
-    from harnessopt.models.encoder import encoder_named
+    from harnessopt.models.embedded.encoder import encoder_named
 
     try:
         encoder_named(name)
@@ -41,6 +41,8 @@ def own_encoder(harness: Harness) -> str | None:
 
 
 class Native:
+    """The runtime that needs no other program: harnessopt calls the model and the tools itself."""
+
     def __init__(
         self, settings: RuntimeConfig | None = None, confinement: Confinement | None = None
     ) -> None:
@@ -52,7 +54,7 @@ class Native:
     def prepare(self) -> None:
         """Fail now, before any spend, if the retrieval model cannot be had."""
         if self._encoder:
-            from harnessopt.models.encoder import encoder_named
+            from harnessopt.models.embedded.encoder import encoder_named
 
             encoder_named(self._encoder)
 
@@ -76,7 +78,10 @@ class Native:
 
 class _NativeAgent:
     def __init__(self, harness: Harness, settings: RuntimeConfig, encoder: str | None) -> None:
-        self._prompt, self._toolbox = Prompt(harness, encoder), Toolbox(harness, settings.skills)
+        self._prompt, self._toolbox = (
+            PromptBuilder(harness, encoder),
+            Toolbox(harness, settings.skills),
+        )
         self.takes_steps = self._toolbox.has_tools
 
     def __call__(self, given: str | list[Message], caller: Caller) -> Outcome:
@@ -93,7 +98,7 @@ class _NativeAgent:
     ) -> bool:
         return (
             isinstance(other, _NativeAgent)
-            and untouched(other._toolbox, self._toolbox, trace)
+            and is_unaffected(other._toolbox, self._toolbox, trace)
             and other._prompt.opening(given, []).messages
             == self._prompt.opening(given, []).messages
         )

@@ -39,7 +39,7 @@ def parse_python(harness: Harness, path: str) -> ast.Module:
 
 
 def scripts_of(harness: Harness) -> list[Script]:
-    """Those at the top of the component. Others, and names that begin with `_`, are helpers."""
+    """The scripts that are tools: those at the top of the component, unless named with `_`."""
     scripts = []
     tops = {root.rstrip("/") for root in harness.layout.paths.get("scripts", [])}
     for path in harness.paths("scripts"):
@@ -61,7 +61,7 @@ def scripts_of(harness: Harness) -> list[Script]:
 
 
 def write_code(harness: Harness, folder: Path) -> None:
-    """As plain UTF-8 with \\n line ends, which is all that a shell understands."""
+    """Write the harness out, with its code in UTF-8 and Unix line ends, as a shell needs."""
     harness.write_to(folder)
     python = [path for path in harness.paths("plugins") if path.endswith(".py")]
     for path in [script.path for script in scripts_of(harness)] + python:

@@ -16,8 +16,8 @@ _CALL = re.compile(r"[\s*`]*([\w-]+)[`*]*:?(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Call:
-    """What the model asked for. With a `fault`, it could not be understood."""
+class ToolCall:
+    """A tool call that the model asked for. With a `fault`, it could not be understood."""
 
     action: Action
     id: str = ""
@@ -28,33 +28,35 @@ class Dialect(Protocol):
     instructions: str
     schemas: list[dict[str, Any]]
 
-    def read(self, reply: Reply) -> list[Call] | str:
-        """The calls, or else the final answer."""
+    def read(self, reply: Reply) -> list[ToolCall] | str:
+        """The reply's tool calls, or else its final answer."""
 
-    def turns(self, reply: Reply, results: Sequence[tuple[Call, str]]) -> list[Message]:
+    def turns(self, reply: Reply, results: Sequence[tuple[ToolCall, str]]) -> list[Message]:
         """The reply and its observations, as the conversation goes on."""
 
 
 class Functions:
+    """Tools are called by the provider's function calling."""
+
     instructions = ""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.schemas = list(map(_schema, tools))
         self._text = Text(tools, strict=True) if tools else None
 
-    def read(self, reply: Reply) -> list[Call] | str:
+    def read(self, reply: Reply) -> list[ToolCall] | str:
         if not self._text:  # with no tools, there is one call
             return reply.text
         if not reply.tool_calls:  # worked examples in memory may have shown the text form
             return self._text.read(reply)
-        calls: list[Call] = []
+        calls: list[ToolCall] = []
         for call in reply.tool_calls:
             arguments = _object(call["arguments"].strip() or "{}")
             fault = "" if arguments is not None else "the arguments are not a JSON object"
-            calls.append(Call(Action(call["name"], arguments or {}), call["id"], fault))
+            calls.append(ToolCall(Action(call["name"], arguments or {}), call["id"], fault))
         return calls
 
-    def turns(self, reply: Reply, results: Sequence[tuple[Call, str]]) -> list[Message]:
+    def turns(self, reply: Reply, results: Sequence[tuple[ToolCall, str]]) -> list[Message]:
         if not reply.tool_calls and self._text:
             said, seen = self._text.turns(reply, results)
             return [said | reply.thoughts, seen]
@@ -73,7 +75,7 @@ class Functions:
 
 
 def _object(text: str) -> dict[str, Any] | None:
-    """JSON can spell half a character, and Python reads NaN. Neither could be sent back."""
+    """The JSON object in the text, less what could not be sent back: half a character, or NaN."""
     whole = json.dumps(find_json(text, "{"), ensure_ascii=False).encode("utf-8", "replace")
     found: dict[str, Any] | None = json.loads(whole, parse_constant=str)
     return found
@@ -90,7 +92,10 @@ def _schema(tool: Tool) -> dict[str, Any]:
 
 
 class Text:
-    """Unless `strict`, a reply without a marker is read as an action, and not as the answer."""
+    """Tools are called by an `Action:` line.
+
+    A reply without a marker is read as an action, or as the answer if `strict`.
+    """
 
     def __init__(self, tools: Sequence[Tool], *, strict: bool) -> None:
         self._tools, self._strict = {tool.name: tool for tool in tools}, strict
@@ -101,7 +106,7 @@ class Text:
             "When you have finished, reply:\nAnswer: YOUR ANSWER"
         )
 
-    def read(self, reply: Reply) -> list[Call] | str:
+    def read(self, reply: Reply) -> list[ToolCall] | str:
         marked = _MARKED.search(reply.text)
         rest = reply.text[marked.end() :] if marked else reply.text
         if marked and marked[1].lower() != "action":
@@ -110,13 +115,13 @@ class Text:
             return reply.text
         return [self._call(unfence(rest).strip())]
 
-    def turns(self, reply: Reply, results: Sequence[tuple[Call, str]]) -> list[Message]:
+    def turns(self, reply: Reply, results: Sequence[tuple[ToolCall, str]]) -> list[Message]:
         ((call, seen),) = results
         # Only the call that was made: a small model goes on to invent results and later calls.
         said = reply.text if call.fault else as_line(call.action, self._tools)
         return [{"role": "assistant", "content": said or "..."}, {"role": "user", "content": seen}]
 
-    def _call(self, text: str) -> Call:
+    def _call(self, text: str) -> ToolCall:
         found = _CALL.match(text)
         name, rest = (found[1], found[2]) if found else ("", "")
         tool = self._tools.get(name) or self._tools.get(name.lower())
@@ -125,12 +130,12 @@ class Text:
         if not tool:
             rest = rest.partition("\n")[0].strip()
             fault = f"there is no action '{name[:40]}'; the actions are {', '.join(self._tools)}"
-            return Call(Action(name, {"text": rest} if rest else {}), fault=fault)
-        return Call(Action(tool.name, _arguments(tool, rest)))
+            return ToolCall(Action(name, {"text": rest} if rest else {}), fault=fault)
+        return ToolCall(Action(tool.name, _arguments(tool, rest)))
 
 
 def _arguments(tool: Tool, text: str) -> dict[str, Any]:
-    """A JSON object, or else the rest of the line as the first argument."""
+    """A call's arguments: a JSON object, or else the rest of the line as the first one."""
     block = unfence(text)
     if block.lstrip(" \n(").startswith("{"):
         given = _object(block)

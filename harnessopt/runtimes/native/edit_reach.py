@@ -8,8 +8,8 @@ from harnessopt.runtimes.native.toolbox import LOAD_SKILL, Toolbox, script_name,
 Trace = Sequence[Mapping[str, Any]]
 
 
-def untouched(old: Toolbox, new: Toolbox, trace: Trace | None) -> bool:
-    """Given that both open with the same messages: would `old`'s rollout go the same way?
+def is_unaffected(old: Toolbox, new: Toolbox, trace: Trace | None) -> bool:
+    """Whether this rollout would go the same way with `new`, if both open with the same messages.
 
     With no trace, the answer holds for every rollout.
     """
@@ -36,6 +36,7 @@ def _offered(toolbox: Toolbox) -> list[object]:
 
 
 def _reached(toolbox: Toolbox, changed: Sequence[str], calls: Trace) -> bool:
+    """Whether any of these tool calls could have read a changed file."""
     scripts = {script_name(script).rstrip("_") for script in toolbox.scripts}
     edited = {subagent_tool(s).name.rstrip("_") for s in toolbox.subagents if s.path in changed}
     folders = {skill.name: skill.path.rpartition("/")[0] + "/" for skill in toolbox.skills}

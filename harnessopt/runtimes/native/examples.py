@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import input_text
 from harnessopt.harness.content import Example, Retrieval
-from harnessopt.models.encoder import Encoder, encoder_named
+from harnessopt.models.embedded.encoder import Encoder, encoder_named
 from harnessopt.runtimes.retrieval import Index
 
 MOST_TO_CLASSIFY = 4000  # fitting takes the cube of their number
@@ -59,7 +59,7 @@ def _classifier(pool: _Pool, outputs: tuple[str, ...]) -> NDArray[np.float64]:
 
 
 class Retriever:
-    """It builds nothing until a task needs it: a harness may be loaded only to be checked."""
+    """Chooses each task's examples. It indexes them at first use, which a check never reaches."""
 
     def __init__(
         self, examples: Sequence[Example], policy: Retrieval, encoder: str | None = None
@@ -75,12 +75,12 @@ class Retriever:
 
     @cached_property
     def _built(self) -> tuple[_Pool, NDArray[np.float64] | None]:
-        """Its own, since a search may take turns among more harnesses than the caches hold."""
+        """The index and classifier, kept here since a search may outgrow the shared caches."""
         pool, classifies = _pool(self._texts, self._encoder), self._policy.policy == "likeliest"
         return pool, _classifier(pool, self._outputs) if classifies else None
 
     def for_task(self, text: str) -> list[Example]:
-        """The nearest goes last, where a model weighs it most."""
+        """The examples for this task. The nearest goes last, where a model weighs it most."""
         with _BUILDING:
             pool, weights = self._built
         similarities = pool.similarities(text)

@@ -13,14 +13,14 @@ from harnessopt.envs.base import Action, Step, Tool
 from harnessopt.envs.box import HARNESS_VARIABLE
 from harnessopt.models.base import Rejected, Reply, Request
 from harnessopt.runtimes.base import Episode, Outcome
-from harnessopt.runtimes.gateway.prompts import described
 from harnessopt.runtimes.native import toolbox
 from harnessopt.runtimes.native.code import write_code
-from harnessopt.runtimes.native.dialects import Call, Dialect, Functions, Text, usage
+from harnessopt.runtimes.native.dialects import Dialect, Functions, Text, ToolCall, usage
 from harnessopt.runtimes.native.plugins import Hooks
-from harnessopt.runtimes.native.prompt import Opening, Prompt, Section
+from harnessopt.runtimes.native.prompt import Opening, PromptBuilder, Section
 from harnessopt.runtimes.native.rules import ANSWER, refusal
 from harnessopt.runtimes.native.toolbox import Document, Handler, Toolbox
+from harnessopt.runtimes.prompt_trace import described
 
 Tools = dict[str, tuple[Tool, Handler]]
 _SHOWN_CHARACTERS = 60_000
@@ -34,9 +34,12 @@ def reply_event(reply: Reply) -> dict[str, Any]:
 
 
 class Loop:
-    """Subagents share its steps, clock, meter, environment and rules, but not its conversation."""
+    """Runs the agent until it answers or has no steps left.
 
-    def __init__(self, prompt: Prompt, tools: Toolbox, episode: Episode) -> None:
+    Subagents share its steps, clock, meter, environment and rules, but not its conversation.
+    """
+
+    def __init__(self, prompt: PromptBuilder, tools: Toolbox, episode: Episode) -> None:
         self._prompt, self._toolbox, self._episode = prompt, tools, episode
         self._hooks = Hooks(tools.plugins, episode.box, lambda: self._root)
         self._steps_left = episode.box.limits.steps
@@ -106,12 +109,12 @@ class Loop:
         after = self._hook("after_model", text=reply.text, tool_calls=reply.tool_calls)
         return replace(reply, text=after["text"])
 
-    def _call(self, call: Call, tools: Tools) -> tuple[Call, str]:
-        """The call as it was made, which a plugin may have changed, and what it gave."""
+    def _call(self, call: ToolCall, tools: Tools) -> tuple[ToolCall, str]:
+        """Make a tool call. Returns it as the plugins left it, and its observation."""
         asked = {"name": call.action.name, "arguments": call.action.arguments}
         before = self._hook("before_tool", **asked, tools=list(tools))
         action = Action(before["name"], before["arguments"])
-        call = call if action == call.action else Call(action, call.id)
+        call = call if action == call.action else ToolCall(action, call.id)
         # The rules come after the plugins, which therefore cannot get a call round them.
         values = list(action.arguments.values())
         denied = before.get("deny") or refusal(self._toolbox.rules, action.name, values)

@@ -36,13 +36,14 @@ def hooks_of(harness: Harness) -> dict[str, set[str]]:
 
 
 class Hooks:
-    """One rollout's. Each call is a new process, so a plugin keeps things in `event["state"]`."""
+    """Runs one rollout's hooks, each in a new process. A plugin keeps data in `event["state"]`."""
 
     def __init__(self, plugins: Mapping[str, set[str]], box: Box, root: Callable[[], Path]) -> None:
         self._plugins, self._box, self._root = plugins, box, root
         self._states: dict[str, Any] = {}
 
     def changes(self, hook: str, event: dict[str, Any]) -> dict[str, Any]:
+        """The fields of the event that the plugins changed."""
         if not (paths := [path for path, hooks in self._plugins.items() if hook in hooks]):
             return {}
         request = {"root": str(self._root()), "plugins": paths, "hook": hook, "event": event}
@@ -59,7 +60,7 @@ class Hooks:
 
 
 def _are_text(messages: list[Any]) -> bool:
-    """Anything else, such as an image by URL, could cost more than its bytes."""
+    """Whether the messages hold only text. An image by URL could cost more than its bytes."""
     return bool(messages) and all(
         isinstance(message, dict)
         and message.get("role") in ("system", "user", "assistant", "tool")

@@ -19,6 +19,8 @@ def documents(harness: Harness) -> list[str]:
 
 @dataclass(frozen=True)
 class Section:
+    """A part of the system message, with the file and lines that it came from."""
+
     text: str
     source: dict[str, Any] | None = None
 
@@ -30,12 +32,16 @@ class Section:
 
 @dataclass(frozen=True)
 class Opening:
+    """The messages of a rollout's first call."""
+
     messages: list[Message]
     shared: int  # how many of them are the same for every task
     sources: list[dict[str, Any]]
 
 
-class Prompt:
+class PromptBuilder:
+    """Builds the opening messages from a harness's documents and examples."""
+
     def __init__(self, harness: Harness, encoder: str | None = None) -> None:
         self._sections: list[Section] = []
         self._binding: list[Section] = []  # on subagents too

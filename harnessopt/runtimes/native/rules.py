@@ -62,7 +62,10 @@ def without_rules(text: str) -> str:
 
 
 def read_rules(harness: Harness) -> list[Rule]:
-    """Strictly, since a rule that is skipped forbids nothing."""
+    """The guardrails' deny rules.
+
+    A faulty one is an error, since skipped it would forbid nothing.
+    """
     rules = []
     for path in harness.paths("guardrails"):
         if found := _with_rules(harness.text(path)):
@@ -72,4 +75,5 @@ def read_rules(harness: Harness) -> list[Rule]:
 
 
 def refusal(rules: list[Rule], tool: str, values: list[Any]) -> str | None:
+    """The reason of the first rule that forbids this call, if any does."""
     return next((rule.reason for rule in rules if rule.forbids(tool, values)), None)

@@ -64,6 +64,8 @@ class Document:
 
 
 class Toolbox:
+    """A harness's skills, scripts, subagents, plugins and rules, as read from its files."""
+
     def __init__(self, harness: Harness, skills: str) -> None:
         self.harness, self._mode = harness, skills
         self.rules, self.plugins = read_rules(harness), hooks_of(harness)
@@ -79,7 +81,10 @@ class Toolbox:
         return bool(self.scripts or self.subagents or self.loads_skills(False))
 
     def loads_skills(self, calls_other_tools: bool) -> bool:
-        """A one-call agent would pay for a second to fetch a skill, and a small one never asks."""
+        """Whether skills are fetched by a tool, and not put in the prompt.
+
+        A one-call agent would pay for a second call to fetch a skill, and a small one never asks.
+        """
         wanted = calls_other_tools if self._mode == "auto" else self._mode == "on-demand"
         return bool(self.skills) and wanted
 

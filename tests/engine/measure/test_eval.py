@@ -6,7 +6,7 @@ import pytest
 
 from harnessopt.core.config import ModelConfig
 from harnessopt.models.base import CallFailed, Request
-from harnessopt.models.hosted import HostedModel
+from harnessopt.models.hosted.model import HostedModel
 from tests.conftest import make_tasks
 from tests.support.scripted import Response, by_rules, question_of, system_of, topic_of
 

@@ -6,7 +6,7 @@ import pytest
 
 from harnessopt.core import secrets
 from harnessopt.engine.project.env_file import load_env
-from harnessopt.models.catalog import litellm
+from harnessopt.models.hosted.catalog import litellm
 from tests.conftest import editor
 
 KEY = "made-up-key-0001"

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from harnessopt.core.nouns import count_trace
 from harnessopt.evaluate.trimming import trimmed
 from harnessopt.models.base import Reply
-from harnessopt.models.embedded import Engine
+from harnessopt.models.embedded.model import Engine
 from harnessopt.runtimes.gateway.transcript import UNANSWERED
 from tests.support.gateways import BODIES, HELLO, KEY, SCHEMA, UPSTREAMS, upstream
 from tests.support.scripted import Response, question_of, results_of, system_of, tools_of

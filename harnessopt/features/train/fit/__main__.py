@@ -7,7 +7,7 @@ from pathlib import Path
 from harnessopt.features.train.channel import FitDone, Order
 from harnessopt.features.train.fit.process_group import ProcessGroup
 from harnessopt.features.train.settings import SftConfig
-from harnessopt.models.devices import keep_freed_memory
+from harnessopt.models.embedded.devices import keep_freed_memory
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 
 from harnessopt.features.train.channel import Channel, ChannelMessage, M
-from harnessopt.models.devices import wants_gpu
+from harnessopt.models.embedded.devices import wants_gpu
 
 
 class ProcessGroup:

@@ -11,7 +11,7 @@ from harnessopt.runtimes.gateway.protocols.exchange import (
     Json,
     Kinds,
     Refusal,
-    Unsupported,
+    UnsupportedRequest,
     event,
     function,
     function_call,
@@ -44,9 +44,9 @@ class Chat(Exchange):
     def __init__(self, body: Json) -> None:
         super().__init__(body)
         if optional(body, "n", int) not in (None, 1):
-            raise Unsupported("the gateway gives one choice a call, so `n` must be 1")
+            raise UnsupportedRequest("the gateway gives one choice a call, so `n` must be 1")
         if body.get("functions"):
-            raise Unsupported("the gateway takes `tools`, not the older `functions`")
+            raise UnsupportedRequest("the gateway takes `tools`, not the older `functions`")
         self._with_usage = (optional(body, "stream_options", dict) or {}).get("include_usage")
         options = picked(body, _OPTIONS) | stops(body, "stop")
         options |= output_limit(body, "max_tokens", "max_completion_tokens")
@@ -109,7 +109,7 @@ class Chat(Exchange):
 
 
 def tool_choice(given: object) -> Json:
-    """From a mode, or an object that names a tool."""
+    """The `tool_choice` option, from a mode or from an object that names a tool."""
     if isinstance(given, dict):
         named = {"name": required(given, "name", str)}
         return {"tool_choice": {"type": "function", "function": named}}

@@ -1,7 +1,7 @@
 """OpenAI's embeddings."""
 
 from harnessopt.models.base import Relay, Reply, Request
-from harnessopt.models.embeddings import unpacked
+from harnessopt.models.hosted.embeddings import unpacked
 from harnessopt.runtimes.gateway.protocols.exchange import Exchange, Json, Refusal, picked
 
 

@@ -24,15 +24,15 @@ class Refusal(Exception):
         self.status, self.code = status, code
 
 
-class Unsupported(Refusal):
-    """The request may be sound, and a provider might have served it."""
+class UnsupportedRequest(Refusal):
+    """The gateway cannot serve a request that may be sound, and that a provider might have."""
 
 
 OVERFLOW = "context_length_exceeded"
 
 
 class Exchange:
-    """A request, read into chat form when made, and the writing of its answer."""
+    """One request and its answer. A subclass reads its protocol's body into `request`."""
 
     stop_status = 403  # one that this protocol's clients do not retry
     request: Request
@@ -45,6 +45,7 @@ class Exchange:
         self.failed: set[str] = set()  # calls whose results are marked as errors
 
     def answer(self, reply: Reply) -> Json:
+        """The reply, as this protocol's body."""
         raise NotImplementedError
 
     def events(self, answer: Json) -> Iterable[bytes]:
@@ -91,7 +92,10 @@ def objects(given: Json, key: str) -> list[Json]:
 
 
 def picked(given: Json, kinds: Kinds) -> Json:
-    """The allowed keys alone: any other could be an order to LiteLLM, or a paid feature."""
+    """The values of these keys, each checked for its type.
+
+    No other key is passed on: it could be an order to LiteLLM, or a paid feature.
+    """
     found = {key: given[key] for key in kinds if given.get(key) is not None}
     for key, value in found.items():
         if not isinstance(value, kinds[key]) or (
@@ -134,12 +138,15 @@ def words_of(message: Message) -> str:
 
 def image_part(url: str | None, detail: str | None = None) -> Json:
     if not _INLINE_IMAGE.fullmatch(url or ""):  # LiteLLM or the provider would fetch it
-        raise Unsupported("the gateway takes an image as base64 data, not by its address or id")
+        raise UnsupportedRequest(
+            "the gateway takes an image as base64 data, not by its address or id"
+        )
     return {"type": "image_url", "image_url": {"url": url} | ({"detail": detail} if detail else {})}
 
 
 def unbounded(kind: object) -> Refusal:
-    return Unsupported(
+    """The refusal of a feature whose cost cannot be reserved."""
+    return UnsupportedRequest(
         f"the gateway does not take `{str(kind)[:60]}`, as its cost has no known bound"
     )
 
@@ -165,7 +172,7 @@ def parsed_arguments(text: str) -> Json | None:
 
 
 def arguments_object(text: str) -> Json:
-    """Anthropic's protocol has no place for arguments that do not parse."""
+    """A call's arguments as an object, since Anthropic's protocol takes nothing else."""
     parsed = parsed_arguments(text)
     return {"unparsed_arguments": text} if parsed is None else parsed
 
@@ -175,11 +182,12 @@ def new_id(prefix: str) -> str:
 
 
 def tokens_of(reply: Reply) -> tuple[int, int, int]:
-    """In, of which cached, and out, for a reply that was translated."""
+    """A reply's input tokens, the cached ones among them, and its output tokens."""
     return reply.input_tokens or 0, reply.cached_tokens, reply.output_tokens or 0
 
 
 def event(data: Json) -> bytes:
+    """One server-sent event."""
     name = f"event: {data['type']}\n" if "type" in data else ""
     return f"{name}data: {json.dumps(data)}\n\n".encode()
 

@@ -183,7 +183,7 @@ class Messages(Exchange):
 
 
 def _client_tools(body: Json) -> list[Json]:
-    """Without those that the provider runs, such as web search, and bills apart."""
+    """The request's tools, less those that the provider runs and bills apart, like web search."""
     given = objects(body, "tools")
     kept = [
         t

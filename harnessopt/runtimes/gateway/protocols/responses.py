@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 
 from harnessopt.core.nouns import Message
-from harnessopt.models.answers import CALL_ITEMS, call_of, function_name
 from harnessopt.models.base import Relay, Reply, Request
+from harnessopt.models.hosted.answers import CALL_ITEMS, call_of, function_name
 from harnessopt.runtimes.gateway.protocols.chat import response_format, tool_choice
 from harnessopt.runtimes.gateway.protocols.exchange import (
     NUMBER,
@@ -216,7 +216,7 @@ def _translate(item: Json, messages: list[Message]) -> None:
 
 
 def _own_turn(messages: list[Message]) -> Message:
-    """Chat completions hold a reply's text and all its calls in one message."""
+    """The assistant message to add to: in chat form, one holds a reply's text and all its calls."""
     if not messages or messages[-1]["role"] != "assistant":
         messages.append({"role": "assistant", "content": []})
     return messages[-1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harnessopt.models.answers import function_name
+from harnessopt.models.hosted.answers import function_name
 from harnessopt.runtimes.gateway.protocols.exchange import (
     Json,
     function,
@@ -25,7 +25,7 @@ class Toolset:
         self._tools: dict[str, Json] = {}
 
     def add(self, holder: Json, namespace: str | None = None) -> list[Json]:
-        """Returns its tools but for those that the provider runs, and bills apart."""
+        """Add the tools in `holder`, and return them less those that the provider runs."""
         kept = []
         for tool in objects(holder, "tools"):
             kind = required(tool, "type", str)
@@ -44,6 +44,7 @@ class Toolset:
         return [_function(name, tool) for name, tool in self._tools.items()]
 
     def item(self, call: Mapping[str, str]) -> Json:
+        """A call of one of the functions, as the item that its tool's kind needs."""
         tool = self._tools.get(call["name"], {"type": "function", "name": call["name"]})
         item = {"call_id": call["id"], "status": "completed"}
         given = parsed_arguments(call["arguments"]) or {}

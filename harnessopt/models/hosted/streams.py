@@ -20,12 +20,15 @@ class CutShort(ValueError):
 
 
 def is_stream(data: bytes | bytearray) -> bool:
-    """By its first bytes: some servers ignore `stream`, and some send no Content-Type."""
+    """Whether the body is a stream of events, by its first bytes.
+
+    Some servers ignore `stream`, and some send no Content-Type.
+    """
     return data[:256].lstrip().startswith((b"data:", b"event:", b":", b"id:", b"retry:"))
 
 
 def whole_body(data: bytes | bytearray) -> Json:
-    """Of server-sent events in any of the three protocols. An error event becomes `error`."""
+    """Join the events of any of the three protocols. An error event becomes `error`."""
     lines = (line[5:].strip() for line in data.splitlines() if line.startswith(b"data:"))
     events: list[Json] = json.loads(b"[%b]" % b",".join(x for x in lines if x and x != b"[DONE]"))
     for event in events:
@@ -74,7 +77,10 @@ def _add_delta(message: Json, delta: Mapping[str, Any]) -> None:
 
 
 def _add_piece(items: list[Json], piece: Json, mark: str) -> None:
-    """To the item of its index. Some servers give all one index, so a new `mark` starts an item."""
+    """Add a piece to the item of its index.
+
+    Some servers give all one index, so a new value of `mark` starts an item.
+    """
     index = piece.get("index")
     item = next((one for one in reversed(items) if index in (None, one.get("index"))), None)
     fresh = item is None or (piece.get(mark) and item.get(mark) not in (None, "", piece[mark]))

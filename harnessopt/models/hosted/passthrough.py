@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from harnessopt.models.base import Relay
-from harnessopt.models.catalog import listed_name, listing
-from harnessopt.models.provider import ANTHROPIC, OPENAI, Provider
+from harnessopt.models.hosted.catalog import listed_name, listing
+from harnessopt.models.hosted.provider import ANTHROPIC, OPENAI, Provider
 
 LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
 LEAST_OUTPUT = {"responses": 16}  # and OpenAI a smaller limit
@@ -16,7 +16,7 @@ _ANSWER = ("output", "status", "incomplete_details", "model", "usage")
 
 
 def protocol_of(provider: Provider) -> str:
-    """The richest that the model is known to speak."""
+    """The richest protocol that the model is known to speak."""
     if provider.name == "anthropic":
         return "messages"
     own = provider.name == "openai" and provider.base() in ("", OPENAI)

@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import Any
 
 from harnessopt.core.config import ModelConfig
-from harnessopt.models import passthrough
 from harnessopt.models.base import CallFailed, Request
-from harnessopt.models.hosted import HostedModel
-from harnessopt.models.provider import Provider
+from harnessopt.models.hosted import passthrough
+from harnessopt.models.hosted.model import HostedModel
+from harnessopt.models.hosted.provider import Provider
 from harnessopt.runtimes.clis.base import Cli, Login
 from harnessopt.runtimes.gateway.protocols.exchange import Exchange
 
@@ -82,6 +82,8 @@ class Backend(Provider):
 
 
 class SignedIn(HostedModel):
+    """A hosted model that is sent the agent's own request, signed with the user's login."""
+
     def __init__(self, backend: Backend, name: str, protocol: str) -> None:
         given = backend.config.max_tokens
         super().__init__(backend.config, given or FIRST_LIMIT, provider=backend)

@@ -11,10 +11,10 @@ from harnessopt.core.errors import AgentFailed, CapReached, InputError, Paused, 
 from harnessopt.core.hosts import Host
 from harnessopt.core.text import one_line
 from harnessopt.models.meter import Meter
-from harnessopt.runtimes.clis.base import Account
+from harnessopt.runtimes.clis.base import AgentReport
 from harnessopt.runtimes.clis.opencode import HOSTS, named
-from harnessopt.runtimes.signed_in import USAGE_LIMIT, limit_reached, login_refused
 from harnessopt.runtimes.subscription import Subscription
+from harnessopt.runtimes.subscription.signed_in import USAGE_LIMIT, limit_reached, login_refused
 
 # Tokens. OpenCode allows a reply 32,000, and cuts a tool's output to 50 KB.
 _REPLY, _GROWTH = 32_000, 50_000
@@ -26,7 +26,7 @@ _TOO_LONG = re.compile(r"(?i)too long|context.(window|length|limit)")
 
 
 def hosts_for(subscription: Subscription) -> list[str]:
-    """Those that the sandbox is granted."""
+    """The hosts that the sandbox lets an exposed login reach."""
     if not subscription.api_base:
         return HOSTS.get(named(subscription.settings)[0], [])
     try:
@@ -37,12 +37,13 @@ def hosts_for(subscription: Subscription) -> list[str]:
 
 
 def pause_at_limit(subscription: Subscription, problem: str) -> None:
+    """Raise `Paused` if the problem is the plan's usage limit."""
     if USAGE_LIMIT.search(problem) and not _TOO_LONG.search(problem):
         raise Paused(limit_reached(subscription.cli, one_line(problem, 400)))
 
 
 def error_for(subscription: Subscription, problem: str) -> Exception:
-    """What the provider's error that ended a rollout means."""
+    """The exception for the provider's error that ended a rollout."""
     cli, said = subscription.cli, one_line(problem, 400)
     if _RATE_LIMIT.search(problem):
         return Paused(f"{cli.title} is being rate-limited; resume in a few minutes ({said})")
@@ -73,27 +74,27 @@ class Allowance:
             self._reservation = budget.reserve(0, *asked)
         meter.calls += 1
 
-    def check(self, account: Account, steps: int) -> None:
-        """Raises `CapReached` while the turn under way, and one more, are still paid for."""
+    def check(self, report: AgentReport, steps: int) -> None:
+        """Count new turns. Raises `CapReached` unless this turn and one more are paid for."""
         budget = self._meter.budget
-        while self._counted < min(account.turns, steps):
+        while self._counted < min(report.turns, steps):
             turn = budget.reserve(0, False, self._role, self._subscription.name)
             budget.settle(turn, 0, estimated=True)
             self._counted += 1
             self._meter.calls += 1
-        if account.turns > account.finished:
-            worst = self._used(account) + self._two_turns(account.context or self._prompt)
+        if report.turns > report.finished:
+            worst = self._used(report) + self._two_turns(report.context or self._prompt)
             if worst > self._dollars:
                 raise CapReached("cost")
 
-    def settle(self, account: Account, *, cut_off: bool) -> None:
-        """A turn that was `cut_off` reports no tokens, so it is charged as the dearest."""
-        unseen = self._subscription.cost((account.context or self._prompt) + _GROWTH, _REPLY)
-        cost = self._used(account) + unseen * (cut_off and account.turns > account.finished)
+    def settle(self, report: AgentReport, *, cut_off: bool) -> None:
+        """Charge what was used. A turn that was `cut_off` reports nothing, so counts in full."""
+        unseen = self._subscription.cost((report.context or self._prompt) + _GROWTH, _REPLY)
+        cost = self._used(report) + unseen * (cut_off and report.turns > report.finished)
         self._meter.cost += self._meter.budget.settle(self._reservation, cost, estimated=True)
 
-    def _used(self, account: Account) -> float:
-        return self._subscription.cost(round(account.tokens_in), round(account.tokens_out))
+    def _used(self, report: AgentReport) -> float:
+        return self._subscription.cost(round(report.tokens_in), round(report.tokens_out))
 
     def _two_turns(self, context: int) -> float:
         first = context + _GROWTH

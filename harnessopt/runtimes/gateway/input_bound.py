@@ -23,8 +23,8 @@ _Bills = deque[tuple[tuple[str, str], _Texts, int]]
 _bills: WeakKeyDictionary[Budget, _Bills] = WeakKeyDictionary()  # shared by a run's rollouts
 
 
-class Billed:
-    """One request, set beside the latest that its model was billed for."""
+class InputBound:
+    """Bounds one request's input tokens by the latest requests that its model was billed for."""
 
     def __init__(self, budget: Budget, model: Model, request: Request, verbatim: bool) -> None:
         assert request.relay
@@ -37,6 +37,7 @@ class Billed:
         self._json, self._texts = json.dumps(sent, ensure_ascii=False), Counter(_texts("", sent))
 
     def bounded(self) -> Request:
+        """The request, with `most_input` set if an earlier bill gives a bound."""
         if any(mark in self._json for mark in _IMAGES):
             return self._request
         size = len(self._json.encode("utf-8", "replace")) + self._relay.unseen_tokens + _FRAMING
@@ -49,6 +50,7 @@ class Billed:
         return replace(self._request, relay=relay)
 
     def remember(self, reply: Reply) -> None:
+        """Keep this request's bill for later ones."""
         if reply.input_tokens:
             self._bills.append((self._kind, self._texts, reply.input_tokens))
 

@@ -16,6 +16,7 @@ _MOST_TOKENS = 10**9
 
 
 def read_answer(protocol: str, body: Body) -> Reply:
+    """The reply that this body holds, with no cost yet."""
     read = {"chat": _chat, "messages": _messages, "responses": _responses}[protocol]
     text, truncated, calls = read(body)
     if not all(isinstance(value, str) for call in calls for value in call.values()):
@@ -42,7 +43,7 @@ def _thoughts(message: Body) -> tuple[dict[str, Any], list[dict[str, Any]]]:
 
 
 def with_sound_usage(protocol: str, body: Body) -> dict[str, Any]:
-    """Less a usage that no provider could mean, so that the call's cost counts as unknown."""
+    """The body, less any usage that no provider could mean. The cost then counts as unknown."""
     try:
         usage = usage_of(protocol, body)
         details = usage["prompt_tokens_details"]
@@ -56,7 +57,7 @@ def with_sound_usage(protocol: str, body: Body) -> dict[str, Any]:
 
 
 def is_empty(protocol: str, body: Body, reply: Reply) -> bool:
-    """Whether it holds nothing at all: no text, call, reasoning or refusal, and no reason why."""
+    """Whether the reply holds nothing: no text, call, reasoning or refusal, and no reason why."""
     if reply.text.strip() or reply.tool_calls or reply.truncated:
         return False
     if protocol == "chat":
@@ -73,8 +74,11 @@ def is_empty(protocol: str, body: Body, reply: Reply) -> bool:
 
 
 def usage_of(protocol: str, body: Body) -> dict[str, Any]:
-    """Every billed token, as chat completions give them: the prompt's include those read from or
-    put in the cache, and the completion's include reasoning."""
+    """Every billed token, in the form of chat completions.
+
+    The prompt's include those read from or put in the cache, and the completion's include
+    reasoning.
+    """
     used = body.get("usage") or {}
     usage = _messages_usage(used) if protocol == "messages" else _openai_usage(used)
     usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
@@ -84,7 +88,7 @@ def usage_of(protocol: str, body: Body) -> dict[str, Any]:
 
 def _messages_usage(used: Body) -> dict[str, Any]:
     def count(name: str) -> int:
-        """Anthropic's top level leaves out the passes that a compaction or an advisor made."""
+        """The sum over all passes: the top level leaves out a compaction's or an advisor's."""
         passes = sum(one.get(name) or 0 for one in used.get("iterations") or ())
         return int(passes or used.get(name) or 0)
 
@@ -100,7 +104,7 @@ def _messages_usage(used: Body) -> dict[str, Any]:
 
 
 def _openai_usage(used: Body) -> dict[str, Any]:
-    """Of chat completions or responses. Servers differ in their names and in what each includes."""
+    """The usage of chat completions or responses, whose servers differ in what they report."""
     details = used.get("prompt_tokens_details") or used.get("input_tokens_details") or {}
     of_output = used.get("completion_tokens_details") or used.get("output_tokens_details") or {}
 
@@ -130,21 +134,21 @@ def _openai_usage(used: Body) -> dict[str, Any]:
 
 
 def text_of(content: object) -> str:
-    """Content may be null or in parts."""
+    """The text of a message's content, which may be null or in parts."""
     if isinstance(content, list):
         return "".join(part.get("text", "") for part in content if part.get("type") == "text")
     return content if isinstance(content, str) else ""
 
 
 def function_name(item: Body) -> str:
-    """A Responses tool, or a call of one, by a name that chat completions accept."""
+    """The name of a Responses tool, or of a call of one, as chat completions accept it."""
     if item.get("type") in ("tool_search", "tool_search_call"):
         return "tool_search"
     return "__".join(filter(None, (item.get("namespace"), item["name"])))[-64:]
 
 
 def call_of(item: Body) -> dict[str, str]:
-    """A Responses call. A freeform tool's text becomes the argument `input`."""
+    """A Responses item as a tool call. A freeform tool's text becomes the argument `input`."""
     freeform = item["type"] == "custom_tool_call"
     arguments = as_text({"input": item["input"]} if freeform else item["arguments"])
     return {"id": item["call_id"], "name": function_name(item), "arguments": arguments}

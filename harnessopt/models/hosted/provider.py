@@ -17,7 +17,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.model_settings import VARIABLE, filled
 from harnessopt.core.text import one_line, redacted
 from harnessopt.models.base import OVERFLOWED, CallFailed
-from harnessopt.models.catalog import (
+from harnessopt.models.hosted.catalog import (
     adapted_settings,
     base_route,
     is_foreign,
@@ -54,6 +54,8 @@ _PROXIES = ("all_proxy", "http_proxy", "https_proxy")
 
 
 class Provider:
+    """Where one model is served, how to sign in there, and what its errors mean."""
+
     def __init__(self, config: ModelConfig) -> None:
         _spell_out_socks()
         self.config, self.route = config, route_of(config)
@@ -64,7 +66,7 @@ class Provider:
 
     @cached_property
     def listed(self) -> dict[str, Any]:
-        """LiteLLM's entry for the model. It is slow to import, so it is not asked in vain."""
+        """LiteLLM's entry for the model. A priced model that it cannot know is not looked up."""
         if self.config.price and is_foreign(self.known_as):
             return {}
         return listing(self.known_as, self.config.api_base if self.is_ollama else None)
@@ -88,6 +90,7 @@ class Provider:
         return {name.lower(): filled(value) for name, value in self.config.headers.items()}
 
     def check_key(self) -> None:
+        """Raise `InputError` if a key, or a header's variable, is missing."""
         if name := self.config.api_key_env:
             missing = [] if os.environ.get(name) else [name]
         elif self.config.api_base or self._has_usual_key():
@@ -102,7 +105,7 @@ class Provider:
             raise InputError(f"{self.config.name} needs {' or '.join(missing)} in the environment")
 
     def key(self) -> str | None:
-        """None where it is in the provider's usual variable."""
+        """The key to send, or None if it is in the provider's usual variable."""
         if self.config.api_key_env:
             return os.environ.get(self.config.api_key_env)
         if self.config.api_base and not self._has_usual_key():
@@ -110,7 +113,7 @@ class Provider:
         return None
 
     def base(self) -> str:
-        """Empty unless the settings or the environment give an address."""
+        """The address that the settings or the environment give, or else empty."""
         names = ("API_BASE", "BASE_URL") if self.name == "anthropic" else ("BASE_URL", "API_BASE")
         redirected = (os.environ.get(f"{self.name.upper()}_{name}") for name in names)
         return (self.config.api_base or next(filter(None, redirected), "")).rstrip("/")
@@ -123,7 +126,7 @@ class Provider:
             raise self.refusal(str(error), 400, {}) from None
 
     def arguments(self, seconds_left: float) -> dict[str, Any]:
-        """Where LiteLLM sends a call, and how."""
+        """The arguments that tell LiteLLM where to send a call, and how."""
         optional = {"api_base": self.config.api_base, "api_key": self.key()}
         optional_headers = {"extra_headers": dict(self.headers)} if self.headers else {}
         return {name: value for name, value in optional.items() if value is not None} | {
@@ -136,7 +139,7 @@ class Provider:
         }
 
     def deadline(self, end: float) -> float:
-        """Until when to wait for more of a reply that is only kept alive. `end` is the cap's."""
+        """Until when to wait for more of a reply that is only kept alive, and at most `end`."""
         return min(time.monotonic() + _TIMEOUTS * self.config.timeout, end)
 
     def through_litellm(self, send: Callable[..., T], seconds_left: float) -> T:
@@ -171,11 +174,12 @@ class Provider:
         return result.result()
 
     def without_key(self, body: dict[str, Any]) -> dict[str, Any]:
-        """For an answer that is passed on whole."""
+        """The body with any key masked, for an answer that is passed on whole."""
         text = json.dumps(body, ensure_ascii=False).encode("utf-8", "replace").decode()
         return dict(json.loads(redacted(text, self._keys)))
 
     def failure(self, error: BaseException) -> CallFailed:
+        """What an exception of a client library means for the call."""
         causes: list[BaseException] = [error]
         while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
             causes.append(cause)
@@ -201,6 +205,7 @@ class Provider:
     def refusal(
         self, text: str, status: int | None, headers: Mapping[str, str], *, answered: bool = True
     ) -> CallFailed:
+        """What an error from the provider means: whether to retry, and whether it is billed."""
         message, asked = self._message(text), _asked_wait(headers)
         if status == 429 and _OUT_OF_CREDIT.search(text):
             status = 402
@@ -232,7 +237,7 @@ class Provider:
         return bool(litellm().validate_environment(self.route).get("keys_in_environment"))
 
     def _message(self, text: str) -> str:
-        """Some providers echo the key in their errors, which go to the journal."""
+        """The error on one line, with keys masked: some providers echo them."""
         return one_line(redacted(text, self._secrets(_ANY_SECRET)), 400)
 
     @cached_property
@@ -247,14 +252,14 @@ class Provider:
 
 
 def _spell_out_socks() -> None:
-    """Desktops write a proxy as `socks://`, which httpx knows only as `socks5://`."""
+    """Rewrite a proxy's `socks://`, as desktops set it, to the `socks5://` that httpx knows."""
     for name in (*_PROXIES, *map(str.upper, _PROXIES)):
         if os.environ.get(name, "").startswith("socks://"):
             os.environ[name] = os.environ[name].replace("socks", "socks5", 1)
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float:
-    """In seconds. `Retry-After` may also be a date."""
+    """The seconds that the provider asks us to wait. `Retry-After` may also be a date."""
     from email.utils import parsedate_to_datetime
 
     readers: list[Callable[[], float]] = [

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.nouns import Message
 from harnessopt.core.text import defused
-from harnessopt.models import devices
 from harnessopt.models.base import CallFailed, Reply, Request
+from harnessopt.models.embedded import devices
 from harnessopt.models.output_limit import OutputLimit
 
 _GATHER_SECONDS = 0.02
@@ -19,7 +19,7 @@ _LAST_LIMIT = 4096  # tokens, which take minutes on a CPU
 
 @dataclass(frozen=True)
 class Tuning:
-    """The techniques, so that a benchmark can turn each one off."""
+    """Switches for the engine's speed-ups, so that a benchmark can turn each one off."""
 
     batches: bool = True
     replicas: int = 2
@@ -63,7 +63,7 @@ class Engine:
         from jinja2.sandbox import ImmutableSandboxedEnvironment
         from tokenizers import Tokenizer
 
-        from harnessopt.models.convert import converted_model
+        from harnessopt.models.embedded.convert import converted_model
 
         wants_gpu = devices.wants_gpu()
         folder = self._folder = converted_model(self._name)
@@ -113,7 +113,10 @@ class Engine:
             self._generator.unload_model()
 
     def _prefix(self, request: Request, tokens: list[str]) -> tuple[str, ...]:
-        """Where a prompt is cut changes its rounding, so only the request itself may decide."""
+        """The leading tokens whose state is cached.
+
+        Where a prompt is cut changes its rounding, so only the request itself may decide.
+        """
         opens_with_system = len(request.messages) > 1 and request.messages[0]["role"] == "system"
         count = request.shared or int(opens_with_system)
         if not count or not self._tuning.reuses_prefixes:
@@ -182,7 +185,7 @@ class Engine:
         return bool(tokens * self._chat["state_bytes_per_token"] > self._prefix_bytes)
 
     def _drop_prefixes(self) -> None:
-        """CTranslate2 keeps every prefix until the model is unloaded."""
+        """Empty the cache of prefixes. CTranslate2 does so only when the model is unloaded."""
         while self._generator.model_is_loaded:  # it declines for a moment after giving a result
             self._generator.unload_model()
             time.sleep(0.001)
@@ -230,7 +233,7 @@ class Engine:
         return [result.sequences_ids[0] for result in results]
 
     def _forget_prefixes(self) -> None:
-        """Groups the queue by prefix too, so that none is computed again for each of its jobs."""
+        """Note that the cache is empty, and sort the queue so that each prefix is computed once."""
         with self._changed:
             self._prefixes = {()}
             order = list(dict.fromkeys(job.prefix for job in self._running + self._waiting))
@@ -238,6 +241,8 @@ class Engine:
 
 
 class EmbeddedModel:
+    """A `Model` that runs on this machine, for nothing."""
+
     paid = False
     retries = 0
     calls_functions = False
@@ -252,7 +257,7 @@ class EmbeddedModel:
         return self._engine.context_window
 
     def let_limit_grow(self) -> None:
-        """Take `max_tokens` as our default. Each call starts there, whatever others needed."""
+        """Treat `max_tokens` as our default. Each call starts there, whatever others needed."""
         self.output_limit = OutputLimit(self._max_tokens, _LAST_LIMIT, learns=False)
 
     def prepare(self) -> None:

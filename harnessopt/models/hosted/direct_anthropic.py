@@ -13,11 +13,11 @@ from itertools import dropwhile, groupby
 from typing import Any
 
 from harnessopt.core.nouns import Message
-from harnessopt.models.answers import text_of, usage_of, with_sound_usage
 from harnessopt.models.base import CallFailed, Request
-from harnessopt.models.passthrough import address_of
-from harnessopt.models.provider import LITELLM_TLS_VARIABLES, Provider
-from harnessopt.models.transport import Transport
+from harnessopt.models.hosted.answers import text_of, usage_of, with_sound_usage
+from harnessopt.models.hosted.passthrough import address_of
+from harnessopt.models.hosted.provider import LITELLM_TLS_VARIABLES, Provider
+from harnessopt.models.hosted.transport import Transport
 
 Json = dict[str, Any]
 _LITELLM_VARIABLES = (*LITELLM_TLS_VARIABLES, "LITELLM_ANTHROPIC_DISABLE_URL_SUFFIX")

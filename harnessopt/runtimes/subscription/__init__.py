@@ -9,23 +9,28 @@ from harnessopt.core.config import ModelConfig, Price
 from harnessopt.core.errors import InputError, Paused
 from harnessopt.core.nouns import as_text
 from harnessopt.models.base import CallFailed, Model, Reply, Request
-from harnessopt.models.catalog import listing
-from harnessopt.models.hosted import HostedModel
-from harnessopt.runtimes.clis.base import Ask, Cli, Login
+from harnessopt.models.hosted.catalog import listing
+from harnessopt.models.hosted.model import HostedModel
+from harnessopt.runtimes.clis.base import Cli, Login, RunProgram
 from harnessopt.runtimes.gateway.model_quirks import ANY_PROTOCOL
 from harnessopt.runtimes.gateway.protocols.exchange import Exchange
-from harnessopt.runtimes.signed_in import FIRST_LIMIT, Backend, SignedIn, as_the_agent_sent
+from harnessopt.runtimes.subscription.signed_in import (
+    FIRST_LIMIT,
+    Backend,
+    SignedIn,
+    as_the_agent_sent,
+)
 
 TYPICAL_PRICE = Price(input=3, output=15)
 _EXPIRY_MARGIN = 60
 
 
 class Subscription:
-    """It serves whichever model the agent names, and stands in for one in plans and estimates."""
+    """Serves whichever model the agent names. In plans and estimates it stands for a model."""
 
     paid, retries, calls_functions, speaks = False, 0, True, ANY_PROTOCOL
 
-    def __init__(self, cli: Cli, model: ModelConfig | None, ask: Ask, exposed: bool) -> None:
+    def __init__(self, cli: Cli, model: ModelConfig | None, ask: RunProgram, exposed: bool) -> None:
         self.cli, self.settings, self._ask, self.exposed = cli, model, ask, exposed
         self.name = model.name if model else f"{cli.title}'s own choice"
         self.is_claude = "claude" in self.name
@@ -38,7 +43,7 @@ class Subscription:
             _ = self._url, self._typical  # now, and not on an agent's clock
 
     def login(self) -> Login:
-        """Read again for each call, since the user's own sessions renew it."""
+        """The user's login, read again for each call since their own sessions renew it."""
         cli, login = self.cli, self.cli.login(self.settings)
         if not login:
             raise InputError(f"auth: subscription needs a {cli.title} login; {cli.sign_in}")

@@ -109,9 +109,10 @@ def _refusal(name: str, reason: str) -> InputError:
 
 @cache
 def _largest_weight() -> int:
-    """x86 without VNNI sums pairs of products in 16 bits, which full-range weights overflow.
+    """The largest int8 weight that is safe on this CPU.
 
-    That turns SmolLM2-1.7B's output into noise, so there the weights give up one bit.
+    x86 without VNNI sums pairs of products in 16 bits, which full-range weights overflow. That
+    turns SmolLM2-1.7B's output into noise, so there the weights give up one bit.
     """
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return 127

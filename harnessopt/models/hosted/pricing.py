@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnessopt.models.catalog import listed_name, listed_price, litellm
-from harnessopt.models.provider import Provider
+from harnessopt.models.hosted.catalog import listed_name, listed_price, litellm
+from harnessopt.models.hosted.provider import Provider
 
 # Anthropic's multiples of the input rate for writing to its cache, by the entry's life.
 _BRIEF_CACHE, _LONG_CACHE = 1.25, 2.0
@@ -27,6 +27,8 @@ _DOLLARS_A_TICK = 1e-10  # xAI's unit
 
 
 class Pricing:
+    """One model's rates: the user's `price`, or else those in LiteLLM's list."""
+
     def __init__(self, provider: Provider) -> None:
         self._provider, is_claude = provider, provider.is_claude
         own = self._own = provider.config.price
@@ -51,8 +53,10 @@ class Pricing:
         return (tokens_in * self._usual.input + tokens_out * self._usual.output) / 1e6
 
     def worst(self, tokens_in: int, tokens_out: int, *, marked: bool, long_lived: bool) -> float:
-        """At the dearest rates that such a request can incur. It may be `marked` for caching,
-        and ask for a `long_lived` entry."""
+        """The dollars at the dearest rates that such a request can incur.
+
+        It may be `marked` for caching, and ask for a `long_lived` entry.
+        """
         writes = marked or not self._provider.is_claude  # others write unasked
         rates_in, rates_out = [self._usual.input, self._read], [self._usual.output]
         rates_in += [self._write] * writes + [self._usual.input * _LONG_CACHE] * long_lived
@@ -88,6 +92,7 @@ class Pricing:
         return 0
 
     def _as_given(self, usage: dict[str, Any]) -> float:
+        """The cost at the model's flat rates."""
         tokens_in, details = usage["prompt_tokens"], usage["prompt_tokens_details"]
         read, written = details["cached_tokens"], details["cache_creation_tokens"]
         lifetimes = details.get("cache_creation_token_details") or {}
@@ -116,7 +121,7 @@ def _has_cache_rates(listed: dict[str, Any]) -> bool:
 
 
 def _rates(listed: dict[str, Any]) -> Iterator[tuple[re.Match[str], float]]:
-    """In dollars per million tokens, with those of a price rise that has been announced."""
+    """Each listed rate in dollars per million tokens, with those of an announced price rise."""
     for prices in (listed, *(listed.get("scheduled_pricing") or ())):
         for key, rate in prices.items():
             if (name := _RATE.fullmatch(key)) and rate:
@@ -124,7 +129,7 @@ def _rates(listed: dict[str, Any]) -> Iterator[tuple[re.Match[str], float]]:
 
 
 def _uplift(provider: Provider, listed: dict[str, Any]) -> float:
-    """Regional endpoints cost more."""
+    """The factor by which a regional endpoint costs more."""
     if provider.name == "vertex_ai":
         location = provider.config.params.get("vertex_location") or os.getenv("VERTEXAI_LOCATION")
         key = "" if location == "global" else "regional_endpoint_uplift_multiplier"
@@ -136,7 +141,7 @@ def _uplift(provider: Provider, listed: dict[str, Any]) -> float:
 
 
 def _fee(provider: Provider, listed: dict[str, Any]) -> float:
-    """Dollars for each call, as with a model that always searches the web."""
+    """The dollars that each call adds, as with a model that always searches the web."""
     searches = provider.name == "perplexity" or "-search-" in provider.known_as
     by_size = listed.get("search_context_cost_per_query") if searches else None
     return float(listed.get("input_cost_per_request") or max((by_size or {}).values(), default=0))

@@ -38,7 +38,7 @@ def litellm() -> Any:
 
 
 def route_of(config: ModelConfig) -> str:
-    """The name with its provider. An unknown name beside a URL speaks OpenAI's protocol."""
+    """The model's name with its provider. An unknown name beside a URL counts as `openai/`."""
     provider, slash, _ = config.name.partition("/")
     if slash and (provider in ("openai", "anthropic") or provider in litellm().provider_list):
         return config.name
@@ -56,12 +56,12 @@ def route_of(config: ModelConfig) -> str:
 
 
 def is_foreign(route: str) -> bool:
-    """Whether it is another's model behind OpenAI's protocol, of which LiteLLM knows nothing."""
+    """Whether the model only speaks OpenAI's protocol, so that LiteLLM knows nothing of it."""
     return route.startswith("openai/") and not _OPENAIS.search(route)
 
 
 def listed_name(route: str) -> str:
-    """`openai/responses/NAME` is LiteLLM's way to choose a protocol for `openai/NAME`."""
+    """The name in LiteLLM's list. `openai/responses/NAME` only chooses a protocol."""
     return route.replace("/responses/", "/", 1)
 
 
@@ -119,7 +119,7 @@ def base_route(config: ModelConfig, route: str) -> str:
 
 
 def listed_price(listed: dict[str, Any], route: str) -> Price:
-    """The usual rates in LiteLLM's list, where a zero means unknown."""
+    """The usual rates in this entry of LiteLLM's list. A zero there means unknown."""
     rate_in, rate_out = (listed.get(f"{side}_cost_per_token") for side in ("input", "output"))
     if not rate_in or not rate_out:
         raise InputError(

@@ -24,6 +24,7 @@ def wants_gpu() -> bool:
 
 
 def on_gpu(folder: Path, any_token: str) -> Any | None:
+    """The model loaded on a GPU, or None if none works."""
     import ctranslate2
 
     try:
@@ -41,7 +42,10 @@ def on_gpu(folder: Path, any_token: str) -> Any | None:
 
 
 def on_cpu(folder: Path, replicas: int) -> Any:
-    """Replicas share the weights. Each may use every core, so a lone request is no slower."""
+    """The model loaded on the CPU.
+
+    Replicas share the weights. Each may use every core, so a lone request is no slower.
+    """
     import ctranslate2
     import psutil
 
@@ -62,7 +66,10 @@ def state_bytes(device: str) -> tuple[int, int]:
 
 
 def keep_freed_memory() -> None:
-    """Each token reallocates the whole state. glibc would unmap it, and fault it in again."""
+    """Have glibc keep freed memory.
+
+    Each token reallocates the whole state, which it would unmap and fault in again.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
@@ -71,7 +78,10 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """What one replica's thread has freed is of no use to another, so each would keep its peak."""
+    """Give freed memory back to the system.
+
+    What one replica's thread has freed is of no use to another, so each would keep its peak.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

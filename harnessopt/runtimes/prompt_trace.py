@@ -13,8 +13,8 @@ _WORTH_NAMING = 200  # characters of an input, from which it is not stored a sec
 THE_INPUT = "[the task's input]"
 
 
-class Prompts:
-    """Each request repeats earlier ones, so only what is new is recorded.
+class PromptTrace:
+    """Adds to the trace what is new in each request, which mostly repeats earlier ones.
 
     A stage is a system prompt with its tools. The first request makes the `context` event. A later
     one makes a `prompt` event if it changes stage, or holds a message that no request has held.
@@ -35,7 +35,7 @@ class Prompts:
     def sent(
         self, said: Sequence[tuple[str, str]], tools: Sequence[Mapping[str, Any]] = ()
     ) -> None:
-        """`said` has each message's role and text, and `tools` are in OpenAI's format."""
+        """Record a request. `said` has each message's role and text; `tools` are OpenAI's."""
         system = "\n\n".join(text for role, text in said if role == "system")
         event: Event = {"kind": "prompt" if self._stages else "context"}
         if (key := digest(system, tools)) not in self._stages:

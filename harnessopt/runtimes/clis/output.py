@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harnessopt.core.errors import AgentFailed
 from harnessopt.core.limits import MEGABYTE
-from harnessopt.runtimes.clis.base import Account, Cli
+from harnessopt.runtimes.clis.base import AgentReport, Cli
 
 MAX_BYTES = 64 * MEGABYTE  # it repeats every tool's output, so the sandbox's limit is too low
 _LOG_CHARACTERS = 2000
@@ -31,10 +31,12 @@ class _Growing:
             yield self._unfinished.decode("utf-8", "replace")
 
 
-class Transcript(contextlib.ExitStack):
-    def __init__(self, cli: Cli, folder: Path, account: Account) -> None:
+class OutputReader(contextlib.ExitStack):
+    """Reads a coding agent's output as it grows, and tells `report` of each event."""
+
+    def __init__(self, cli: Cli, folder: Path, report: AgentReport) -> None:
         super().__init__()
-        self._cli, self.account = cli, account
+        self._cli, self.report = cli, report
         self._output, self._errors = (_Growing(folder / name, self) for name in ("out", "err"))
         self.log = ""  # the end of all that was not an event
 
@@ -62,4 +64,4 @@ class Transcript(contextlib.ExitStack):
     def _follow(self, record: object) -> None:
         if isinstance(record, dict):  # its versions differ, so an odd line is passed over
             with contextlib.suppress(LookupError, TypeError, AttributeError):
-                self._cli.follow(record, self.account)
+                self._cli.follow(record, self.report)

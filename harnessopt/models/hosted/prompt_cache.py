@@ -15,13 +15,16 @@ _WRITE_SECONDS = 5.0  # an entry can be read once the reply has begun
 
 
 def breakpoints(request: Request) -> set[int]:
-    """The messages that end a prefix which a later call will send again."""
+    """The places of the messages that end a prefix which a later call will send again."""
     ends = {request.shared, len(request.messages) * request.continues} - {0}
     return {end - 1 for end in ends if _long(request, end)}
 
 
 def marked(messages: Sequence[Message], places: set[int]) -> list[Message]:
-    """Claude caches only up to a mark. From each, it looks back for an earlier call's entry."""
+    """The messages, with a cache mark on those at these places.
+
+    Claude caches only up to a mark. From each, it looks back for an earlier call's entry.
+    """
     return [_marked(one) if place in places else one for place, one in enumerate(messages)]
 
 
@@ -39,8 +42,8 @@ def _long(request: Request, end: int) -> bool:
     return sum(len(as_text(part)) for part in parts) >= _LEAST_CHARACTERS
 
 
-class Warmer:
-    """The first call with a shared prefix goes alone, or else all in flight would miss."""
+class CacheWarmer:
+    """Lets the first call with a shared prefix go alone, or else all in flight would miss."""
 
     def __init__(self) -> None:
         self._seen: dict[str, tuple[threading.Event, float]] = {}

@@ -9,22 +9,16 @@ from itertools import chain, count
 from typing import Any
 
 from harnessopt.core.config import ModelConfig
-from harnessopt.models import passthrough, prefixes
-from harnessopt.models.answers import (
-    is_empty,
-    read_answer,
-    usage_of,
-    with_sound_usage,
-)
 from harnessopt.models.base import CallFailed, Reply, Request
-from harnessopt.models.catalog import litellm
-from harnessopt.models.chat import NO_STREAM, ChatClient
+from harnessopt.models.hosted import passthrough, prompt_cache
+from harnessopt.models.hosted.answers import is_empty, read_answer, usage_of, with_sound_usage
+from harnessopt.models.hosted.catalog import litellm
+from harnessopt.models.hosted.chat import NO_STREAM, ChatClient
+from harnessopt.models.hosted.pricing import Pricing
+from harnessopt.models.hosted.provider import Provider
+from harnessopt.models.hosted.transport import Transport
 from harnessopt.models.output_limit import OutputLimit
-from harnessopt.models.pricing import Pricing
-from harnessopt.models.provider import Provider
-from harnessopt.models.refused import refused_parameter
 from harnessopt.models.throttle import Throttle
-from harnessopt.models.transport import Transport
 
 # Tokens that a chat template may add beyond the text's own bytes.
 _TEMPLATE_TOKENS = 128
@@ -38,9 +32,26 @@ _OPTIONAL = frozenset(("stream", "temperature", "top_p"))
 _LONG_LIVED = re.compile(rb'"ttl": "(?!5m)|"prompt_cache_retention": "24h')
 _OUT_OF_TOKENS = re.compile(r"Could not finish the message because max_tokens")  # OpenAI's 400
 _REASONING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
+# How a server says that it does not take a parameter. Of an unlisted model, we know no other way.
+_PARAMETER = re.compile(
+    r"\b(max_tokens|max_completion_tokens|temperature|top_p|reasoning_effort|stream_options|"
+    r"stream(?=ing\b|\b))"
+)
+_UNKNOWN = re.compile(r"(unsupported|unrecognized|unknown) (request )?(argument|param|field)", re.I)
+_UNSUPPORTED = re.compile(
+    r"unsupported|not support|not permitted|not allowed|extra_forbidden|deprecated|"
+    r"must be verified",
+    re.IGNORECASE,
+)
 
 
 class HostedModel:
+    """A `Model` behind a provider's API.
+
+    It learns from its calls which parameters the server refuses, and how far its bills can pass the
+    output limit.
+    """
+
     def __init__(
         self,
         config: ModelConfig,
@@ -66,7 +77,7 @@ class HostedModel:
         self.speaks = passthrough.protocol_of(provider) if self.calls_functions else "chat"
         self.throttle = (throttle or Throttle()) if config.adaptive else None
         self.output_limit: OutputLimit | None = None
-        self._warmer = prefixes.Warmer()
+        self._warmer = prompt_cache.CacheWarmer()
         self._needs_marks = config.prompt_cache and self.is_claude and _takes_marks(provider)
         self._transport = Transport(provider)
         self._chat = ChatClient(provider, self._transport)
@@ -78,7 +89,7 @@ class HostedModel:
         return bool(self._config.reasoning_effort or self.provider.listed.get("supports_reasoning"))
 
     def let_limit_grow(self) -> None:
-        """Take `max_tokens` as our own default, which the meter raises for a reply that it cuts."""
+        """Treat `max_tokens` as our own default, which the meter raises for a reply it cuts."""
         budget, own = self._chat.thinking_budget, self.provider.listed.get("max_output_tokens")
         first = max(self._max_tokens + budget, _FIRST_IF_REASONING * self._reasons)
         self.output_limit = OutputLimit(
@@ -117,7 +128,10 @@ class HostedModel:
 
     @contextmanager
     def turn(self, request: Request, check: Callable[[], object], backoff: float) -> Iterator[None]:
-        """Surrounds an attempt, and holds it until it is wise to send. `check` may raise."""
+        """Hold an attempt until the prompt cache is warm and the rate limit has room.
+
+        `check` is polled meanwhile, and may raise to give up.
+        """
         if self._needs_litellm(request):
             litellm()  # here its import is not on the agent's clock
         warms = self._config.prompt_cache and self._pricing.rewards_caching and not request.relay
@@ -164,7 +178,7 @@ class HostedModel:
         return reply
 
     def close(self) -> None:
-        """A request in flight cannot be recalled; it settles or stays reserved."""
+        """Close idle connections. A call in flight cannot be recalled, and stays reserved."""
         self._transport.close()
 
     def _needs_litellm(self, request: Request) -> bool:
@@ -173,8 +187,10 @@ class HostedModel:
         return self._chat.needs_litellm(request)
 
     def _marks(self, request: Request) -> set[int]:
-        """An outside agent sets its own."""
-        return prefixes.breakpoints(request) if self._needs_marks and not request.relay else set()
+        """The messages to mark for the prompt cache. An outside agent marks its own."""
+        return (
+            prompt_cache.breakpoints(request) if self._needs_marks and not request.relay else set()
+        )
 
     def _protocol(self, request: Request) -> str:
         return self.speaks if request.relay and request.relay.protocol == self.speaks else "chat"
@@ -191,18 +207,28 @@ class HostedModel:
             url, signed = passthrough.address_of(self.provider, self.speaks)
             given = self._transport.post(url, {**request.relay.headers, **signed}, body, seconds)
             return passthrough.answer_in(given, self.speaks)
-        messages = prefixes.marked(request.messages, self._marks(request))
+        messages = prompt_cache.marked(request.messages, self._marks(request))
         return self._chat.send(request, messages, limit, refused, seconds)
 
     def _learned_from(self, failure: CallFailed, refused: frozenset[str]) -> CallFailed:
         """Leave out from now on a parameter that the server does not take."""
-        name = refused_parameter(str(failure)) if failure.rejected else None
+        name = _refused_parameter(str(failure)) if failure.rejected else None
         if NO_STREAM in str(failure) and not self._has_streamed:
             name = "stream"
         if name and name not in refused:
             self._refused |= {name}
             return CallFailed(str(failure), retry=True, billed=failure.billed, mended=True)
         return failure
+
+
+def _refused_parameter(reason: str) -> str | None:
+    """The parameter that this rejection objects to, if the call can do without it."""
+    if not (found := _PARAMETER.search(reason)):
+        return None
+    if _UNKNOWN.search(reason) or (found[1] != "reasoning_effort" and _UNSUPPORTED.search(reason)):
+        # A server that ignored the limit's other name would write without bound.
+        return found[1] if found[1] != "max_tokens" or "max_completion_tokens" in reason else None
+    return None
 
 
 def _with_ids(request: Request, reply: Reply) -> list[dict[str, str]]:
@@ -217,7 +243,10 @@ def _with_ids(request: Request, reply: Reply) -> list[dict[str, str]]:
 
 
 def _empty(request: Request, reply: Reply) -> CallFailed:
-    """A model may well end in silence after using a tool. Otherwise, silence takes it a token."""
+    """The failure for an empty reply, which says whether the model may have meant it.
+
+    A model may well end in silence after using a tool. Otherwise even silence costs it a token.
+    """
     usual = any(message["role"] == "tool" for message in request.messages[-2:])
     stands = usual or bool(reply.output_tokens)
     said = "the reply was empty"
@@ -225,7 +254,10 @@ def _empty(request: Request, reply: Reply) -> CallFailed:
 
 
 def _takes_marks(provider: Provider) -> bool:
-    """Of a Claude model. OpenAI's protocol has no marks, and a cloud's older models refuse them."""
+    """Whether this Claude takes cache marks.
+
+    OpenAI's protocol has none, and a cloud's older models refuse them.
+    """
     if provider.name in ("anthropic", "openai"):
         return provider.name == "anthropic"
     return bool(provider.listed.get("supports_prompt_caching"))

@@ -7,9 +7,9 @@ from typing import Any
 
 from harnessopt import __version__
 from harnessopt.core.limits import MEGABYTE
-from harnessopt.models.connections import Connections, Incoming, Post
-from harnessopt.models.provider import UNENDING, Provider
-from harnessopt.models.streams import is_stream, whole_body
+from harnessopt.models.hosted.connections import Connections, Incoming, Post
+from harnessopt.models.hosted.provider import UNENDING, Provider
+from harnessopt.models.hosted.streams import is_stream, whole_body
 
 MAX_BYTES = 32 * MEGABYTE
 _STREAM_BLOAT = 4  # each token comes in an envelope of its own

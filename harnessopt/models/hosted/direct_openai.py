@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from harnessopt.models.base import Request
-from harnessopt.models.catalog import is_foreign
-from harnessopt.models.provider import LITELLM_TLS_VARIABLES, OPENAI, Provider
-from harnessopt.models.transport import Transport
+from harnessopt.models.hosted.catalog import is_foreign
+from harnessopt.models.hosted.provider import LITELLM_TLS_VARIABLES, OPENAI, Provider
+from harnessopt.models.hosted.transport import Transport
 
 # Variables that change how LiteLLM, or OpenAI's client under it, sends a call.
 _LITELLM_VARIABLES = (
@@ -29,6 +29,8 @@ _PATTERN = re.compile(r'"pattern": "|"patternProperties"')
 
 
 class DirectOpenAI:
+    """Sends to OpenAI, or to any server of its protocol."""
+
     def __init__(self, provider: Provider, transport: Transport) -> None:
         self._provider, self._transport = provider, transport
         self._model = provider.route.partition("/")[2]
@@ -67,7 +69,7 @@ class DirectOpenAI:
     def send(
         self, settings: Mapping[str, Any], rest: Mapping[str, Any], seconds: float
     ) -> dict[str, Any]:
-        """`settings` are adapted to the model, and the `rest` is sent as it is."""
+        """Make one attempt. `settings` are adapted to the model, and the `rest` goes as it is."""
         provider = self._provider
         if not self._foreign:  # OpenAI's reasoning models rename the limit, and take no temperature
             taken = provider.adapted(settings)

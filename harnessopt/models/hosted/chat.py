@@ -8,19 +8,21 @@ from typing import Any
 
 from harnessopt.core.nouns import Message
 from harnessopt.models.base import Request
-from harnessopt.models.catalog import adapted_settings, is_foreign, litellm
-from harnessopt.models.direct_anthropic import DirectAnthropic
-from harnessopt.models.direct_openai import DirectOpenAI
-from harnessopt.models.passthrough import LEAST_THINKING
-from harnessopt.models.provider import UNENDING, Provider
-from harnessopt.models.streams import CutShort, message_of
-from harnessopt.models.transport import Transport
+from harnessopt.models.hosted.catalog import adapted_settings, is_foreign, litellm
+from harnessopt.models.hosted.direct_anthropic import DirectAnthropic
+from harnessopt.models.hosted.direct_openai import DirectOpenAI
+from harnessopt.models.hosted.passthrough import LEAST_THINKING
+from harnessopt.models.hosted.provider import UNENDING, Provider
+from harnessopt.models.hosted.streams import CutShort, message_of
+from harnessopt.models.hosted.transport import Transport
 
 _LEAST_OLLAMA_CONTEXT = 8192
 NO_STREAM = "the answer was not a stream"
 
 
 class ChatClient:
+    """Sends chat requests to one model: directly where it can, and else through LiteLLM."""
+
     def __init__(self, provider: Provider, transport: Transport) -> None:
         self._provider, self._config = provider, provider.config
         direct = DirectAnthropic if provider.name == "anthropic" else DirectOpenAI
@@ -53,7 +55,7 @@ class ChatClient:
         refused: Set[str],
         seconds: float,
     ) -> dict[str, Any]:
-        """`refused` names the parameters that the server does not take."""
+        """Make one attempt. `refused` names the parameters that the server does not take."""
         params = self._config.params
         settings = {k: v for k, v in self._settings(request).items() if k not in refused}
         settings[self._limit_name(refused)] = limit
@@ -80,15 +82,18 @@ class ChatClient:
         return settings | {name: value for name, value in ours.items() if value is not None}
 
     def _limit_name(self, refused: Set[str]) -> str:
-        """OpenAI and Azure take the newer name for every model, and need it for those that reason.
-        Other servers may ignore it."""
+        """What the server calls the output limit.
+
+        OpenAI and Azure take the newer name for every model, and need it for those that reason.
+        Other servers may ignore it.
+        """
         provider = self._provider
         newer = provider.name == "azure" or provider.is_openais or "max_tokens" in refused
         newer &= "max_completion_tokens" not in refused
         return "max_completion_tokens" if newer else "max_tokens"
 
     def _fitted(self, arguments: dict[str, Any], limit: int) -> dict[str, Any]:
-        """With what LiteLLM leaves to its caller, for each provider."""
+        """Add to LiteLLM's arguments what it leaves to its caller, for each provider."""
         provider = self._provider
         if self._config.base_model:
             arguments["base_model"] = provider.known_as
@@ -105,7 +110,7 @@ class ChatClient:
         return arguments
 
     def _fit_thinking(self, arguments: dict[str, Any], limit: int) -> None:
-        """Claude's budget must leave room for an answer, and excludes some other settings."""
+        """Leave room for an answer in Claude's budget, and drop the settings that it excludes."""
         given = arguments.get("thinking") or {}
         budget = given.get("budget_tokens") or self._budget_of(arguments.get("reasoning_effort"))
         if not budget:
@@ -130,8 +135,11 @@ class ChatClient:
         return int((taken.get("thinking") or {}).get("budget_tokens") or 0)
 
     def _for_ollama(self, arguments: Mapping[str, Any], limit: int) -> dict[str, Any]:
-        """Ollama cuts a prompt to fit `num_ctx`, and reloads the model whenever that changes. So
-        it only ever doubles, and a prompt past the model's own window is made an error."""
+        """The arguments that give Ollama room for the whole prompt.
+
+        Ollama cuts a prompt to fit `num_ctx`, and reloads the model whenever that changes. So it
+        only ever doubles, and a prompt past the model's own window is made an error.
+        """
         prompt = json.dumps([arguments["messages"], arguments.get("tools")], ensure_ascii=False)
         needed = len(prompt.encode("utf-8", "replace")) + limit
         with self._lock:
@@ -179,7 +187,7 @@ def _received(stream: Any, alive: Callable[[], bool]) -> list[Any]:
 
 
 def _restore_signatures(message: dict[str, Any], chunks: list[Any]) -> None:
-    """LiteLLM's chunks hold OpenRouter's and Gemini's, and the message that it builds does not."""
+    """Add OpenRouter's and Gemini's signatures, which LiteLLM loses as it joins the chunks."""
     keys = {"reasoning_details", "tool_calls"}
     deltas = (choice.delta for chunk in chunks for choice in chunk.choices)
     whole = message_of(delta.model_dump(include=keys, exclude_none=True) for delta in deltas)

@@ -8,9 +8,9 @@ from typing import Any
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import InputError
 from harnessopt.models.base import Model, Reply, Request
-from harnessopt.models.catalog import listing, litellm
-from harnessopt.models.hosted import HostedModel
-from harnessopt.models.provider import Provider
+from harnessopt.models.hosted.catalog import listing, litellm
+from harnessopt.models.hosted.model import HostedModel
+from harnessopt.models.hosted.provider import Provider
 
 _MARKER_TOKENS = 8  # what a model may put around each text
 _HOW = (
@@ -61,11 +61,11 @@ class EmbeddingModel:
         return Reply("", False, tokens, 0, cost, body={"vectors": vectors})
 
     def close(self) -> None:
-        """A request in flight cannot be recalled; it settles or stays reserved."""
+        """Do nothing: a call in flight cannot be recalled, and stays reserved."""
 
 
 def embedder_beside(model: Model, name: str) -> EmbeddingModel:
-    """The model that an agent asks for, from its own model's provider, if its price is known."""
+    """The embedding model of this name at `model`'s provider. Its price must be known."""
     if isinstance(model, HostedModel) and re.fullmatch(r"\w[\w.:-]{0,99}", name):
         provider = model.provider
         route = f"{provider.name}/{name}"
@@ -78,11 +78,12 @@ def embedder_beside(model: Model, name: str) -> EmbeddingModel:
 
 
 def unpacked(vector: str) -> list[float]:
+    """The numbers of a vector in base64."""
     return [value for (value,) in struct.iter_unpack("<f", base64.b64decode(vector))]
 
 
 def _packed(vector: str | list[float]) -> str:
-    """OpenAI's base64 form, a quarter of the size in the journal."""
+    """The vector in OpenAI's base64 form, which is a quarter of the size in the journal."""
     if isinstance(vector, str):
         return vector
     return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harnessopt.core.errors import InputError
-from harnessopt.models.convert import Weights, converted_model
+from harnessopt.models.embedded.convert import Weights, converted_model
 
 _LONGEST = 256  # tokens of a text that count
 _REMEMBERED = 20_000  # texts
@@ -34,7 +34,7 @@ class Encoder:
         self._lock = threading.Lock()
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One unit vector for each."""
+        """One unit vector for each text."""
         with self._lock:
             if len(self._vectors) > _REMEMBERED:
                 self._vectors.clear()
@@ -44,11 +44,10 @@ class Encoder:
             return np.array([self._vectors[text] for text in texts])
 
     def _encode(self, text: str) -> NDArray[np.float32]:
-        """Alone, so that a vector never depends on its neighbours in a batch."""
+        """Encode one text alone, so that its vector never depends on its neighbours in a batch."""
         ids = self._tokenizer.encode(text.encode("utf-8", "replace").decode()).ids
-        vector: NDArray[np.float32] = np.array(self._model.forward_batch([ids]).last_hidden_state)[
-            0
-        ].mean(axis=0)
+        states = np.array(self._model.forward_batch([ids]).last_hidden_state)
+        vector: NDArray[np.float32] = states[0].mean(axis=0)
         return vector / np.linalg.norm(vector)
 
 
