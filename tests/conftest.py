@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -5,10 +6,12 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import psutil
 import pytest
+import typer.testing
 from hypothesis import settings
 from typer.testing import CliRunner
 
@@ -16,6 +19,8 @@ from harnessopt.cli.app import app
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.project import Project
 from harnessopt.models import meter
+from harnessopt.sandbox import choose
+from harnessopt.sandbox.selftest import self_test
 from tests.support.scripted import PRICE, TOPICS, Server
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -24,6 +29,29 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+# Typer would build every command anew for each invocation, which costs more than most commands.
+typer.testing._get_command = cache(typer.testing._get_command)
+_PASSED_SELF_TEST = set()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection imports lives to the end, so the garbage collector need never scan it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def self_test_once(sandbox):
+    """A backend that has passed is not started again by each command to prove it."""
+    key = type(sandbox), type(sandbox).wrap, sandbox.enforces, os.environ.get("PATH"), sys.platform
+    fault = None if key in _PASSED_SELF_TEST else self_test(sandbox)
+    if not fault:
+        _PASSED_SELF_TEST.add(key)
+    return fault
 
 
 def make_tasks(train=16, validation=20, test=12):
@@ -93,7 +121,8 @@ class Workspace:
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, capture_output=True)
+        line = ["git", *identity, "-c", "maintenance.auto=false", *arguments]
+        done = subprocess.run(line, cwd=self.root, capture_output=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.decode().rstrip("\n")
 
@@ -136,6 +165,7 @@ def isolated(monkeypatch):
     """No test sees the user's git settings or keys, and none waits out a real back-off."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setattr(choose, "self_test", self_test_once)
     monkeypatch.setattr(meter, "FIRST_BACKOFF", 0.002)
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "CLAUDE", "CODEX_", "OPENCODE_")):
@@ -168,7 +198,9 @@ def bare(tmp_path, server, monkeypatch):
 @pytest.fixture
 def ws(bare):
     """A harness in a folder of a larger repository."""
-    bare.git("init", "-q", "-b", "main", "..")
+    bare.git("init", "-q", "-b", "main", "--template=", "..")  # without its dozen sample hooks
+    for folder in ("hooks", "info"):
+        (bare.root.parent / ".git" / folder).mkdir()
     bare.write("../app.py", "print('app')\n")
     bare.commit("Start")
     return bare

@@ -64,7 +64,7 @@ class Branch:
 
     @property
     def tip(self) -> str | None:
-        return self.repository.resolve(self.ref)
+        return self.repository.tip(self.ref)
 
     def require_writable(self) -> None:
         """Raise unless it is safe to commit: no merge, rebase or other work tree is in the way."""
@@ -244,7 +244,8 @@ def finish_landing(repository: Repository, journal: Journal) -> Event | None:
             repository = Repository(repository.root, Layout.of_folder(folder))
         before, after = repository.entries(intent.before), repository.entries(intent.to)
         # Only paths that are still as we left them: whatever the user has done since wins.
-        ours = {*differing(before, after)} - {*differing(after, repository.entries("HEAD"))}
+        committed = repository.entries(repository.tip(intent.ref))
+        ours = {*differing(before, after)} - {*differing(after, committed)}
         staged, working = repository.staged_entries(), repository.working_entries()
         repository.check_out(after, sorted(ours - {*differing(before, working)}))
         repository.set_index(after, sorted(ours - {*differing(before, staged)}))

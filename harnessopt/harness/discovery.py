@@ -14,9 +14,9 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.files import read_text
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.harness.conventions import Convention
+from harnessopt.harness.ignoring import is_ignored, listed_files
 from harnessopt.harness.layout import VENDORED, Layout, lineage
 from harnessopt.harness.links import follow, links_under
-from harnessopt.harness.repository import is_ignored, listed_files
 from harnessopt.harness.settings import hook_handlers, items, parse_structured, roles, table
 from harnessopt.harness.snapshot import files_under
 

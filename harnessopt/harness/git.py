@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +13,7 @@ from harnessopt.core.disk import is_full
 from harnessopt.core.errors import HarnessChanged, HarnessoptError
 
 LOCK_SECONDS = 10  # an editor's `git status` holds the index for a moment
+WITH_PATTERNS = {"GIT_LITERAL_PATHSPECS": "0"}  # for a command that is given `at_any_depth`
 _LOCKED = re.compile(r"Unable to create '(.+\.lock)': File exists")
 _SETTINGS = (
     "core.quotePath=false",
@@ -37,7 +38,7 @@ def run_git(
     env: Mapping[str, str] | None = None,
     seconds: float | None = None,
 ) -> tuple[int, bytes, str]:
-    """Status, output and error text."""
+    """Run git in a folder. Returns its status, its output and its error text."""
     try:
         from git import Git
     except ImportError:
@@ -73,8 +74,13 @@ def run_git(
     return status, output, error
 
 
+def at_any_depth(names: Sequence[str]) -> list[str]:
+    """Pathspecs for files of these names in any folder."""
+    return [f":(glob)**/{name}" for name in names]
+
+
 def await_lock(lock: Path) -> None:
-    """It is never removed here: only the user can tell whether its owner is at work."""
+    """Wait for a lock file to go. It is never removed: its owner may still be at work."""
     began = time.monotonic()
     while True:
         try:

@@ -1,26 +1,28 @@
 """Git plumbing for one harness. Commits are built apart from the user's index and work tree."""
 
+import hashlib
 import os
 import re
-import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 from harnessopt.core.errors import HarnessoptError, InputError
-from harnessopt.harness.git import await_lock, lock_named_in, run_git
+from harnessopt.harness.git import WITH_PATTERNS, at_any_depth, await_lock, lock_named_in, run_git
+from harnessopt.harness.ignoring import listed_files
 from harnessopt.harness.layout import STAGING_NAME, Layout
-from harnessopt.harness.snapshot import File, Harness, component_files, project_files, read_folder
+from harnessopt.harness.snapshot import MAX_BYTES, File, Harness, component_files, read_folder
 
 # A file's mode and blob id, by its path in the harness.
 Entries = dict[str, tuple[str, str]]
-_LINK = "120000"
-_WITH_MAGIC = {"GIT_LITERAL_PATHSPECS": "0"}
+_LINK, _SUBMODULE = "120000", "160000"
+_PLACES = ("--show-prefix", "--show-toplevel", "--git-common-dir", "--git-dir")
+_OBJECT_ID = re.compile("[0-9a-f]{40,}")
 _LOCK_TRIES = 20
-_LISTINGS = 16  # commits whose files are remembered
+_LISTINGS = 32  # how many lists of files are remembered
 SIGNING_SECONDS = 30  # nobody may be there to give a passphrase
 
 
@@ -28,48 +30,54 @@ def _listed(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
-def _at_any_depth(names: Sequence[str]) -> list[str]:
-    return [f":(glob)**/{name}" for name in names]
+def _mode(file: File) -> str:
+    return _LINK if file.link else "100755" if file.executable else "100644"
 
 
-def _ignore_status(root: Path, path: str) -> int:
-    """0 if git ignores the path, 1 if not, and more where git has no say."""
-    return run_git(root, "check-ignore", "-q", str(root / path))[0] if shutil.which("git") else 128
+def _stamp(index: Path) -> object:
+    """A value that changes whenever git rewrites its index, which ends in its own checksum."""
+    try:
+        with index.open("rb") as file:
+            status = os.fstat(file.fileno())
+            file.seek(-32, os.SEEK_END)
+            return status.st_ino, status.st_size, status.st_ctime_ns, file.read()
+    except OSError:
+        return object()  # equal to no other
 
 
-def is_ignored(root: Path, path: str) -> bool:
-    return _ignore_status(root, path) == 0 and _ignore_status(root, ".") == 1
-
-
-def listed_files(root: Path, names: Sequence[str] = ()) -> list[str]:
-    """The project's files, or those of these names. Git's list is quickest, where there is one."""
-    if _ignore_status(root, ".") == 1:
-        wanted = ("-coz", "--exclude-standard", "--", *_at_any_depth(names))
-        listing = run_git(root, "ls-files", *wanted, env=_WITH_MAGIC)[1]
-        return sorted({os.fsdecode(path) for path in listing.split(b"\0") if path})
-    return sorted(p for p in project_files(root) if not names or os.path.basename(p) in names)
+class NotARepository(HarnessoptError):
+    """The folder is in no git repository."""
 
 
 class Repository:
+    """The git repository that holds a harness, seen through the harness's layout.
+
+    The search checks for the user's edits before every step, so that check starts no git process
+    while nothing changes. It still reads HEAD, the branch, the index's checksum and every file.
+    """
+
     def __init__(self, root: Path, layout: Layout) -> None:
         self.root, self.layout = root, layout
-        asked = ("--show-prefix", "--show-toplevel", "--git-common-dir", "--git-dir")
-        places = self.text("rev-parse", *asked).split("\n")
-        if len(places) != len(asked):  # a folder's name holds a line end
-            places = [self.text("rev-parse", one) for one in asked]
-        self.prefix, self.top = places[0], Path(places[1])
+        places = self.text("rev-parse", *_PLACES, "--show-object-format").split("\n")
+        if len(places) != len(_PLACES) + 1:  # a folder's name holds a line end
+            places = [self.text("rev-parse", one) for one in _PLACES] + places[-1:]
+        self.prefix, self.top, self._hash_name = places[0], Path(places[1]), places[4]
         # A linked work tree has a `git_dir` of its own.
-        self.common_dir, self.git_dir = ((root / place).resolve() for place in places[2:])
+        self.common_dir, self.git_dir = ((root / place).resolve() for place in places[2:4])
+        self._empty_tree = self._object_id("tree", b"")
         self._listings: dict[tuple[object, ...], str] = {}
+        self._blobs: dict[str, bytes] = {}
 
     @classmethod
     def enclosing(cls, root: Path, layout: Layout) -> "Repository | None":
-        status, _, error = run_git(root, "rev-parse", "--show-toplevel")
-        if status and "not a git repository" in error:
+        """The repository that holds this folder, if there is one."""
+        try:
+            return cls(root, layout)
+        except NotARepository:
             return None
-        return cls(root, layout)
 
     def git(self, *arguments: str, stdin: bytes | BinaryIO = b"", **env: str) -> bytes:
+        """Run git and return its output. It waits for git's locks, and raises on failure."""
         env = {"GIT_LITERAL_PATHSPECS": "1", **env}
         for _ in range(_LOCK_TRIES):
             status, output, error = run_git(self.root, *arguments, stdin=stdin, env=env)
@@ -78,7 +86,8 @@ class Repository:
             if not (lock := lock_named_in(error)):
                 break
             await_lock(self.top / lock)
-        raise HarnessoptError(f"git {arguments[0]} failed: {error.strip()}")
+        failure = NotARepository if "not a git repository" in error else HarnessoptError
+        raise failure(f"git {arguments[0]} failed: {error.strip()}")
 
     def text(self, *arguments: str, stdin: bytes = b"", **env: str) -> str:
         return os.fsdecode(self.git(*arguments, stdin=stdin, **env)).removesuffix("\n")
@@ -86,19 +95,38 @@ class Repository:
     def about_harness(self, *arguments: str) -> str:
         """The output of a git command, limited to the paths that the layout may hold."""
         paths = [f":(literal){root}" for root in self.layout.roots]
-        nested = _at_any_depth(self.layout.nested_names)
-        return self.text(*arguments, "--", *paths, *nested, stdin=b"", **_WITH_MAGIC)
+        nested = at_any_depth(self.layout.nested_names)
+        return self.text(*arguments, "--", *paths, *nested, stdin=b"", **WITH_PATTERNS)
+
+    def _listing(self, *arguments: str, version: object = None) -> str:
+        """As `about_harness`, but git is asked only once for each `version` of what it lists."""
+        key = (arguments, version, tuple(self.layout.roots), self.layout.nested_names)
+        if (listing := self._listings.get(key)) is None:
+            listing = self.about_harness(*arguments)
+            self._listings = dict([*self._listings.items()][-_LISTINGS:]) | {key: listing}
+        return listing
+
+    def _index_rows(self) -> list[tuple[str, str, str, str]]:
+        """The path, mode, blob id and `ls-files -v` letter of each entry in the index."""
+        listing = self._listing("ls-files", "-svz", version=_stamp(self.git_dir / "index"))
+        rows = (row.split("\t", 1) for row in listing.split("\0") if row)
+        return [(path, row[2:8], row.split()[2], row[0]) for row, path in rows]
+
+    def _object_id(self, kind: str, data: bytes) -> str:
+        stored = f"{kind} {len(data)}\0".encode() + data
+        return hashlib.new(self._hash_name, stored, usedforsecurity=False).hexdigest()
 
     def succeeds(self, *arguments: str) -> bool:
         return run_git(self.root, *arguments)[0] == 0
 
     def resolve(self, revision: str) -> str | None:
+        """The id of the commit that a revision names, if any."""
         arguments = ("--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
         status, output, _ = run_git(self.root, "rev-parse", *arguments)
         return None if status else output.decode().strip()
 
     def parent(self, commit: str) -> str | None:
-        """None for the first commit. A shallow clone's first only seems to have no parent."""
+        """The commit's parent, or None. Raises if a shallow clone merely lacks it."""
         parent = self.resolve(f"{commit}^")
         if not parent and b"\nparent " in self.git("cat-file", "commit", commit).split(b"\n\n")[0]:
             raise HarnessoptError(
@@ -115,24 +143,36 @@ class Repository:
 
     def current_ref(self) -> str:
         """The branch that is checked out, or HEAD when none is."""
+        with suppress(OSError):
+            ref = os.fsdecode((self.git_dir / "HEAD").read_bytes()).removeprefix("ref: ")[:-1]
+            if self._loose_tip(ref):
+                return ref
         return os.fsdecode(run_git(self.root, "symbolic-ref", "-q", "HEAD")[1]).strip() or "HEAD"
 
-    def git_path(self, name: str) -> Path:
-        return self.root / self.text("rev-parse", "--git-path", name)
+    def tip(self, ref: str) -> str | None:
+        """The last commit of a branch, or of HEAD."""
+        return self._loose_tip(ref) or self.resolve(ref)
+
+    def _loose_tip(self, ref: str) -> str | None:
+        """A branch's commit, if it is in the usual plain file. Git must be asked for any other."""
+        with suppress(OSError, ValueError):
+            if ref.startswith("refs/heads/") and not (path := self.common_dir / ref).is_symlink():
+                commit = path.read_text("ascii").strip()
+                return commit if _OBJECT_ID.fullmatch(commit) else None
+        return None
 
     def ignored(self, paths: list[str]) -> list[str]:
-        """Those that this repository will not hold: ignored, or in a submodule or linked folder."""
-        rows = self.about_harness("ls-files", "-sz").split("\0")
-        submodules = {row.split("\t", 1)[1] for row in rows if row.startswith("160000")}
+        """The paths that git will not commit: ignored, or in a submodule or a linked folder."""
+        tracked = {path: mode for path, mode, _, _ in self._index_rows()}
 
         def is_foreign(folder: Path) -> bool:
             there = self.root / folder
-            return (
-                str(folder) in submodules or there.is_symlink() or os.path.lexists(there / ".git")
-            )
+            is_submodule = tracked.get(str(folder)) == _SUBMODULE
+            return is_submodule or there.is_symlink() or os.path.lexists(there / ".git")
 
         foreign = [path for path in paths if any(map(is_foreign, Path(path).parents[:-1]))]
-        if not (own := _listed(f"./{path}" for path in {*paths} - {*foreign})):
+        untracked = {*paths} - {*foreign, *tracked}  # git never ignores a file that it tracks
+        if not (own := _listed(f"./{path}" for path in untracked)):
             return foreign
         status, output, error = run_git(self.root, "check-ignore", "-z", "--stdin", stdin=own)
         if status > 1:
@@ -141,20 +181,19 @@ class Repository:
 
     def require_faithful_work_tree(self) -> None:
         """Refuse where git's view of a component is not the file that the agent reads."""
-        for row in filter(None, self.about_harness("ls-files", "-vz").split("\0")):
-            if row[0] == "M" and self.layout.holds(row[2:]):
-                raise HarnessoptError(f"{self.root / row[2:]} has a conflict; resolve it first")
-            if (row[0] == "S" or row[0].islower()) and self.layout.holds(row[2:]):
+        for path, _, _, letter in self._index_rows():
+            if letter == "M" and self.layout.holds(path):
+                raise HarnessoptError(f"{self.root / path} has a conflict; resolve it first")
+            if (letter == "S" or letter.islower()) and self.layout.holds(path):
                 raise InputError(
-                    f"{self.root / row[2:]}: git is not watching this file (sparse checkout, "
+                    f"{self.root / path}: git is not watching this file (sparse checkout, "
                     "skip-worktree or assume-unchanged). Undo that, or unlist it in harness.yaml."
                 )
         harness = self.working_harness()
         texts = [p for p in harness.on_disk if p.endswith((".md", ".jsonl", ".yaml"))]
         texts += harness.hosts
-        fields = self.text("check-attr", "-z", "--stdin", "filter", stdin=_listed(texts)).split(
-            "\0"
-        )
+        filters = self.text("check-attr", "-z", "--stdin", "filter", stdin=_listed(texts))
+        fields = filters.split("\0")
         for path, name in zip(fields[::3], fields[2::3], strict=False):
             if name not in ("unspecified", "unset"):
                 raise InputError(
@@ -163,17 +202,14 @@ class Repository:
                 )
 
     def entries(self, commit: str | None) -> Entries:
+        """The harness's files in a commit."""
         if not commit or not self.layout.roots:
             return {}
         # Unlike ls-tree, a comparison with the empty tree takes patterns.
         wanted = ("-r", "-z", "--relative", self._empty_tree, commit)
-        key = (commit, *self.layout.roots, None, *self.layout.nested_names)
+        ask = self._listing if _OBJECT_ID.fullmatch(commit) else self.about_harness  # names move
         try:
-            raw = (
-                self._listings[key]
-                if key in self._listings
-                else self.about_harness("diff-tree", *wanted)
-            )
+            raw = ask("diff-tree", *wanted)
         except HarnessoptError:
             if self.resolve(commit):
                 raise
@@ -181,22 +217,19 @@ class Repository:
                 f"commit {commit[:10]} is not in this repository. If another copy has it, run "
                 "`git fetch COPY 'refs/harnessopt/*:refs/harnessopt/*'`, or else start a new run."
             ) from None
-        if re.fullmatch("[0-9a-f]{40,}", commit):  # unlike a name, it never moves
-            self._listings = dict([*self._listings.items()][-_LISTINGS:]) | {key: raw}
         fields = raw.split("\0")
         rows = zip(map(str.split, fields[::2]), fields[1::2], strict=False)
         return self._held((path, columns[1], columns[3]) for columns, path in rows)
 
     def staged_entries(self) -> Entries:
-        listing = self.about_harness("ls-files", "-sz")
-        rows = (row.split("\t", 1) for row in listing.split("\0") if row)
-        return self._held((path, columns[:6], columns.split()[1]) for columns, path in rows)
+        """The harness's files in the user's index."""
+        return self._held(row[:3] for row in self._index_rows())
 
     def _held(self, rows: Iterable[tuple[str, str, str]]) -> Entries:
         return {
             path: (mode, blob)
             for path, mode, blob in rows
-            if self.layout.holds(path) and mode != "160000"
+            if self.layout.holds(path) and mode != _SUBMODULE
         }
 
     def working_files(self) -> list[str]:
@@ -213,9 +246,12 @@ class Repository:
         """The work tree's files as git would commit them, line-end conversion included."""
         files = self.working_harness().on_disk
         staged = self.staged_entries()
-        modes = self.switch("core.fileMode") is not False
-        entries = {path: self._entry(path, file) for path, file in files.items() if file.link}
+        as_is = {path: (_mode(f), self._object_id("blob", f.data)) for path, f in files.items()}
+        entries = {path: entry for path, entry in as_is.items() if entry == staged.get(path)}
+        links = [path for path in files if files[path].link and path not in entries]
+        entries |= {path: self._entry(path, files[path]) for path in links}
         paths = [path for path in files if path not in entries]
+        modes = bool(paths) and self.switch("core.fileMode") is not False
         for start in range(0, len(paths), 500):
             some = paths[start : start + 500]
             for path, blob in zip(
@@ -233,15 +269,18 @@ class Repository:
         entries = self.entries(commit)
         return Harness.of(dict(zip(entries, self.read(entries.values()), strict=True)), self.layout)
 
-    def read(self, entries: Collection[tuple[str, str]]) -> Iterator[File]:
-        """The file of each mode and blob id, from one git process."""
-        blobs = "".join(f"{blob}\n" for _, blob in entries).encode()
-        output, position = self.git("cat-file", "--batch", stdin=blobs), 0
-        for mode, _ in entries:
+    def read(self, entries: Collection[tuple[str, str]]) -> list[File]:
+        """The file of each mode and blob id, from at most one git process."""
+        blobs = dict(self._blobs)
+        missing = [*{blob for _, blob in entries} - blobs.keys()]
+        asked, position = "".join(f"{blob}\n" for blob in missing).encode(), 0
+        output = self.git("cat-file", "--batch", stdin=asked) if missing else b""
+        for blob in missing:
             start = output.index(b"\n", position) + 1
-            size = int(output[position:start].split()[2])
-            yield File(output[start : start + size], mode == "100755", mode == _LINK)
-            position = start + size + 1
+            position = start + int(output[position:start].split()[2]) + 1
+            blobs[blob] = output[start : position - 1]
+        self._blobs = blobs if sum(map(len, blobs.values())) <= MAX_BYTES else {}
+        return [File(blobs[blob], mode == "100755", mode == _LINK) for mode, blob in entries]
 
     def store(self, harness: Harness, parent: str) -> Entries:
         """The entries of a harness, writing the blobs in which it differs from `parent`."""
@@ -257,7 +296,7 @@ class Repository:
     def _entry(self, path: str, file: File, verbatim: bool = False) -> tuple[str, str]:
         filters = "--no-filters" if file.link or verbatim else f"--path={path}"
         blob = self.text("hash-object", "-w", "--stdin", filters, stdin=file.data)
-        return _LINK if file.link else "100755" if file.executable else "100644", blob
+        return _mode(file), blob
 
     def commit(self, parent: str | None, entries: Entries, message: str, sign: bool = False) -> str:
         """A commit on no branch: `parent` with the harness's files replaced by these."""
@@ -277,6 +316,7 @@ class Repository:
         return made.decode().strip()
 
     def set_index(self, entries: Entries, paths: list[str], **env: str) -> None:
+        """Bring these paths in the index to these entries."""
         gone = ("0", "0" * len(self._empty_tree))
         rows = (f"{' '.join(entries.get(path, gone))}\t{self.prefix}{path}" for path in paths)
         if paths:
@@ -313,7 +353,7 @@ class Repository:
         data = self.git("cat-file", "--filters", f"--path={self.prefix}{path}", blob)
         target = self.root / path
         replaces = not target.is_symlink() and target.is_file()
-        if replaces and b"\r\n" not in target.read_bytes():
+        if replaces and b"\r\n" in data and b"\r\n" not in target.read_bytes():
             stored = self.git("cat-file", "blob", blob)
             data = stored if stored == data.replace(b"\r\n", b"\n") else data
         with staged.open("wb") as file:
@@ -326,12 +366,8 @@ class Repository:
         staged.chmod(bits)
 
     @cached_property
-    def _empty_tree(self) -> str:
-        return self.text("hash-object", "-t", "tree", "--stdin")
-
-    @cached_property
     def _identity(self) -> dict[str, str]:
-        """Ours, where the user has set none."""
+        """Variables that name harnessopt as author or committer, where the user has set none."""
         return {
             f"GIT_{role}_{part}": value
             for role in ("AUTHOR", "COMMITTER")
@@ -341,4 +377,5 @@ class Repository:
 
 
 def differing(one: Entries, other: Entries) -> list[str]:
+    """The paths whose entries differ."""
     return sorted(path for path in {*one, *other} if one.get(path) != other.get(path))

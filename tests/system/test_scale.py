@@ -12,7 +12,7 @@ from harnessopt.core.nouns import Rollout, Task
 from harnessopt.core.stats import p_value
 from harnessopt.engine.project import Project
 from harnessopt.engine.search.leaks import Haystack, LeakCheck
-from harnessopt.harness import repository
+from harnessopt.harness import ignoring, repository
 from tests.conftest import editor, make_tasks
 
 
@@ -36,7 +36,8 @@ def work(monkeypatch):
         command()
         return {name: list(items) for name, items in done.items()}
 
-    monkeypatch.setattr(repository, "run_git", counted_git)
+    for module in (repository, ignoring):
+        monkeypatch.setattr(module, "run_git", counted_git)
     monkeypatch.setattr(Journal, "_select", counted_select)
     return of
 

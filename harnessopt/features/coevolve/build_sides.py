@@ -26,7 +26,8 @@ from harnessopt.features.coevolve.sides.mechanism import Mechanism
 from harnessopt.features.coevolve.sides.new_tasks import NewTasks
 from harnessopt.features.coevolve.sides.team import Team
 from harnessopt.features.coevolve.sides.user import User
-from harnessopt.harness.repository import Repository, is_ignored
+from harnessopt.harness.ignoring import is_ignored
+from harnessopt.harness.repository import Repository
 from harnessopt.harness.snapshot import Harness, component_files, read_folder
 from harnessopt.models.base import Model
 from harnessopt.runtimes.external import OUTSIDE
