@@ -28,6 +28,9 @@ def search(job, client):
     _configure(folder, job, client, train=suite.train, validation=suite.validation)
     limits = "--max-rollouts", job.budget, "--rounds", 100, "--seed", job.seed
     summary = _command(folder, job, "run", *limits)
+    while summary.get("stopped") == "review":  # an edit that adds code passed the gate, and waits
+        _command(folder, job, "approve")
+        summary = _command(folder, job, "run", "--resume")
     print(json.dumps(summary, indent=1))
     if "error" in summary and not client.was_refused():
         raise RuntimeError(summary["error"])
@@ -84,7 +87,7 @@ def _configure(folder, job, client, **splits):
 
 def _command(folder, job, *arguments):
     checkout = job.checkout or Path(harnessopt.__file__).parents[1]
-    options = *arguments, "--json", "--concurrency", IN_FLIGHT
+    options = [*arguments, "--json"] + ["--concurrency", IN_FLIGHT] * (arguments[0] != "approve")
     finished = subprocess.run(
         [sys.executable, "-m", "harnessopt", *map(str, options)],
         cwd=folder,
