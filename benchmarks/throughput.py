@@ -45,32 +45,39 @@ def topics():
     solver = [system_message({SYSTEM!r}), generate()]
     return Task(dataset=json_dataset("tasks.jsonl"), solver=solver, scorer=exact())
 """
-# An agent that makes one call through its rollout's gateway. It shares the measured process, so
-# its client is a bare socket: a vendor's would take more CPU time than all the rest.
-GATEWAY_AGENT = f"""
+# An agent that talks to its rollout's gateway. It shares the measured process, so its client is a
+# bare socket: a vendor's would take more CPU time than all the rest.
+GATEWAY_AGENT = r"""
 import json, socket, sys
 from harnessopt import evaluate
 
+path, steps, in_flight = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+TURN = [{"role": "assistant", "content": "done"}, {"role": "user", "content": "Go on."}]
+
 def agent(harness, question, model):
     _, _, address, token, _ = model.openai["base_url"].split("/")
-    body = json.dumps({{"messages": harness.messages(question), "max_tokens": 16}})
-    head = f"POST /{{token}}/{{sys.argv[1]}} HTTP/1.0\\r\\n"
-    head += f"Content-Length: {{len(body)}}\\r\\n\\r\\n"
+    head = f"POST /{token}/{path} HTTP/1.1\r\nHost: {address}\r\nContent-Length: "
     with socket.socket() as connection:
         connection.connect(("127.0.0.1", int(address.partition(":")[2])))
-        connection.sendall((head + body).encode())
-        answer = b"".join(iter(lambda: connection.recv(65536), b""))
-    return "done" if b'"done"' in answer else answer.decode()
+        for step in range(steps):
+            messages = harness.messages(question) + TURN * step
+            body, answer = json.dumps({"messages": messages, "max_tokens": 16}), b""
+            connection.sendall(f"{head}{len(body)}\r\n\r\n{body}".encode())
+            while not answer.endswith(b"}") and (block := connection.recv(65536)):
+                answer += block
+            assert b'"done"' in answer, answer
+    return "done"
 
-print(json.dumps({{"score": evaluate(".", agent=agent, concurrency={IN_FLIGHT}).score}}))
+print(json.dumps({"score": evaluate(".", agent=agent, concurrency=in_flight).score}))
 """
 CLAUDE = {"name": "anthropic/claude-sonnet-4-6", "price": None}
-CLIENTS = {  # the model's settings, and the path that an agent calls at the gateway
-    "direct": ({}, None),
-    "anthropic": (CLAUDE, None),
-    "gateway": ({}, "chat/completions"),
-    "gateway-anthropic": (CLAUDE, "messages"),
-    "litellm": ({"client": "litellm"}, None),
+CLIENTS = {  # the model's settings, the path that an agent calls at the gateway, calls a rollout
+    "direct": ({}, None, 1),
+    "anthropic": (CLAUDE, None, 1),
+    "gateway": ({}, "chat/completions", 5),
+    "gateway-anthropic": (CLAUDE, "messages", 5),
+    "gateway-one-call": ({}, "chat/completions", 1),  # a port is opened and closed for each
+    "litellm": ({"client": "litellm"}, None, 1),
 }
 REPLY = {"role": "assistant", "content": "done"}
 ANSWER = {"id": "1", "object": "chat.completion", "created": 0, "model": "m"} | {
@@ -156,15 +163,15 @@ def speed(scratch, options):
     marks = multiprocessing.Queue()
     arguments = listener, calls, watched, marks
     multiprocessing.Process(target=serve, args=arguments, daemon=True).start()
-    print(f"{tasks} tasks, {DELAY * 1000:.0f} ms replies, {IN_FLIGHT} in flight")
-    print("| Client | Seconds | Of the ideal | Steady | CPU ms a rollout | Steady |")
+    print(f"{tasks} calls, {DELAY * 1000:.0f} ms replies, {IN_FLIGHT} in flight")
+    print("| Client | Seconds | Of the ideal | Steady | CPU ms a call | Steady |")
     for name in options.clients + ["inspect"] * bool(options.inspect):
-        folder, (model, path) = scratch / name, CLIENTS.get(name, ({}, None))
+        folder, (model, path, steps) = scratch / name, CLIENTS.get(name, CLIENTS["direct"])
         env = {"PYTHONPATH": str(options.checkout), "ANTHROPIC_API_KEY": "made-up"}
         base = url.removesuffix("/v1") if model is CLAUDE else url
-        command = harness(folder, tasks, model | {"api_base": base})
+        command = harness(folder, tasks // steps, model | {"api_base": base})
         if path:
-            command = [sys.executable, "-c", GATEWAY_AGENT, path]
+            command = [sys.executable, "-c", GATEWAY_AGENT, path, str(steps), str(IN_FLIGHT)]
         if name == "inspect":
             (folder / "topics.py").write_text(INSPECT_TASK, "utf-8")
             command = [options.inspect, "eval", "topics.py", "--model", "openai-api/scripted/m"]
@@ -241,7 +248,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("part", nargs="?", choices=parts, help="by default, all three")
     parser.add_argument("--inspect", type=os.path.abspath, help="the `inspect` program")
-    parser.add_argument("--tasks", type=int, default=3200)
+    parser.add_argument("--tasks", type=int, default=3200, help="calls in all; one a task, or five")
     parser.add_argument("--clients", nargs="*", choices=CLIENTS, default=list(CLIENTS))
     parser.add_argument(
         "--checkout",
@@ -252,6 +259,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.tasks < 4 * IN_FLIGHT:
         parser.error(f"a steady state needs at least {4 * IN_FLIGHT} tasks")
+    if options.tasks % 5 and any(CLIENTS[name][2] == 5 for name in options.clients):
+        parser.error("--tasks must be a multiple of 5, as some clients make five calls a task")
     for part in [parts[options.part]] if options.part else parts.values():
         with tempfile.TemporaryDirectory() as scratch:
             part(Path(scratch), options)
