@@ -58,9 +58,11 @@ def encodable(text: str) -> str:
 def redacted(value: Any, secrets: Sequence[str]) -> Any:
     """The same JSON-like value, less the secrets."""
     if isinstance(value, str):
-        return reduce(lambda text, secret: text.replace(secret, "[redacted]"), secrets, value)
+        for secret in secrets:
+            value = value.replace(secret, "[redacted]")
+        return value
     if isinstance(value, dict) and secrets:
-        return dict(redacted(list(value.items()), secrets))
+        return {redacted(key, secrets): redacted(item, secrets) for key, item in value.items()}
     if isinstance(value, list | tuple) and secrets:
         return type(value)(redacted(item, secrets) for item in value)
     return value

@@ -109,8 +109,10 @@ def _openai_usage(used: Body) -> dict[str, Any]:
     of_output = used.get("completion_tokens_details") or used.get("output_tokens_details") or {}
 
     def count(*names: str) -> int:
-        counts = (source.get(name) for name in names for source in (used, details, of_output))
-        return max(int(next(filter(None, counts), 0)), 0)
+        for name in names:
+            if given := used.get(name) or details.get(name) or of_output.get(name):
+                return max(int(given), 0)
+        return 0
 
     read = count("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
     written = count("cache_creation_tokens", "cache_write_tokens", "cache_creation_input_tokens")

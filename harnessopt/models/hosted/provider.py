@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import InputError
 from harnessopt.core.model_settings import VARIABLE, filled
-from harnessopt.core.text import one_line, redacted
+from harnessopt.core.text import encodable, one_line, redacted
 from harnessopt.models.base import OVERFLOWED, CallFailed
 from harnessopt.models.hosted.catalog import (
     adapted_settings,
@@ -175,8 +175,9 @@ class Provider:
 
     def without_key(self, body: dict[str, Any]) -> dict[str, Any]:
         """The body with any key masked, for an answer that is passed on whole."""
-        text = json.dumps(body, ensure_ascii=False).encode("utf-8", "replace").decode()
-        return dict(json.loads(redacted(text, self._keys)))
+        text = json.dumps(body, ensure_ascii=False)
+        clean = redacted(encodable(text), self._keys)
+        return body if clean == text else dict(json.loads(clean))
 
     def failure(self, error: BaseException) -> CallFailed:
         """What an exception of a client library means for the call."""

@@ -31,6 +31,7 @@ PING_SECONDS = 15.0  # until the first ping, an error can still be given its own
 MOST_IN_FLIGHT = 64  # calls of one rollout, each of which has a thread
 _QUICK_BYTES = 16_384  # a larger body is read on a thread, so that other rollouts do not wait
 _POSTED = ("/chat/completions", "/responses", "/messages", "/messages/count_tokens", "/embeddings")
+_MAY_BE_HALVED = re.compile(rb"\\u[dD]|\x00")  # a surrogate's escape, or UTF-16
 _NO_CACHE = {"Cache-Control": "no-cache"}
 
 
@@ -224,6 +225,8 @@ def _parsed(data: bytes) -> Json:
         raise Refusal(f"the body is not valid JSON ({error})") from None
     if not isinstance(body, dict):
         raise Refusal("the body must be a JSON object")
+    if data.isascii() and not _MAY_BE_HALVED.search(data):
+        return body
     # JavaScript may cut text in the middle of a character, which then cannot be sent on.
     return dict(json.loads(json.dumps(body, ensure_ascii=False).encode("utf-8", "replace")))
 

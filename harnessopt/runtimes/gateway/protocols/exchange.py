@@ -74,7 +74,10 @@ class Exchange:
 
 
 def optional(given: Json, key: str, kind: type[T]) -> T | None:
-    value: T | None = picked(given, {key: kind}).get(key)
+    """The value of this key, checked for its type, or None."""
+    value: T | None = given.get(key)
+    if value is not None and type(value) is not kind:
+        picked(given, {key: kind})  # which refuses it, unless it is of a subclass
     return value
 
 
@@ -96,12 +99,12 @@ def picked(given: Json, kinds: Kinds) -> Json:
 
     No other key is passed on: it could be an order to LiteLLM, or a paid feature.
     """
-    found = {key: given[key] for key in kinds if given.get(key) is not None}
-    for key, value in found.items():
-        if not isinstance(value, kinds[key]) or (
-            isinstance(value, bool) and kinds[key] is not bool
-        ):
-            raise Refusal(f"`{key}` cannot be {json.dumps(value)[:60]}")
+    found = {}
+    for key, kind in kinds.items():
+        if (value := given.get(key)) is not None:
+            if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+                raise Refusal(f"`{key}` cannot be {json.dumps(value)[:60]}")
+            found[key] = value
     return found
 
 
