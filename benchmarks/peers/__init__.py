@@ -1,1 +1,1 @@
-"""harnessopt beside GEPA and DSPy, on one model and one meter. See docs/comparison.md."""
+"""harnessopt beside GEPA and DSPy, on one model and one meter. See docs/benchmarks.md."""

@@ -1,6 +1,6 @@
 """Run harnessopt, GEPA and DSPy on the same model, tasks and budget; write a table and plots.
 
-Run it again to resume. See docs/comparison.md.
+Run it again to resume. See docs/benchmarks.md.
 """
 
 import argparse

@@ -242,7 +242,7 @@ class RolloutLimits(Settings):
 
 
 class SearchConfig(Settings):
-    """docs/search.md explains each, and gives the measurements behind the defaults."""
+    """docs/search.md explains each."""
 
     siblings: Annotated[int, Field(ge=1, le=16)] | None = None
     skip_unaffected: bool = True
@@ -305,7 +305,7 @@ class Config(Settings):
     @classmethod
     def _has_probe(cls, given: SearchConfig, known: ValidationInfo) -> SearchConfig:
         if given.probe and not known.data.get("probe_model"):
-            raise ValueError("probe needs a probe_model to screen on")
+            raise ValueError("probe needs a probe_model to run on")
         return given
 
     def size_limit(self, component: str) -> int:

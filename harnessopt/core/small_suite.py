@@ -11,7 +11,7 @@ from harnessopt.core.settings import Positive, Settings
 
 
 class SmallSuiteConfig(Settings):
-    """docs/small-suites.md explains each, and measures what it adds."""
+    """docs/suites.md explains each."""
 
     folds: Annotated[int, Field(ge=2, le=10)] | None = None  # cross-fitting: they teach in turn
     train_rows: Positive | None = None  # so many train rows teach, and the others judge

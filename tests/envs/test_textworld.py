@@ -1,4 +1,4 @@
-"""The TextWorld example in docs/rigging.md, run from the page's own code blocks."""
+"""The TextWorld example in docs/coevolution.md, run from the page's own code blocks."""
 
 import json
 import os
@@ -14,7 +14,7 @@ import yaml
 from tests.conftest import ROOT
 
 pytestmark = pytest.mark.skipif(not find_spec("textworld"), reason="textworld is not installed")
-PAGE = ROOT / "docs" / "rigging.md"
+PAGE = ROOT / "docs" / "coevolution.md"
 
 
 def follow_the_page(ws):

@@ -22,7 +22,6 @@ from tests.support.scripted import by_rules, question_of, text_of
 FOLLOWED_BY = {
     "ci.md": "test_ci.py and test_pytest_plugin.py",
     "coding-agent.md": "test_api_guides.py",
-    "coevolution.md": "test_coevolution_docs.py",
     "python.md": "test_api_guides.py",
 }
 NOT_RUN = {
@@ -36,7 +35,7 @@ NOT_RUN = {
     r"harnessopt suite from-git": "test_api_guides.py has a history to read",
 }
 # Where a page goes on to what another test follows.
-ENDS_AT = {"rigging.md": "python make_games.py"}
+ENDS_AT = {"coevolution.md": "harnessopt coevolve"}  # test_coevolution_docs.py, test_textworld.py
 WALKED = [page for page in PAGES if shell_lines(page) and page not in FOLLOWED_BY]
 
 
@@ -86,13 +85,13 @@ def with_other_tasks(ws):
 # What each page takes the reader to have. By default, a harness on which one run has been made.
 BEFORE = {
     "README.md": with_cases,
-    "layouts.md": lambda ws: ws.write("CLAUDE.md", "Be brief.\n"),
+    "harness.md": lambda ws: ws.write("CLAUDE.md", "Be brief.\n"),
     "learning.md": with_logs,
     "pruning.md": with_a_claude_file,
     "solve.md": lambda ws: ws.tasks(make_tasks(1, 0, 0)),
     "transfer.md": with_other_tasks,
 }
-FROM_NOTHING = {"README.md", "benchmarks.md", "layouts.md", "prompt.md", "rigging.md"}
+FROM_NOTHING = {"README.md", "benchmarks.md", "coevolution.md", "harness.md", "prompt.md"}
 
 
 @pytest.mark.parametrize("page", [page for page in WALKED if any(map(is_run, shell_lines(page)))])

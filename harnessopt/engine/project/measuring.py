@@ -152,7 +152,7 @@ def probing(project: Project, evaluator: Evaluator) -> Evaluator | None:
     if not project.config.search.probe:
         return None
     if project.subscription:
-        raise InputError("search.probe: a subscription has no second model to screen on")
+        raise InputError("search.probe: a subscription has no second model to run probes on")
     shaping = {"name", "api_base", "max_tokens", "temperature", "reasoning_effort", "tool_calls"}
     settings = settings_for(project.config, "probe")
     own = settings.model_dump(include=shaping)

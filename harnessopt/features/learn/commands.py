@@ -31,7 +31,10 @@ def traces(
 def learn(
     logs: Annotated[list[Path], Argument(metavar="LOGS...", help="Logs, or folders of them.")],
     directory: o.InDir = o.HERE,
-    rounds: o.Rounds = None,
+    rounds: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="Rounds of edits (default: as for run; 8 with no suite)."),
+    ] = None,
     watching: Annotated[bool, Option("--watch", help="Keep taking new logs.")] = False,
     interval: Annotated[
         float,

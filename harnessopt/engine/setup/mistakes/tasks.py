@@ -53,7 +53,7 @@ def size_advice(config: Config, plan: RunPlan, on_folds: Sequence[str]) -> Itera
     yield (
         f"The suite is small: the gate can see {seen}. To keep four in five gains of "
         f"{_AIM * 100:.0f} points it needs about {needed} validation tasks, or "
-        f"{round(needed / _VALIDATION_SHARE, -1):.0f} in all. docs/small-suites.md shows how to "
+        f"{round(needed / _VALIDATION_SHARE, -1):.0f} in all. docs/suites.md shows how to "
         "get the most from the ones you have."
     )
     yield from on_folds
