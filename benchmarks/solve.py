@@ -18,7 +18,7 @@ from harnessopt.core.config import EMBEDDED_MODEL, ScorerConfig
 from harnessopt.engine.measure.evaluate import evaluate
 from harnessopt.engine.project import Project
 from harnessopt.features.solve.solver import SolveOptions, solve
-from harnessopt.suites.scorers import Choice
+from harnessopt.suites.scorers.matching import Choice
 
 
 class Tally:

@@ -8,7 +8,7 @@ from benchmarks import intents
 from harnessopt.core.config import ScorerConfig, SuiteConfig
 from harnessopt.core.nouns import Task, digest
 from harnessopt.core.text import canonical
-from harnessopt.suites.scorers import Exact, Numeric
+from harnessopt.suites.scorers.matching import Exact, Numeric
 from harnessopt.suites.tasks import read_tasks
 
 VALIDATION, TEST = 50, 100

@@ -1,1 +1,1 @@
-"""The nouns, configuration, statistics and errors."""
+"""What every layer shares: nouns, settings, statistics, errors, files and the journal."""

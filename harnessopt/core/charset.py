@@ -1,4 +1,4 @@
-"""Telling which encoding a file was saved in."""
+"""Detecting which encoding a file was saved in. Every reader of users' text asks here."""
 
 import re
 from functools import lru_cache

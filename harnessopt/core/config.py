@@ -207,6 +207,8 @@ class ProposerConfig(ProgramConfig):
 
 
 class Caps(Settings):
+    """The most that a command may spend. None sets no cap."""
+
     max_cost: Amount | None = None
     max_calls: Count | None = None
     max_rollouts: Count | None = None
@@ -216,7 +218,11 @@ class Caps(Settings):
         return self.model_copy(update=other.model_dump(exclude_none=True))
 
     def on_resuming(self, had: "Caps", configured: "Caps | None", flags: "Caps") -> "Caps":
-        """Flags first, then those of these that differ from `configured`, then those it `had`."""
+        """The caps of a resumed run.
+
+        Flags win, then each cap edited in harness.yaml since it was `configured`, then those that
+        the run `had`.
+        """
         before = dict(configured or self)
         edited = {name: cap for name, cap in self if cap != before[name]}
         return had.overridden_by(Caps(**edited)).overridden_by(flags)
@@ -242,7 +248,7 @@ class RolloutLimits(Settings):
 
 
 class SearchConfig(Settings):
-    """docs/search.md explains each."""
+    """The `search` section: how edits are proposed and probed."""
 
     siblings: Annotated[int, Field(ge=1, le=16)] | None = None
     skip_unaffected: bool = True
@@ -251,6 +257,8 @@ class SearchConfig(Settings):
 
 
 class Config(Settings):
+    """All of `harness.yaml`."""
+
     model_config = ConfigDict(extra="allow")  # to hold features' sections; no file can add a key
     version: Literal["1", 1] = 1
     runtime: str | RuntimeConfig = "native"

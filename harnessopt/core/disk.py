@@ -1,4 +1,4 @@
-"""Telling a full disk, which programs report in many ways or not at all."""
+"""Detecting a full disk, which programs report in many ways or not at all."""
 
 import os
 from pathlib import Path

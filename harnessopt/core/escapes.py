@@ -15,12 +15,12 @@ _CELL = 32_000  # Excel holds 32,767 UTF-16 units
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, which also makes it fit for XML."""
+    """The text with its control characters spelled out, which also makes it fit for XML."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def spreadsheet_cell(text: str) -> str:
-    """Never a formula, and never too long for one cell."""
+    """The text as a cell that is never read as a formula, and is never too long."""
     if _NUMBER.fullmatch(text) and len(text) < _CELL:
         return text
     text = _FORMULA.sub("'", printable(text.replace("\r\n", "\n")))

@@ -12,7 +12,7 @@ _ABOVE_PACKAGE = Path(__file__).parents[2]
 
 
 def install_command(extra: str) -> str:
-    """For the very Python that runs us, with the tool that installed us."""
+    """The command that installs an extra into this Python, with the tool that installed us."""
     installed = next(iter(metadata.distributions(name="harnessopt")), None)
     by_uv = installed and (installed.read_text("INSTALLER") or "").strip() == "uv"
     tool = [sys.executable, "-m", "pip", "install"]
@@ -26,5 +26,5 @@ def install_command(extra: str) -> str:
 
 
 def missing_extra(extra: str, who: str) -> InputError:
-    """`who` is what needs it, such as a flag or a file."""
+    """The error for a missing extra. `who` is what needs it, such as a flag or a file."""
     return InputError(f"{who} needs the extra harnessopt[{extra}]. Run: {install_command(extra)}")

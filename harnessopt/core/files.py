@@ -32,6 +32,7 @@ def cache_folder() -> Path:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """A temporary folder that is deleted afterwards, whatever sandboxed code did to it."""
     folder = Path(tempfile.mkdtemp(prefix="harnessopt-")).resolve()
     try:
         yield folder
@@ -70,6 +71,7 @@ def _require_no_damaged_utf8(data: bytes) -> None:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """A file's bytes. Raises `InputError` if it is unreadable, too large or an LFS pointer."""
     try:
         with path.open("rb") as file:
             data = b"" if (large := path.stat().st_size > limit) else file.read(limit + 1)
@@ -83,7 +85,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int, *, fenced: bool = True) -> str:
-    """With `fenced`, a file that is one code block, as pasted from a chat, gives its content."""
+    """A file's text. With `fenced`, a file that is one pasted code block gives its content."""
     text = decode(read_bytes(path, limit), str(path))
     block = re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", text, re.DOTALL) if fenced else None
     return block[1] if block else text
@@ -91,7 +93,7 @@ def read_text(path: Path, limit: int, *, fenced: bool = True) -> str:
 
 @contextmanager
 def replacing(path: Path, errors: str = "strict") -> Iterator[TextIO]:
-    """What is written takes the file's place whole, or not at all."""
+    """Open a file for writing. What is written takes its place whole, or not at all."""
     staged = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with staged.open("w", encoding="utf-8", errors=errors, newline="") as file:
@@ -104,7 +106,7 @@ def replacing(path: Path, errors: str = "strict") -> Iterator[TextIO]:
 
 
 def replace_text(path: Path, text: str) -> None:
-    """All at once, so that a crash leaves the old file or the new."""
+    """Replace a file's text at once, so that a crash leaves the old file or the new."""
     with replacing(path) as file:
         file.write(text)
         file.flush()
@@ -112,7 +114,7 @@ def replace_text(path: Path, text: str) -> None:
 
 
 def add_line(path: Path, line: str, limit: int) -> None:
-    """After those that the file holds, in whatever encoding the user has saved it."""
+    """Append a line to a file, in whatever encoding the user has saved it."""
     held = read_text(path, limit).rstrip() if path.exists() else ""
     replace_text(path, f"{held}\n{line}\n".lstrip("\n"))
 

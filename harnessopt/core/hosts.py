@@ -47,7 +47,10 @@ class Host:
 
 
 def is_remote(address: str) -> bool:
-    """False for loopback, link-local (where clouds serve credentials) and the like."""
+    """Whether an IP address is another machine's.
+
+    Loopback is not, nor is link-local, where clouds serve credentials.
+    """
     try:
         parsed = ipaddress.ip_address(address)
     except ValueError:

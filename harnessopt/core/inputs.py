@@ -10,6 +10,7 @@ _ROLES = ("system", "user", "assistant")
 
 
 def parse_input(given: object, where: str) -> str | list[Message]:
+    """Check an input and return it as text or messages. `where` begins any error."""
     parsed: str | list[Message]
     too_long = InputError(f"{where}: the input is longer than {MAX_INPUT:,} characters")
     if isinstance(given, str) and len(given) > 2 * MAX_INPUT:  # before it is copied

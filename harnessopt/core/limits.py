@@ -25,7 +25,7 @@ def too_deep(name: str, line: int = 1) -> InputError:
 
 
 def require_short_lines(data: bytes, name: str) -> None:
-    """On the bytes, since text may take four times their memory."""
+    """Refuse an overlong line. It reads bytes, since text may take four times the memory."""
     start = 0
     while len(data) - start > MAX_LINE:
         end = max(data.rfind(mark, start, start + MAX_LINE + 1) for mark in _BREAKS)
@@ -36,14 +36,17 @@ def require_short_lines(data: bytes, name: str) -> None:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raises `RecursionError` for a key of too many parts, on which tomllib would fill memory."""
+    """Parse TOML. A key of too many parts raises `RecursionError`: tomllib would fill memory."""
     if _DEEP_KEY.search(text):
         raise RecursionError(f"nested more than {MAX_DEPTH} deep")
     return tomllib.loads(text)
 
 
 def require_bounded_yaml(text: str, name: str) -> None:
-    """Builds nothing, so it is quick whatever the aliases stand for. Raises `YAMLError` too."""
+    """Refuse YAML that would expand past the limits. It raises `YAMLError` too.
+
+    It builds nothing, so it is quick whatever the aliases stand for.
+    """
     if len(text) > MAX_YAML_BYTES:
         raise InputError(f"{name}: larger than the limit of {MAX_YAML_BYTES // MEGABYTE} MB")
     if yaml.__with_libyaml__:

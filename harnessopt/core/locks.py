@@ -10,7 +10,7 @@ from harnessopt.core.errors import HarnessoptError
 
 @contextmanager
 def locked(path: Path, busy: str | None = None) -> Iterator[None]:
-    """Waits for its turn, or with a `busy` message fails at once."""
+    """Hold a lock on the file. It waits for its turn, or with a `busy` message fails at once."""
     with path.open("ab") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))

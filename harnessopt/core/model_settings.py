@@ -30,6 +30,7 @@ _NO_DEARER = ("default", "flex", "standard", "standard_only", "global")
 
 
 def check_params(params: Mapping[str, Any], has_price: bool) -> None:
+    """Refuse the parameters that could take a call's cost past what the cap reserved."""
     for key, name, value in _entries(params):
         if why := next((why for why, names in _WHY_NOT.items() if name in names.split()), None):
             raise ValueError(f"params: '{key}' {why}")
@@ -45,7 +46,7 @@ def _entries(params: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
 
 
 def checked_headers(headers: dict[str, str]) -> dict[str, str]:
-    """A secret must come from the environment, since harness.yaml is committed."""
+    """Check a model's headers. A secret must be a `${VARIABLE}`: harness.yaml is committed."""
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not _fits_header(value):
             raise ValueError(f"{name!r} is not a header's name with one line of ASCII")

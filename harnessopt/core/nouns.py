@@ -39,7 +39,7 @@ def as_messages(given: str | list[Message]) -> list[Message]:
 
 
 def input_text(given: str | list[Message]) -> str:
-    """What sets an input apart. A system message is often the same on every task."""
+    """An input as text, without the system message, which is often the same on every task."""
     return "\n".join(m["content"] for m in as_messages(given) if m["role"] != "system")
 
 
@@ -70,6 +70,8 @@ Wrapper = Setup | Rules | Link
 
 @dataclass(frozen=True)
 class Task:
+    """One input for the agent, with what is needed to score its answer."""
+
     id: str
     input: str | list[Message]
     target: Any = None
@@ -84,7 +86,7 @@ class Task:
 
     @property
     def plain(self) -> "Task":
-        """As its environment and scorer know it."""
+        """The task without its wrappers or rewording, as its environment and scorer know it."""
         if not (self.origin or self.wrappers):
             return self
         name, given = self.origin or self.id, self.own_input or self.input
@@ -107,7 +109,7 @@ class Task:
 
     @property
     def identity(self) -> object:
-        """For a cache key. That of an unwrapped task must stay as journals have it."""
+        """Its part of a cache key. That of an unwrapped task must stay as journals have it."""
         return [self.as_dict(), *self.wrappers] if self.wrappers else self.as_dict()
 
 
@@ -119,7 +121,7 @@ class Score:
 
 
 def count_trace(trace: Sequence[Mapping[str, Any]]) -> dict[str, int]:
-    """A step is one reply of the model, a subagent's included."""
+    """Count what a trace holds. A step is one reply of the model, a subagent's included."""
     tools = [event for event in trace if event.get("kind") == "tool"]
     return {
         "steps": sum(event.get("kind") == "reply" for event in trace),
@@ -130,7 +132,7 @@ def count_trace(trace: Sequence[Mapping[str, Any]]) -> dict[str, int]:
 
 
 def count_tokens(trace: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
-    """Those that the agent's model read, and those that it wrote."""
+    """The tokens that the agent's model read, and those that it wrote."""
     replies = [event for event in trace if event.get("kind") == "reply"]
     read, written = (
         sum(e.get(f"{way}_tokens") or 0 for e in replies) for way in ("input", "output")

@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 def find(kind: str, name: str, built_in: Mapping[str, T], also: Iterable[str] = ()) -> T:
-    """`also` are names that the caller serves itself, which an error may suggest."""
+    """The implementation of this name.
+
+    `also` are names that the caller serves itself, which an error may suggest.
+    """
     if name in built_in:
         return built_in[name]
     from importlib.metadata import entry_points

@@ -109,7 +109,7 @@ class OwnKeys:
 
 
 def keys_in(text: str) -> list[str]:
-    """Our own keys, and whatever is surely another's. Unlike `redact`, it leaves the doubtful."""
+    """The keys in a text: our own, and whatever is surely one. `redact` masks the doubtful too."""
     shaped = [key for key in _SHAPED.findall(text) if not _MADE_UP.search(key)]
     private = [key for key in _PRIVATE_KEY.findall(text) if re.search(r"[\w+/]{60}", key)]
     found = [key for key in OwnKeys().values if key in text]
@@ -140,7 +140,7 @@ def without_new_keys(data: bytes, before: bytes) -> bytes:
 
 
 def _could_be_key(value: str) -> bool:
-    """Not a password such as `postgres`, nor a file's path: honest records hold those too."""
+    """Whether a value is unlike a word such as `postgres` or a path, which honest text holds."""
     long = len(value) >= 12 or (len(value) >= SHORTEST_VARIABLE and _is_mixed(value))
     return long and not (value.startswith("/") and os.path.exists(value))
 
@@ -189,7 +189,7 @@ def _variables() -> set[str]:
 
 
 def _own_secrets() -> list[str]:
-    """Return those of our variables and `.env` files, longest first: one may hold another."""
+    """The secrets in our variables and `.env` files, longest first: one may hold another."""
     values = _variables() | _remembered
     return sorted((v for v in values if len(v) >= SHORTEST_VARIABLE), key=len, reverse=True)
 

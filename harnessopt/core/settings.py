@@ -69,6 +69,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def parse_settings(kind: type[S], text: str, name: str) -> S:
+    """Read YAML text as these settings. An error names the file and the line."""
     file = YamlFile(text, name)
     try:
         try:
@@ -83,7 +84,7 @@ def parse_settings(kind: type[S], text: str, name: str) -> S:
 
 
 def checked(kind: type[S], given: object, lead: str = "") -> S:
-    """For settings that come from flags or arguments, and so have no line to name."""
+    """Validate settings that come from flags or arguments, and so have no line to name."""
     try:
         return kind.model_validate(given)
     except ValidationError as invalid:

@@ -11,7 +11,7 @@ from harnessopt.core.settings import Positive, Settings
 
 
 class SmallSuiteConfig(Settings):
-    """docs/suites.md explains each."""
+    """How a small suite's rows are shared between teaching and judging, and its drafts."""
 
     folds: Annotated[int, Field(ge=2, le=10)] | None = None  # cross-fitting: they teach in turn
     train_rows: Positive | None = None  # so many train rows teach, and the others judge
@@ -35,7 +35,10 @@ class SmallSuiteConfig(Settings):
         return bool(self.folds or self.train_rows)
 
     def drafts_in(self, root: Path) -> Path | None:
-        """A file that the settings do not name, and that holds no draft, is the user's own."""
+        """The file of drafted tasks, if there is one.
+
+        A file that the settings do not name, and that holds no draft, is the user's own.
+        """
         if self.drafts == "off" or not os.access(path := root / self.drafts, os.R_OK):
             return None
         if "drafts" in self.model_fields_set:

@@ -35,6 +35,7 @@ def too_many_unscored(pairs: Sequence[Pair]) -> bool:
 
 
 def effect_of(pairs: Sequence[Pair]) -> Effect | None:
+    """The mean gain and its interval, or None if no task was scored on both sides."""
     scored = [(a, b) for a, b in pairs if a is not None and b is not None]
     if not scored:
         return None

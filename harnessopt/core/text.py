@@ -25,7 +25,7 @@ def canonical(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most about `limit` characters, from both ends: an answer often comes last."""
+    """Shorten a text to about `limit` characters. Both ends stay: an answer often comes last."""
     if len(text) <= limit:
         return text
     return f"{text[: limit * 2 // 3]} [...] {text[-(limit // 3) :]}"
@@ -51,25 +51,25 @@ def some_of(names: Sequence[str], most: int) -> str:
 
 
 def encodable(text: str) -> str:
-    """JSON can spell half a character, which no file or request can hold."""
+    """The text without half characters, which JSON can spell and no file or request can hold."""
     return text.encode("utf-8", "replace").decode()
 
 
-def redacted(value: Any, secrets: Sequence[str]) -> Any:
-    """The same JSON-like value, less the secrets."""
+def masked(value: Any, secrets: Sequence[str]) -> Any:
+    """A copy of a JSON-like value with these exact strings masked."""
     if isinstance(value, str):
         for secret in secrets:
             value = value.replace(secret, "[redacted]")
         return value
     if isinstance(value, dict) and secrets:
-        return {redacted(key, secrets): redacted(item, secrets) for key, item in value.items()}
+        return {masked(key, secrets): masked(item, secrets) for key, item in value.items()}
     if isinstance(value, list | tuple) and secrets:
-        return type(value)(redacted(item, secrets) for item in value)
+        return type(value)(masked(item, secrets) for item in value)
     return value
 
 
 def defused(text: str, markers: Sequence[str]) -> str:
-    """With a chat template's markers split, so that a task cannot end its own turn."""
+    """The text with a chat template's markers split, so that a task cannot end its own turn."""
     return reduce(lambda text, one: text.replace(one, f"{one[0]} {one[1:]}"), markers, text)
 
 

@@ -14,6 +14,8 @@ from harnessopt.core.text import one_line
 
 
 class UserCode:
+    """A Python file of the user's, loaded as a module. `files` has it and its helpers."""
+
     def __init__(self, file: Path, noun: str) -> None:
         self.path, self._noun = (path := file.resolve()), noun
         self._module = module = types.ModuleType(f"harnessopt_{noun}_{digest(path)}")
@@ -52,6 +54,7 @@ def _is_own(file: str, folder: Path) -> bool:
 
 
 def place_of(error: BaseException, path: Path) -> str:
+    """The file and line at which the user's code raised."""
     line, trace = getattr(error, "lineno", None), error.__traceback__
     while trace:
         if trace.tb_frame.f_code.co_filename == str(path):
@@ -61,7 +64,7 @@ def place_of(error: BaseException, path: Path) -> str:
 
 
 def to_score(result: Any, source: str = "scorer") -> Score:
-    """From a number, a boolean, `(score, feedback)` or `{"score": ..., "feedback": ...}`."""
+    """Read a number, a boolean, `(score, feedback)` or `{"score": ..., "feedback": ...}`."""
     value, feedback = result, ""
     if isinstance(result, Score):
         value, feedback = result.value, result.feedback

@@ -20,7 +20,7 @@ _OUR_SIGNALS = (AgentFailed, CapReached, Interrupted, HarnessoptError)  # from `
 
 
 def typed(value: Any) -> Any:
-    """`harness.yaml` keeps every scalar as text, and the user's code expects 3 and true."""
+    """Turn "3" and "true" into values, since `harness.yaml` keeps every scalar as text."""
     if isinstance(value, dict):
         return {key: typed(child) for key, child in value.items()}
     if isinstance(value, list):
@@ -33,7 +33,10 @@ def typed(value: Any) -> Any:
 
 
 class Worker:
-    """One thread for all of an episode's calls: some objects insist, and we can stop waiting."""
+    """Makes all of an episode's calls into the user's code on one thread.
+
+    Some objects insist on one thread, and we can stop waiting for a call that hangs.
+    """
 
     def __init__(self, box: Box, path: Path) -> None:
         self._box, self._path = box, path

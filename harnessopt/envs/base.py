@@ -50,7 +50,7 @@ class Environment(Protocol):
 
 
 class World(Protocol):
-    """A suite's kind of environment."""
+    """Makes the environment of each task in a suite."""
 
     files: Sequence[Path]  # files and folders that are no component, and hidden from sandboxes
     identity: str  # changes whenever they do

@@ -24,7 +24,10 @@ HARNESS_VARIABLE = "HARNESSOPT_HARNESS"  # where commands find the harness's own
 
 @dataclass
 class Confinement:
-    """What all the boxes of one command share. A harness that runs no code tests no sandbox."""
+    """The sandbox and grants that all the boxes of one command share.
+
+    The sandbox is chosen on first use, so a harness that runs no code needs none.
+    """
 
     config: Config = field(default_factory=Config)
     root: Path = field(default_factory=Path)
@@ -49,7 +52,10 @@ class _When:
 
 
 class Box(ExitStack):
-    """Leaving it runs `teardown` and deletes its folders, each of which is made when first used."""
+    """One rollout's folders, clock and sandbox.
+
+    Leaving it runs `teardown` and deletes its folders, each of which is made when first used.
+    """
 
     def __init__(self, confinement: Confinement, meter: Meter, seconds: float | None = None):
         super().__init__()
@@ -106,7 +112,7 @@ class Box(ExitStack):
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
-        """For time that is not the agent's."""
+        """Stop the agent's clock, for time that is not the agent's."""
         stopped = self._clock()
         try:
             yield
@@ -114,7 +120,7 @@ class Box(ExitStack):
             self._began += self._clock() - stopped
 
     def seconds_left(self) -> float:
-        """Of the agent's time. Raises once that, or the run's, is up."""
+        """The time that the agent has left. Raises once that, or the run's, is up."""
         self.budget.seconds_left()
         if (left := self._seconds - (self._clock() - self._began)) <= 0:
             raise AgentFailed(f"it passed its limit of {self._seconds:g} seconds")

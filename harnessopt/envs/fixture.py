@@ -28,8 +28,9 @@ _LAUNCH = '(read _ <&3; kill -KILL 0) 3<&3 & exec /bin/sh -c "$0" 3<&-'
 def fixture(
     config: Config, root: Path, workspace: Path, state: Path, scratch: Path, budget: Budget
 ) -> Iterator[dict[str, str]]:
-    """Yields the variables that `setup` asks for. What it starts lives until after `teardown`.
+    """Run `setup` on entering and `teardown` on leaving.
 
+    Yields the variables that `setup` asks for. What it starts lives until after `teardown`.
     `scratch` holds `workspace` and `state`.
     """
     places = {"ROOT": root, "WORKSPACE": workspace, "STATE": state, "ENV": state / "env"}

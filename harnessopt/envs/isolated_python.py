@@ -20,7 +20,7 @@ _LIMITS = {"memory": 1024 * MEGABYTE, "processes": 32, "disk": 64 * MEGABYTE}
 
 @lru_cache(256)
 def functions_in(name: str, code: str) -> frozenset[str]:
-    """The names that it defines. Raises `HookFailed` if it does not compile. None of it is run."""
+    """The names that the code defines, without running it. Raises `HookFailed` if it is invalid."""
     try:
         tree = ast.parse(encodable(code), name)
         compile(tree, name, "exec", dont_inherit=True)  # finds a stray `return`
@@ -34,7 +34,7 @@ def functions_in(name: str, code: str) -> frozenset[str]:
 
 
 class IsolatedPython:
-    """Each call has a sandbox of its own, with none of the grants that the agent has."""
+    """Calls a file's hooks, each in a sandbox of its own with none of the agent's grants."""
 
     def __init__(self, name: str, code: str, confinement: Confinement, budget: Budget) -> None:
         self._name, self._code, self._confinement, self._budget = name, code, confinement, budget

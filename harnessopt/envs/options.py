@@ -13,7 +13,7 @@ from harnessopt.core.settings import S, explain
 
 
 def read_options(kind: type[S], suite: SuiteConfig, root: Path) -> S:
-    """An error names the line of `harness.yaml`."""
+    """Validate a suite's environment options. An error names the line of `harness.yaml`."""
     assert suite.environment
     try:
         return kind.model_validate(suite.environment.options)

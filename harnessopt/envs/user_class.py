@@ -84,7 +84,7 @@ class _Instance:
         return self._worker.call("step", advance)
 
     def observe(self) -> str:
-        """Empty where the class has no such method."""
+        """What the class's `observe` shows, or nothing if it has no such method."""
         seen = self._worker.call("observe", getattr(self._object, "observe", str))
         return "" if seen is None else as_text(seen)
 

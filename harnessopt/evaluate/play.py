@@ -6,7 +6,7 @@ from typing import Any, TypedDict, cast
 
 from harnessopt.core.errors import AgentFailed, InputError, Unscored
 from harnessopt.core.nouns import Score, Task
-from harnessopt.core.text import LONGEST_TRACED, redacted
+from harnessopt.core.text import LONGEST_TRACED, masked
 from harnessopt.envs.base import Environment, World
 from harnessopt.envs.box import Box, Confinement
 from harnessopt.envs.wrappers.stack import Judge, Wrapped
@@ -52,7 +52,7 @@ def play(
     if result["score"] not in (None, 1) and (excuse := excuse_in(episode.trace)):
         result |= {"score": None, "feedback": "", "error": excuse}
     result["trace"] = episode.trace
-    result = cast(PlayResult, redacted(result, episode.secrets))
+    result = cast(PlayResult, masked(result, episode.secrets))
     result["trace"] = trimmed(result["trace"], task.split)
     return result
 

@@ -13,7 +13,7 @@ from harnessopt.core.errors import AgentFailed, Unscored
 from harnessopt.core.journal.events import Executed
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Link, Score, Task, digest
-from harnessopt.core.text import redacted
+from harnessopt.core.text import masked
 from harnessopt.envs.base import Environment, World
 from harnessopt.envs.box import Box
 from harnessopt.evaluate.evaluator import Evaluator
@@ -111,7 +111,7 @@ def _execute(
             except Unscored as error:
                 new.error = str(error)
         new.trace, new.cost = episode.trace, meter.cost
-        new = Executed.model_validate(redacted(new.payload(), episode.secrets))
+        new = Executed.model_validate(masked(new.payload(), episode.secrets))
         stored = budget.journal.append(budget.run, new, key=None if new.error else key)
     done = stored.read(Executed)
     files = {path: store / name if name else None for path, name in done.files.items()}

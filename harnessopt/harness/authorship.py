@@ -23,7 +23,10 @@ class Authorship:
     added: Mapping[tuple[str, str], Counter[str]] = field(default_factory=dict)
 
     def after(self, parent: Harness, edited: Harness) -> "Authorship":
-        """Once this edit of ours is made. What replaces the user's text is the user's too."""
+        """The authorship once this edit of ours is made.
+
+        Text that replaces the user's text counts as the user's too.
+        """
         added = dict(self.added)
         for path in edited.changed_from(parent):
             own = self._passages(parent, path)
@@ -50,7 +53,10 @@ class Authorship:
         return found
 
     def put_back(self, parent: Harness, edited: Harness) -> dict[str, bytes]:
-        """New content for the files that lost something. `lost` tells whether it was enough."""
+        """New content for each file that lost the user's text, with that text put back.
+
+        It may not be enough, so check the result with `lost`.
+        """
         files = {}
         for path in dict.fromkeys(path for path, _ in self.lost(parent, edited)):
             own, left = self._passages(parent, path), wording(edited, path)
@@ -87,7 +93,7 @@ class Authorship:
         ]
 
     def _passages(self, harness: Harness, path: str) -> dict[str, Passage]:
-        """Those that hold a sentence of the user's."""
+        """The passages of a file that hold a sentence of the user's."""
         components = map(harness.layout.component_of, harness.names(path))
         if path in harness.links or "guardrails" in components:
             return {}

@@ -28,18 +28,21 @@ class Example:
 
 
 class Retrieval(Settings):
+    """The settings in retrieval.yaml: which examples the agent is shown."""
+
     shorthand = "policy"
     policy: Literal["all", "nearest", "likeliest"] = "all"
     k: Positive = 4
     encoder: EncoderName | None = None
 
     def written(self, **changes: object) -> str:
-        """As retrieval.yaml, with these settings changed."""
+        """The text of retrieval.yaml, with these settings changed."""
         settings = self.model_dump() | changes
         return "".join(f"{key}: {value}\n" for key, value in settings.items() if value)
 
 
 def memory_files(harness: Harness, name: str) -> list[str]:
+    """The memory component's files of this name."""
     return [
         path
         for path in harness.paths("memory")
@@ -48,7 +51,7 @@ def memory_files(harness: Harness, name: str) -> list[str]:
 
 
 def memory_file(harness: Harness, name: str) -> str | None:
-    """Where to write it: the one that there is, or else where it would go."""
+    """The path at which to write a memory file: the existing one, or else a new one."""
     return next(iter(memory_files(harness, name)), None) or harness.layout.file_for("memory", name)
 
 

@@ -1,4 +1,4 @@
-"""Where Claude Code, Codex and OpenCode keep their files, under our eight names."""
+"""Where Claude Code, Codex and OpenCode keep the files of each of our eight components."""
 
 import os
 from collections.abc import Mapping
@@ -19,6 +19,8 @@ SIZE_LIMITS = dict.fromkeys(COMPONENTS, 512_000) | {
 
 @dataclass(frozen=True)
 class Convention:
+    """One coding agent's places for instructions, settings, skills and the rest."""
+
     model: str  # the one that `init` writes
     instructions: tuple[str, ...]  # names that are read at any depth
     first_hides_rest: bool  # whether a folder's first instruction file is the only one read

@@ -14,7 +14,7 @@ MAX_NEW_FILES = 1000
 
 
 def changes_in(harness: Harness, folder: Path) -> Edit:
-    """What changed since `harness.write_to(folder)`. No link or special file is opened."""
+    """The edit made to a folder since `harness.write_to`. No link or special file is opened."""
     try:
         found, defects = _read(harness, folder)
     except InputError as error:
@@ -54,7 +54,10 @@ def _read(harness: Harness, copy: Path) -> tuple[dict[str, File], list[str]]:
 
 
 def _put_links_back(harness: Harness, found: dict[str, File]) -> list[str]:
-    """`sed -i` and many editors replace a link with a file. Its text is meant for the target."""
+    """Restore the links that became files, and return what cannot be mended.
+
+    `sed -i` and many editors replace a link with a file. Its text is meant for the target.
+    """
     defects = []
     for link in harness.links:
         new, found[link] = found.get(link), harness.files[link]

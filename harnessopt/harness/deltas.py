@@ -27,6 +27,8 @@ LOG = (
 
 @dataclass(eq=False)
 class Commit:
+    """A commit as `parse_log` reads it, with the harness files that it changed."""
+
     id: str
     parents: list[str]  # the nearest that the same log lists
     author: str
@@ -122,6 +124,7 @@ def lines_of(harness: Harness) -> Delta:
 
 
 def minus(delta: Mapping[str, Lines], *others: Mapping[str, Lines]) -> Delta:
+    """One delta without the others' lines."""
     left = {path: Counter(lines) for path, lines in delta.items()}
     for other in others:
         for path, lines in other.items():
@@ -163,7 +166,7 @@ def find_within(whole: Delta, parts: Sequence[Delta]) -> tuple[list[Delta], Delt
 
 
 def _trims(lines: Lines, earlier: Iterable[Lines], whole: Lines) -> bool:
-    """Whether it only removes lines of earlier parts, of which `whole` has just the remainder."""
+    """Whether a part only removes lines of earlier parts, and `whole` has just what is left."""
     gone, there = ({*filter(None, side)} for side in (removed(lines), added(whole)))
     if not gone or any(added(lines)) or gone & there:
         return False

@@ -35,6 +35,7 @@ _NOTES = {"guardrails": "guardrails.md", "memory": "notes.md", "tool_guidance": 
 
 
 def discover(layout: Layout, root: Path) -> Layout:
+    """The layout, with the files that links, imports and settings lead to."""
     search = _Search(layout, root)
     for component, paths in layout.paths.items():
         for path in paths:
@@ -52,12 +53,14 @@ def record(layout: Layout) -> dict[str, Any]:
 
 
 def as_recorded(layout: Layout, kept: Mapping[str, Any]) -> Layout:
+    """The layout as a run recorded it, unless that was for another version or runtime."""
     if (kept.get("version"), kept.get("runtime")) != (RECORD_VERSION, layout.runtime):
         return layout
     return replace(layout, found=kept["found"], links=kept["links"], places=kept["places"])
 
 
 def imports(text: str) -> list[str]:
+    """The paths that a CLAUDE.md imports with `@`, outside code and comments."""
     return [path.replace("\\ ", " ") for path in _IMPORT.findall(_CODE.sub(" ", text))]
 
 
@@ -138,7 +141,7 @@ class _Search:
             self.take(path, component)
 
     def _text(self, path: str) -> str:
-        """What cannot be read leads nowhere. `check` says what is wrong with it."""
+        """A file's text, or nothing if it cannot be read. `check` reports such files."""
         try:
             return read_text(self._root / real, MEGABYTE) if (real := self._file(path)) else ""
         except InputError:
@@ -210,7 +213,10 @@ class _Search:
             self._follow_instructions(str(pattern))
 
     def _follow_instructions(self, pattern: str) -> None:
-        """A pattern that covers a whole folder also gives new rules and notes a place."""
+        """Take the files that a pattern in OpenCode's `instructions` names.
+
+        A pattern that covers a whole folder also gives new rules and notes a place.
+        """
         matches = _glob(pattern).fullmatch
         folder = posixpath.dirname(posixpath.normpath(pattern)).removesuffix("/**")
         for component, name in _NOTES.items():

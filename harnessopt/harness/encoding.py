@@ -33,7 +33,7 @@ class Saved:
         return ends.most_common(1)[0][0] if ends else "\n"
 
     def encode(self, text: str) -> bytes:
-        """Raises `UnicodeEncodeError` if the file's code page lacks one of the characters."""
+        """The text as bytes. Raises `UnicodeEncodeError` if the code page lacks a character."""
         errors = "replace" if self.encoding.startswith("utf") else "strict"
         return self.mark + text.encode(self.encoding, errors)
 

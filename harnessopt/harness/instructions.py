@@ -25,7 +25,7 @@ def _chosen(harness: Harness) -> dict[str, str]:
 
 
 def hidden_instructions(harness: Harness) -> list[str]:
-    """Such as an AGENTS.md beside an AGENTS.override.md."""
+    """The files that another keeps from being read, as AGENTS.override.md does AGENTS.md."""
     layout = harness.layout
     if not (layout.convention and layout.convention.first_hides_rest):
         return []
@@ -34,6 +34,7 @@ def hidden_instructions(harness: Harness) -> list[str]:
 
 
 def codex_limit(harness: Harness) -> int:
+    """How many bytes of instructions Codex reads."""
     with suppress(InputError):
         settings = parse_structured(harness.text(".codex/config.toml"), "config.toml")
         if isinstance(limit := table(settings).get("project_doc_max_bytes"), int):

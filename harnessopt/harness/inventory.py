@@ -1,4 +1,4 @@
-"""What a harness holds, counted, and the traps in it."""
+"""Counting a harness's skills, subagents and hooks, and warning of likely mistakes in it."""
 
 import posixpath
 from collections.abc import Iterator
@@ -64,6 +64,7 @@ def counts(harness: Harness) -> dict[str, int]:
 
 
 def traps(harness: Harness) -> Iterator[str]:
+    """A warning for each file that will not work as its author probably expects."""
     for link, target in sorted(harness.links.items()):
         if link not in harness.targets:
             is_inside = follow(link, harness.links.get)[0]

@@ -6,7 +6,10 @@ from harnessopt.harness.repository import Repository
 
 
 def require_no_new_key(repository: Repository, parent: str | None) -> None:
-    """Call it before git is given the files, or their blobs would be stored already."""
+    """Raise if a file in the work tree has gained a key since `parent`.
+
+    Call it before git is given the files, or their blobs would be stored already.
+    """
     files = repository.working_harness().on_disk
     if not (suspects := [path for path, file in files.items() if new_keys(file.data, b"")]):
         return

@@ -43,7 +43,7 @@ class Landed:
 
     @property
     def name(self) -> str:
-        """What trailers call it. Unlike the commit, this survives a rebase."""
+        """The edit's name in trailers. Unlike its commit, this survives a rebase."""
         return f"{self.run}/{self.candidate}"
 
 
@@ -104,7 +104,7 @@ class _Reading:
             read_deltas(repository, [*since, *away], paths.__contains__)
 
     def _first_to_matter(self, ours: list[Commit], away: list[Commit]) -> int:
-        """Commits that came before every edit cannot hold one."""
+        """The index of the first commit that could hold an edit."""
         for place, commit in enumerate(self._branch):
             if commit in ours[:1] or not all(self._precedes(commit.id, one.id) for one in away):
                 return place
@@ -131,7 +131,7 @@ class _Reading:
         return edits
 
     def _in_order(self, edits: Iterable[Landed]) -> list[Landed]:
-        """As they first landed, since a squash may list them in any order."""
+        """The edits in the order that they first landed. A squash may list them in any."""
         places = {name: place for place, name in enumerate(self._originals)}
         return sorted(edits, key=lambda edit: places.get(edit.name, -1))
 
@@ -213,6 +213,6 @@ class _Reading:
 
 
 def _is_ours(commit: Commit) -> bool:
-    """Whether its trailers tell all that it does to edits."""
+    """Whether a commit's trailers tell all that it does to edits."""
     told = commit.trailers.keys() & {"Candidate", "Reverts", "Restores"}
     return len(commit.blocks) == 1 and bool(told)

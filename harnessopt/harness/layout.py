@@ -47,7 +47,10 @@ _PART = re.compile(r"(.+?\.py)::(.*)|(.+?\.(?:ya?ml|jsonc?))#(.*)", re.IGNORECAS
 
 @dataclass(frozen=True)
 class Layout:
-    """Paths are relative to the harness, with forward slashes. A folder covers all below it."""
+    """The paths of each component.
+
+    Paths are relative to the harness, with forward slashes. A folder covers all below it.
+    """
 
     paths: Mapping[str, list[str]]
     protected: frozenset[str] = frozenset()  # suites and scorers, wherever they lie
@@ -61,6 +64,7 @@ class Layout:
 
     @classmethod
     def of(cls, config: Config, root: Path, protected: list[Path]) -> "Layout":
+        """The layout that the settings give, before `discover` has read any file."""
         runtime = config.runtime_settings.type
         judges = frozenset([CONFIG_NAME, *(os.path.relpath(path, root) for path in protected)])
         if config.components is None and (convention := CONVENTIONS.get(runtime)):
@@ -71,7 +75,7 @@ class Layout:
 
     @classmethod
     def of_folder(cls, name: str) -> "Layout":
-        """A feature's folder. It is kept in git as a harness is, and is no part of one."""
+        """The layout of a feature's folder, which is kept in git as a harness is."""
         return cls({name: [f"{name}/"]}, folder=name)
 
     @cached_property
@@ -97,6 +101,7 @@ class Layout:
         return self.convention.instructions if self.convention else ()
 
     def may_hold(self, path: str) -> bool:
+        """Whether a component could ever have this path: it is safe, and not protected."""
         if not is_inside(path) or _EDITOR_FILE.fullmatch(posixpath.basename(path)):
             return False
         if self.convention and "node_modules" in path.split("/"):
@@ -168,7 +173,7 @@ def _split_part(path: str) -> tuple[str, str] | None:
 
 
 def _normal(path: str, root: Path) -> str:
-    """A folder keeps a final slash, since its name may look like a file's."""
+    """Check and normalize a listed path. A folder ends in a slash, as its name may have a dot."""
     file, key = _split_part(path) or (path, None)
     where = f"{root / CONFIG_NAME}: components: '{path}'"
     if not is_inside(posixpath.normpath(file)) or "*" in file:
@@ -189,6 +194,7 @@ def _is_document(root: str) -> bool:
 
 
 def is_inside(path: str) -> bool:
+    """Whether a path stays inside the harness, and every file system and git can hold it."""
     parts = path.split("/")
     odd = any(
         part in ("", ".", "..") or part.lower() in _NEVER or len(part) > 200 for part in parts

@@ -26,14 +26,14 @@ _RESTORES = re.compile(
 
 
 @dataclass(frozen=True)
-class Commit:
+class BlamedCommit:
     id: str
     author: str
     date: str
     message: str
 
     @classmethod
-    def parsed(cls, name: str, data: bytes) -> "Commit":
+    def parsed(cls, name: str, data: bytes) -> "BlamedCommit":
         header, _, message = data.decode("utf-8", "replace").partition("\n\n")
         found = re.search(r"^author (.*?) ?<.*> (\d{1,11}) ", header, re.MULTILINE)
         author, seconds = found.groups() if found else ("", "0")
@@ -44,7 +44,7 @@ class Commit:
         return self.message.partition("\n")[0]
 
     def trailers(self, name: str) -> list[str]:
-        """Those of the commits that were squashed into it too, which git indents."""
+        """The values of one of our trailers, with those of squashed commits."""
         indent = " {4}" if self.subject.startswith("Squashed commit of") else ""
         return re.findall(rf"^{indent}Harnessopt-{name}: (.*?)\r?$", self.message, re.MULTILINE)
 
@@ -58,15 +58,17 @@ class Commit:
 @dataclass(frozen=True)
 class Line:
     text: str
-    commit: Commit | None  # None while it is uncommitted
-    restored_by: Commit | None = None
+    commit: BlamedCommit | None  # None while it is uncommitted
+    restored_by: BlamedCommit | None = None
 
 
 def split_lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
-class History:
+class LineHistory:
+    """Traces each line of a file back to the commit that wrote it."""
+
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._renames = cache(self._renames_in)
@@ -78,7 +80,7 @@ class History:
         return set(path.read_text("ascii").split()) if path.exists() else set()
 
     def lines(self, path: str, text: str) -> list[Line]:
-        """Of a component's file or part, which now has this text."""
+        """The origin of each line of a file or part, which now has this text."""
         host, key = self._repository.layout.parts.get(path, (path, ""))
         known = self._at(self._head, self._repository.prefix + host, key, {}) if self._head else []
         return _carried(split_lines(text), [known], lambda new: Line(new, None))
@@ -88,7 +90,10 @@ class History:
         return self._repository.resolve("HEAD")
 
     def _at(self, tip: str, path: str, key: str, earlier: dict[str, Line]) -> list[Line]:
-        """`path` is from the repository's top. `earlier` gathers every line that it has had."""
+        """The file's lines at `tip`. `earlier` gathers every line that it has had.
+
+        `path` is relative to the top of the repository.
+        """
         here = os.path.relpath(f"/{path}", f"/{self._repository.prefix}")
         order = ("--parents", "--topo-order", "--reverse")
         listing = self._repository.text("rev-list", *order, tip, "--", here).splitlines()
@@ -98,7 +103,10 @@ class History:
         versions: dict[str, list[Line]] = {}
         lines: list[Line] = []
         for name, above in parents.items():
-            commit, texts = Commit.parsed(name, next(objects)), _texts(next(objects), path, key)
+            commit, texts = (
+                BlamedCommit.parsed(name, next(objects)),
+                _texts(next(objects), path, key),
+            )
             before = [versions[parent] for parent in above]
             if texts and not any(before) and (old := self._renames(name).get(path)):
                 before = [self._at(f"{name}^", old, key, earlier)]
@@ -110,7 +118,7 @@ class History:
         return lines
 
     def _objects(self, names: Sequence[str]) -> Iterator[bytes]:
-        """Empty for one that is missing."""
+        """The content of each named git object, or nothing for one that is missing."""
         asked = [os.fsencode(name) for name in names]
         ending, flags = (b"\0", ["-z"]) if any(b"\n" in name for name in asked) else (b"\n", [])
         stdin = b"".join(name + ending for name in asked)
@@ -137,7 +145,7 @@ def _texts(data: bytes, path: str, key: str) -> list[str]:
     return []
 
 
-def _written_by(commit: Commit, earlier: dict[str, Line]) -> Callable[[str], Line]:
+def _written_by(commit: BlamedCommit, earlier: dict[str, Line]) -> Callable[[str], Line]:
     restores = commit.restores
 
     def origin(text: str) -> Line:

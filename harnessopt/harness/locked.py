@@ -39,7 +39,10 @@ _SUBSTITUTION = re.compile(r"\{(?:env|file):[^}]*\}")  # OpenCode fills these in
 
 
 def locked_fault(parent: Harness, candidate: Harness, frozen: Sequence[str]) -> str | None:
-    """Raises `InputError` for a settings file that the edit leaves unreadable."""
+    """Which locked setting the edit changes, if any.
+
+    Raises `InputError` for a settings file that the edit leaves unreadable.
+    """
     for path in candidate.changed_from(parent):
         if key := next(_locked_changes(parent, candidate, path, frozen), None):
             return f"{path} changes a model, effort, permission or network setting ({key[:80]})"
@@ -139,7 +142,7 @@ def _frontmatter_changes(parent: Harness, candidate: Harness, path: str) -> Iter
 
 
 def _narrows(old: Any, new: Any) -> bool:
-    """A subagent with no list has every tool."""
+    """Whether the new list of tools is within the old. With no list, a subagent has them all."""
 
     def names(tools: Any) -> set[str]:
         listed = tools.split(",") if isinstance(tools, str) else tools

@@ -38,7 +38,10 @@ def _merged(path: str, now: Harness, old: Harness, new: Harness, name: str) -> b
 
 
 def _merged_lines(now: list[str], old: list[str], new: list[str]) -> list[str] | None:
-    """Unlike a three-way merge, it lets several edits each add to the end of one file."""
+    """Apply the change from `old` to `new` to `now`, or return None on a conflict.
+
+    Unlike a three-way merge, it lets several edits each add to the end of one file.
+    """
     spans = SequenceMatcher(None, old, new, False).get_opcodes()
     for change, start, end, new_start, new_end in reversed(spans):
         added = new[new_start:new_end]

@@ -10,9 +10,9 @@ from itertools import takewhile
 from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit
 from harnessopt.harness import content
+from harnessopt.harness.keep_marks import marked_lines
 from harnessopt.harness.parts.placeholders import placeholders_in
 from harnessopt.harness.snapshot import Harness
-from harnessopt.harness.untouchable import marked_lines
 
 _PROSE = ("system_prompt", "guardrails", "memory", "tool_guidance")
 _ITEM = re.compile(r"(\s*)(?:[-*+•]|\d+[.)])\s")
@@ -46,6 +46,7 @@ def files_of(harness: Harness, path: str) -> list[str]:
 
 
 def pieces_of(harness: Harness) -> list[Piece]:
+    """Every rule, example, skill and subagent of the harness."""
     found: list[Piece] = []
     for path in (path for component in _PROSE for path in harness.paths(component)):
         if path.lower().endswith((".md", ".txt")) or path in harness.layout.parts:
@@ -117,7 +118,7 @@ def _continues(lines: list[str], span: list[int], number: int) -> bool:
 
 
 def _is_unmarked_list(lines: list[str], number: int) -> bool:
-    """Three or more lines that each begin with a capital are no wrapped paragraph."""
+    """Whether a line is one of three or more that each begin with a capital."""
     above, below = lines[:number][::-1], lines[number:]
     block = [line for side in (above, below) for line in takewhile(_is_prose, side)]
     return len(block) >= 3 and all(line[0].isupper() for line in block)
@@ -128,6 +129,7 @@ def _is_prose(line: str) -> bool:
 
 
 def removal(harness: Harness, pieces: Iterable[Piece], reason: str = "") -> Edit:
+    """The edit that removes these pieces."""
     files: dict[str, bytes | None] = {}
     gone: dict[str, set[int]] = defaultdict(set)
     for piece in pieces:
@@ -144,7 +146,7 @@ def removal(harness: Harness, pieces: Iterable[Piece], reason: str = "") -> Edit
 
 
 def _without(lines: list[str], gone: set[int]) -> Iterator[str]:
-    """Also without the headings that this leaves empty, or doubled blank lines."""
+    """The lines that stay, less the headings left empty and any doubled blank lines."""
     left = ((n, line) for n, line in enumerate(lines) if n not in gone)  # code has `#` too
     depths = {n: len(found[1]) for n, line in left if (found := _HEADING.match(line))}
     for start in sorted(depths, reverse=True):

@@ -15,7 +15,7 @@ from itertools import accumulate, groupby, pairwise
 
 import regex
 
-from harnessopt.harness.untouchable import marked_lines
+from harnessopt.harness.keep_marks import marked_lines
 
 _MARKER = regex.compile(r"\s*(?:(?:[-*+•>]|\d+[.)]|#{1,6})\s+)*")
 _HEADING = regex.compile(r"\s*#{1,6}\s|.*[:\uff1a][*_]*$")
@@ -41,7 +41,7 @@ class Fragment:
 
 
 def fragments(text: str, rows: bool = False) -> list[Fragment]:
-    """With `rows`, each line is one JSON value, and stays whole."""
+    """Split a text into fragments. With `rows`, each line is one JSON value, and stays whole."""
     comments = [] if rows else [found.span() for found in _COMMENT.finditer(text)]
     found, heading = list[Fragment](), ""
     for line in regex.finditer(r"(?m)^[^\S\n]*\S(?:.*\S)?", text):
@@ -110,7 +110,7 @@ class Passage:
 
     @property
     def lines(self) -> set[int]:
-        """The numbers, from 0, of those that hold a sentence."""
+        """The numbers, from 0, of the lines that hold a sentence."""
         held = (self.fragments[place] for sentence in self.sentences for place in sentence)
         return {bisect_right(self._starts, one.start) - 1 for one in held}
 
@@ -179,13 +179,13 @@ class Passage:
         return text
 
     def _with_gap(self, sentence: range) -> str:
-        """With the space or the line breaks that came before it."""
+        """A sentence, with the space or the line breaks that came before it."""
         start = self.fragments[sentence[0] - 1].end if sentence[0] else 0
         return "\n" * (not start) + self.text[start : self.fragments[sentence[-1]].end]
 
 
 def _inserted(before: str, said: str, rest: str) -> str:
-    """Within the line if it came from within one, and else on lines of its own."""
+    """Put a sentence between two texts: within the line if it came from within one."""
     if not before:
         return regex.sub(r"\A(?:\s*\n| +)", "", said) + "\n" + rest
     if "\n" not in said and _ENDED.search(said) and _ENDED.search(before[-9:]):

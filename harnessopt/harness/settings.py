@@ -14,6 +14,7 @@ STRUCTURED = (".json", ".jsonc", ".toml", ".yaml", ".yml")
 
 
 def parse_structured(text: str, path: str) -> Any:
+    """Parse JSON, JSONC, TOML or YAML, by the path's ending. Errors name the line."""
     if path.endswith((".yaml", ".yml")):
         return YamlFile(text, path).data
     kind = "TOML" if path.endswith(".toml") else "JSON"
@@ -52,6 +53,9 @@ def hook_handlers(settings: Any) -> Iterator[dict[str, Any]]:
 
 
 def roles(settings: Any) -> dict[str, dict[str, Any]]:
-    """Codex's `[agents]` mixes them with numeric limits, and OpenCode calls the table `agent`."""
+    """The subagents that a settings file declares, by name.
+
+    Codex's `[agents]` mixes them with numeric limits, and OpenCode calls the table `agent`.
+    """
     listed = table(settings, "agents") | table(settings, "agent")
     return {name: role for name, role in listed.items() if isinstance(role, dict)}

@@ -32,7 +32,11 @@ class File:
 
 @dataclass(frozen=True)
 class Harness:
-    """`files` has each part as a file of its own, and `on_disk` has the files that hold them."""
+    """The files of a harness at one moment.
+
+    A part is a component that is one string in a larger file, its host. `files` has each part as a
+    file of its own, and `on_disk` has the hosts in their place.
+    """
 
     files: Mapping[str, File]
     layout: Layout
@@ -41,7 +45,7 @@ class Harness:
 
     @classmethod
     def of(cls, on_disk: Mapping[str, File], layout: Layout) -> "Harness":
-        """A part that cannot be read is left out, since an old commit may well lack it."""
+        """The harness in these files. It omits an unreadable part, as an old commit may lack it."""
         hosts = {path: file for path, file in on_disk.items() if path in layout.hosts}
         files = {path: file for path, file in on_disk.items() if path not in hosts}
         for part, (host, key) in layout.parts.items():
@@ -51,6 +55,7 @@ class Harness:
         return cls(files, layout, hosts)
 
     def require_parts(self) -> None:
+        """Raise `InputError` unless every listed part could be read."""
         for part, (host, key) in self.layout.parts.items():
             if host not in self.layout.hosts:
                 raise InputError(f"{host} judges the harness, so {part} cannot be a component")
@@ -103,7 +108,7 @@ class Harness:
         ]
 
     def paths(self, component: str) -> list[str]:
-        """Links are left out, so that each text counts once."""
+        """A component's files. Links are left out, so that each text counts once."""
         real = self.files.keys() - self.links.keys()
         return sorted(path for path in real if self.layout.component_of(path) == component)
 
@@ -128,7 +133,7 @@ class Harness:
         return sorted(path for path in paths if self.files.get(path) != other.files.get(path))
 
     def with_files(self, files: Mapping[str, File]) -> "Harness":
-        """Parts are written into this harness's files, and one that is not given stays."""
+        """The harness with these files. A part that is not among them stays as it is."""
         on_disk = {path: file for path, file in files.items() if path not in self.layout.parts}
         on_disk |= self.hosts
         for part, (host, key) in self.layout.parts.items():
@@ -141,7 +146,7 @@ class Harness:
         return Harness.of(on_disk, self.layout)
 
     def edited(self, edit: Edit) -> "Harness":
-        """With as much of the edit as lies inside the components, and no key that it adds."""
+        """The harness after an edit, less what lies outside the components and any new key."""
         files, refused = dict(self.files), ""
         for given, data in edit.files.items():
             if not (path := self.real(given)):
@@ -160,7 +165,7 @@ class Harness:
             return replace(self, refused=str(error))
 
     def write_to(self, folder: Path) -> None:
-        """Whatever is in the way is replaced, so nothing is written through a link."""
+        """Write the files, replacing whatever is in the way, and never through a link."""
         folder.mkdir(parents=True, exist_ok=True)
         for path, file in sorted(self.on_disk.items(), key=lambda item: item[1].link):
             for above in (folder / name for name in reversed(lineage(path)[1:])):
@@ -220,6 +225,7 @@ def component_files(root: Path, layout: Layout, nested: Iterable[str] | None = N
 
 
 def read_folder(root: Path, layout: Layout, paths: list[str]) -> Harness:
+    """Read these paths under `root` as a harness."""
     files, size = {}, 0
     for path in paths:
         if (root / path).is_symlink():

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from harnessopt.core.errors import HarnessoptError
+from harnessopt.harness.discovery import PROSE
 from harnessopt.harness.git import run_git
 from harnessopt.harness.snapshot import File, Harness
 
@@ -74,7 +75,7 @@ def _left_in(merged: bytes, now: bytes, old: bytes, new: bytes) -> bool:
 
 
 def _undo_blocks(now: bytes, old: bytes, new: bytes) -> bytes | None:
-    """If each block of lines that the edit wrote is intact, its new neighbours do not matter."""
+    """Undo the edit block by block, whatever is now around them. None if one has changed."""
     kept, was, became = now.splitlines(keepends=True), old.splitlines(), new.splitlines()
     ending = b"\r\n" if b"\r\n" in now else b"\n"
     changes = SequenceMatcher(None, was, became, False).get_opcodes()
@@ -90,7 +91,7 @@ def _undo_blocks(now: bytes, old: bytes, new: bytes) -> bytes | None:
 
 
 def without_residue(result: Harness, paths: list[str], earlier: Iterable[Harness]) -> Harness:
-    """Undoing out of order can leave an empty file, or a final line end that was never there."""
+    """Remove the empty files and final line ends that undoing out of order can leave."""
     files, states = dict(result.files), list(earlier)
     for path in filter(files.__contains__, paths):
         for file in (state.files.get(path) for state in states):
@@ -101,3 +102,43 @@ def without_residue(result: Harness, paths: list[str], earlier: Iterable[Harness
                 files[path] = replace(file, executable=files[path].executable)
                 break
     return result.with_files(files)
+
+
+def without_remnants(current: Harness, before: Harness, after: Harness) -> Harness:
+    """`current` without the change from `before` to `after`. What was written since stays.
+
+    In a conflict, prose loses the edit's intact lines. Code stays whole, as half of it may not run.
+    """
+    for path in after.changed_from(before):
+        try:
+            current = undo(current, before, after, [path], "")
+        except HarnessoptError:
+            file = current.files.get(path)
+            by_lines = path.endswith((*PROSE, ".jsonl")) or path in current.layout.parts
+            if not file or file.link or not by_lines:
+                continue
+            now, old, new = (one.text(path).splitlines() for one in (current, before, after))
+            if (lines := _undone(now, old, new)) != now:
+                data = current.encode(path, "".join(f"{line}\n" for line in lines))
+                current = current.with_files({**current.files, path: replace(file, data=data)})
+    return current
+
+
+def _undone(now: list[str], old: list[str], new: list[str]) -> list[str]:
+    blocks = SequenceMatcher(None, new, now, False).get_matching_blocks()
+    places = {a + n: b + n for a, b, size in blocks for n in range(size)}
+    lines = list(now)
+    changes = SequenceMatcher(None, old, new, False).get_opcodes()
+    for change, old_start, old_end, start, end in reversed(changes):
+        intact = [places[n] for n in range(start, end) if n in places]
+        if change == "delete" and (start in places or start - 1 in places):
+            place = places[start - 1] + 1 if start - 1 in places else places[start]
+        elif change != "equal" and any(now[n].strip() for n in intact):
+            place = intact[0]
+        else:
+            continue
+        for n in reversed(intact):
+            del lines[n]
+        lost = old[old_start:old_end]
+        lines[place:place] = lost if {*lost} - {*now} else []
+    return lines

@@ -21,7 +21,7 @@ _DESCRIPTION = re.compile(r"^description[ \t]*:.*\n(?:[ \t].*\n|\n(?=[ \t]))*", 
 
 
 def wording(harness: Harness, path: str) -> dict[str, str]:
-    """Its texts, by where they stand. A file that is missing or unreadable has none."""
+    """A file's texts, by where in it they stand. A missing or unreadable file has none."""
     with suppress(InputError, SyntaxError, ValueError, RecursionError):
         if path in harness.files:
             return _wording(harness, path, harness.text(path))

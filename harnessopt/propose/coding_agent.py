@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harnessopt.core.errors import AgentFailed, HarnessoptError, Unscored
 from harnessopt.core.nouns import Edit
-from harnessopt.core.text import redacted
+from harnessopt.core.text import masked
 from harnessopt.envs.box import Box, Confinement
 from harnessopt.envs.workspace.folder import Folder
 from harnessopt.models.meter import Meter
@@ -102,7 +102,7 @@ class CodingAgentProposer:
         written = [*edit.files, *edit.files.values(), edit.defect, edit.reason] if edit else []
         if any(secret in str(text) for secret in secrets for text in written):
             raise ProposalFailed("its edit holds your login, so it was thrown away")
-        said = "" if outcome.out_of_steps else redacted(outcome.output, secrets)
+        said = "" if outcome.out_of_steps else masked(outcome.output, secrets)
         return edit and explained(edit, evidence, said.strip() or f"Made by {self.name}.")
 
 

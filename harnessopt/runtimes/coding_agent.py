@@ -12,7 +12,7 @@ from typing import Any
 from harnessopt.core.config import CONFIG_NAME, Config, ModelConfig, ProgramConfig
 from harnessopt.core.errors import AgentFailed, HarnessoptError, InputError
 from harnessopt.core.files import scratch_folder
-from harnessopt.core.text import one_line, redacted
+from harnessopt.core.text import masked, one_line
 from harnessopt.envs.box import Box, Confinement
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Outcome
@@ -136,7 +136,7 @@ class CodingAgent:
                     return self._with_login(job, self.subscription)
             return self._through_gateway(job)
         except Exception as error:
-            error.args = redacted(error.args, job.secrets)
+            error.args = masked(error.args, job.secrets)
             raise
 
     def _through_gateway(self, job: AgentJob) -> Outcome:
@@ -226,7 +226,7 @@ class CodingAgent:
             )
             transcript.catch_up(last=True)
         return _failure(
-            finished, redacted(report.problem or report.crash or transcript.log, job.secrets)
+            finished, masked(report.problem or report.crash or transcript.log, job.secrets)
         )
 
 

@@ -23,6 +23,8 @@ _CANNOT_RUN = 126  # a shell's status for it
 
 
 class Sandbox(Protocol):
+    """A way to confine a command. `choose_sandbox` tests what it claims to enforce."""
+
     name: str
     enforces: frozenset[str]  # of "files", "network" and "addresses"
 
@@ -39,6 +41,8 @@ class Sandbox(Protocol):
 
 @dataclass(frozen=True)
 class Grants:
+    """What a sandboxed command may reach and use, beyond its work folder and the system."""
+
     read: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()  # unreadable even inside a readable folder
     private: tuple[Path, ...] = ()  # unreadable unless granted, though under a system folder
@@ -58,7 +62,7 @@ def run_sandboxed(
     stdin: bytes = b"",
     home: Path | None = None,
 ) -> Finished:
-    """Run by `sh -c` in `folder`, with a scratch home and none of our environment."""
+    """Run a shell command in `folder`, with a scratch home and none of our environment."""
     if any("\0" in text for text in (command, *grants.env.values())):
         return Finished(_CANNOT_RUN, "", "a command cannot hold a NUL character", None)
     with ExitStack() as stack:
@@ -69,11 +73,11 @@ def run_sandboxed(
         writable, (readable, hidden) = [folder, home, *grants.write], _readable(grants)
         ports = _open_ports(grants, env, stack) if "addresses" in sandbox.enforces else []
         if ports and sys.platform == "linux":
-            from harnessopt.sandbox.relay import DOORWAY, forwarding
+            from harnessopt.sandbox.relay import LAUNCHER, forwarding
 
             door = stack.enter_context(scratch_folder()) / "door"
             argv = stack.enter_context(forwarding(ports, door)) + argv
-            readable += [DOORWAY, door]
+            readable += [LAUNCHER, door]
         taken = inspect.signature(sandbox.wrap).parameters
         if "hidden" not in taken:
             readable = list(paths.without(readable, hidden))

@@ -30,7 +30,10 @@ def _automatic() -> tuple[str, ...]:
 
 
 def choose_sandbox(name: str = "auto", *, network: bool = False) -> Sandbox:
-    """With `network`, one that can let some addresses through and no others."""
+    """The first backend that passes its self-test.
+
+    With `network`, it must be able to let some addresses through and no others.
+    """
     faults = []
     for option in _automatic() if name == "auto" else (name,):
         sandbox = find("sandbox", option, BACKENDS)()

@@ -38,7 +38,7 @@ def bundled_suites() -> list[Path]:
 
 
 def real_paths(paths: Iterable[Path]) -> list[Path]:
-    """Of those that exist, with no link on the way."""
+    """The paths that exist, with their links resolved."""
     return [_real(path) for path in paths if os.path.exists(path)]
 
 
@@ -53,6 +53,7 @@ def is_within(path: Path, folders: Iterable[Path]) -> bool:
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:
+    """The paths that lie inside none of the others."""
     kept: list[Path] = []
     for path in sorted(paths, key=lambda one: one.parts):
         if not is_within(path, kept[-1:]):

@@ -15,7 +15,7 @@ from typing import Protocol
 from harnessopt.core.errors import Interrupted
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.text import one_line
-from harnessopt.sandbox.reaper_client import kept_process
+from harnessopt.sandbox.reaper_client import reaped_process
 from harnessopt.sandbox.tree import Disk, Tree
 
 _GRACE_SECONDS = 1.0
@@ -24,7 +24,7 @@ _THREADS_PER_PROCESS = 32  # on average, at the limit; threads use up process id
 
 
 class Signal(Protocol):
-    """Such as a `threading.Event`."""
+    """Says when to stop, as a `threading.Event` does."""
 
     def is_set(self) -> bool: ...
 
@@ -63,10 +63,13 @@ def run_process(
     stdin: bytes = b"",
     writable: Sequence[Path] = (),
 ) -> Finished:
-    """`writable` holds the folders that count towards the limit on disk."""
+    """Run a command until it ends or passes a limit, and then end all that it started.
+
+    `writable` holds the folders that count towards the limit on disk.
+    """
     disk = Disk(writable, limits.disk)
     with (
-        kept_process(list(map(_encoded, argv)), folder, env, subprocess.PIPE, stdin) as process,
+        reaped_process(list(map(_encoded, argv)), folder, env, subprocess.PIPE, stdin) as process,
         selectors.DefaultSelector() as pipes,
     ):
         assert process.stdout and process.stderr
@@ -110,7 +113,7 @@ def run_process(
 
 
 def _encoded(argument: str) -> bytes:
-    """UTF-8, whatever our own locale can spell."""
+    """An argument as UTF-8, whatever our own locale can spell."""
     spellable = re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", argument)
     return spellable.encode("utf-8", "surrogateescape")
 

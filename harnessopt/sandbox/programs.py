@@ -17,7 +17,7 @@ _VERSION_MANAGERS = ("libexec/pyenv", "libexec/rbenv", "libexec/nodenv")
 
 
 def on_path(name: str) -> str:
-    """In full, since a command's own PATH and folder may hold a program of that name."""
+    """A program's full path. A command's own PATH and folder may hold another of that name."""
     if not (found := shutil.which(name)):
         raise HarnessoptError(f"{name} is not on PATH")
     return os.path.abspath(found)

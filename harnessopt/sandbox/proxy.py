@@ -24,7 +24,7 @@ class _Refused(Exception):
 
 @contextlib.contextmanager
 def proxying(hosts: Sequence[Host]) -> Iterator[int]:
-    """Yields its port on our loopback."""
+    """Serve the proxy, and yield its port on our loopback."""
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         in_background(serve(listener, partial(_attend, hosts))),
@@ -92,7 +92,7 @@ def _parse(head: str) -> tuple[str, int, bytes]:
 
 
 async def _reach(name: str, port: int) -> socket.socket:
-    """Connects to an address that was checked, so a second look-up cannot change it."""
+    """Connect to an address that was checked, so that a second look-up cannot change it."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):

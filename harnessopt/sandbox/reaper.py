@@ -7,7 +7,7 @@ import os
 import sys
 
 
-def _keep() -> None:
+def _reap() -> None:
     """Read harnessopt's lines until it ends.
 
     One is a command's process id, negative once that has ended, or `/` and a folder of teardowns.
@@ -39,4 +39,4 @@ def _keep() -> None:
 
 
 if __name__ == "__main__":
-    _keep()
+    _reap()

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import IO
 
 # The command announces itself, since we could die between starting it and saying so. A shell can
-# name only the first ten descriptors, so the keeper's pipe stands in for its input until then.
+# name only the first ten descriptors, so the reaper's pipe stands in for its input until then.
 _ANNOUNCE = 'echo $$ >&0 && exec "$@" <"$0"'
 
 
-class _Keeper:
+class _Reaper:
+    """Our end of the pipe to `reaper.py`, which is started on first use."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
@@ -37,31 +39,34 @@ class _Keeper:
             return self._process.stdin
 
     def forget(self) -> None:
-        """A fork of ours needs its own."""
+        """Drop the parent's reaper after a fork, since the child needs its own."""
         if self._process and self._process.stdin:
             self._process.stdin.close()
         self._lock, self._process = threading.Lock(), None
 
 
-_KEEPER = _Keeper()
-os.register_at_fork(after_in_child=_KEEPER.forget)
+_REAPER = _Reaper()
+os.register_at_fork(after_in_child=_REAPER.forget)
 
 
 def tear_down_at_exit(folder: Path) -> None:
-    """Have the keeper run the teardowns that are still owed in this folder when we end."""
-    _KEEPER.pipe().write(b"/%s\n" % os.fsencode(folder).hex().encode())
+    """Have the reaper run the teardowns that are still owed in this folder when we end."""
+    _REAPER.pipe().write(b"/%s\n" % os.fsencode(folder).hex().encode())
 
 
 @contextmanager
-def kept_process(
+def reaped_process(
     argv: Sequence[str | bytes],
     folder: Path,
     env: Mapping[str, str],
     output: int | IO[bytes],
     stdin: bytes = b"",
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """In a session of its own, so that Ctrl-C comes here alone. The caller must end it."""
-    keeper = _KEEPER.pipe()
+    """Start a command that the reaper knows of. The caller must end it.
+
+    It has a session of its own, so that Ctrl-C reaches only harnessopt.
+    """
+    reaper = _REAPER.pipe()
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)
@@ -70,7 +75,7 @@ def kept_process(
             ["/bin/sh", "-c", _ANNOUNCE, source, *argv],
             cwd=folder,
             env=env,
-            stdin=keeper,
+            stdin=reaper,
             stdout=output,
             stderr=output,
             pass_fds=[given.fileno()] if stdin else [],
@@ -83,4 +88,4 @@ def kept_process(
             pipe.close()
         if process.poll() is not None:
             with suppress(OSError):
-                keeper.write(b"-%d\n" % process.pid)
+                reaper.write(b"-%d\n" % process.pid)

@@ -10,13 +10,14 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-DOORWAY = Path(__file__).with_name("network_launcher.py")
+LAUNCHER = Path(__file__).with_name("network_launcher.py")
 _CONNECTIONS = 64  # at once, to one port; more wait, so a command cannot use up our descriptors
 _MOST_DESCRIPTORS = 253  # in one message
 
 
 @contextlib.contextmanager
 def in_background(work: Coroutine[Any, Any, None]) -> Iterator[None]:
+    """Run a coroutine in a thread of its own, and cancel it on leaving."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
 
@@ -36,7 +37,11 @@ def in_background(work: Coroutine[Any, Any, None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def forwarding(ports: Sequence[int], door: Path) -> Iterator[list[str]]:
-    """Yields the start of a command line, to run where `DOORWAY` and `door` can be read."""
+    """Carry a sandbox's connections to these ports on our loopback.
+
+    Yields the start of its command line. `LAUNCHER` and `door`, the socket through which the
+    launcher hands over its listeners, must be readable inside.
+    """
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as receiver:
         folder = os.open(door.parent, os.O_RDONLY)
         try:
@@ -44,7 +49,7 @@ def forwarding(ports: Sequence[int], door: Path) -> Iterator[list[str]]:
         finally:
             os.close(folder)
         with in_background(_forward(receiver)):
-            yield [sys.executable, "-I", "-S", str(DOORWAY), str(door), ",".join(map(str, ports))]
+            yield [sys.executable, "-I", "-S", str(LAUNCHER), str(door), ",".join(map(str, ports))]
 
 
 async def _forward(receiver: socket.socket) -> None:

@@ -28,6 +28,7 @@ _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 
 
 def how_to_mend(backend: str) -> str | None:
+    """What the user can do to make this backend work here, if we know."""
     if backend == "bubblewrap":
         return _mend_bubblewrap()
     if backend == "landlock":

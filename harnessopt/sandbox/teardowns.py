@@ -28,7 +28,7 @@ def _folder_of(root: Path) -> Path:
 
 
 def _run(command: str, root: Path, variables: Mapping[str, str]) -> str | None:
-    """Returns why it failed, if it did."""
+    """Run a teardown. Returns why it failed, if it did."""
     env = {**os.environ, **variables}
     return run_process(["/bin/sh", "-c", command], root, env, Limits(_SECONDS)).failure
 
@@ -70,7 +70,10 @@ def catch_up(root: Path, note: Callable[[str], object]) -> None:
 
 
 def run_owed(folder: Path) -> None:
-    """Returns when none is left, so that no late teardown can undo a `setup` that follows."""
+    """Run the teardowns owed in this folder.
+
+    It returns only when none is left, so that no late teardown can undo a `setup` that follows.
+    """
     if not any(folder.glob("*.json")):
         return
     with locked(folder / "lock"):

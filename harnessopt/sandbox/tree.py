@@ -20,7 +20,7 @@ _TMPFS = re.compile(rb"(?m)^\d+ \d+ (\d+):(\d+) \S+ (\S+) .* - tmpfs ")
 
 
 class Tree:
-    """A member's children are members, and so is all that shares a session with one."""
+    """The processes of one command: its descendants, and all that share a session with one."""
 
     def __init__(self, leader: int) -> None:
         self.members: dict[int, psutil.Process] = {}
@@ -59,7 +59,10 @@ class Tree:
         return count
 
     def holds_more_than(self, limit: int) -> bool:
-        """A shared page counts once. Telling is slow, so it is done only where it decides."""
+        """Whether the processes use more memory than this.
+
+        A shared page counts once. Finding those is slow, so it is done only where it decides.
+        """
         limit -= sum(self._private_files().values())
         members = self.members.values()
         return sum(map(_resident, members)) > limit and sum(map(_share, members)) > limit
@@ -114,7 +117,10 @@ def _tmpfs_mounts(pid: int) -> Iterator[tuple[int, str]]:
 
 
 class Disk:
-    """Folders are walked only once the free space has fallen by the limit, whoever took it."""
+    """Watches how much a command writes to its folders.
+
+    They are walked only once the free space has fallen by the limit, whoever took it.
+    """
 
     def __init__(self, folders: Sequence[Path], limit: int) -> None:
         self._folders, self._limit = folders, limit

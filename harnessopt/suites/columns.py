@@ -51,11 +51,12 @@ class NoColumn(InputError):
 
 
 def column_name(name: object) -> str:
+    """A column's name in the one spelling by which names are compared."""
     return re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
 
 
 def is_assertion(name: object) -> bool:
-    """promptfoo's `__expected`, `__expected1` and so on."""
+    """Whether a column is promptfoo's `__expected`, `__expected1` and so on."""
     return str(name).strip().lower().startswith("__expected")
 
 
@@ -66,7 +67,7 @@ def _words(name: str) -> list[str]:
 
 
 def _rank(name: str, role: Role) -> tuple[int, bool] | None:
-    """Lower is likelier: its group, then whether other words come with the known one."""
+    """How well a name fits the role: its group, then whether it has more words. Lower is better."""
     words = _words(name) if len(name) <= 40 else []
     if len(words) > 3 or any(map(_ABOUT.fullmatch, words)):
         return None

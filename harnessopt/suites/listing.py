@@ -19,7 +19,10 @@ def suite_entry(entry: Entry) -> str:
 
 
 def list_suite(settings: Path, entry: Entry, section: str = "suites") -> bool:
-    """Inserts text, and keeps the result only if it reads as the same settings plus the suite."""
+    """Add a suite to the file, and return whether that worked.
+
+    It inserts text, and keeps the result only if it reads as the same settings plus the suite.
+    """
     try:
         text = settings.read_bytes().decode("utf-8")
         old = parse_settings(Config, text, str(settings))
@@ -66,7 +69,7 @@ def _with_suite(text: str, entry: Entry, section: str) -> str:
 
 
 def _ends(node: yaml.Node) -> Iterator[int]:
-    """Where its text ends. A block's own end lies past the comments that follow it."""
+    """Where the node's values end. A block's own end lies past the comments that follow it."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         for child in node.value:
             yield from _ends(child[1] if isinstance(child, tuple) else child)

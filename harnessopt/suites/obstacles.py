@@ -11,7 +11,7 @@ _MOST_NAMED = 20
 
 
 class Guarded:
-    """A scorer that gives such a task an error."""
+    """Wraps a scorer, so that a task that cannot be run gets an error and no score."""
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self.files, self.check = scorer, scorer.files, scorer.check

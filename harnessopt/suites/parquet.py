@@ -14,7 +14,7 @@ MAX_VALUES = 50_000_000
 
 
 def parquet_rows(path: Path, limit: int) -> Rows:
-    """A row's number stands for its line."""
+    """Each row with its number, which stands for its line."""
     data = read_bytes(path, limit)
     try:
         import pyarrow
@@ -45,7 +45,7 @@ def parquet_rows(path: Path, limit: int) -> Rows:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON would hold it."""
+    """A value as JSON would hold it."""
     if isinstance(value, dict):
         return {key: _plain(one) for key, one in value.items()}
     if isinstance(value, list | tuple):

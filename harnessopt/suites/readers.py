@@ -28,7 +28,7 @@ def read_rows(path: Path, input_column: str) -> Rows:
 
 
 def tidied(row: Any, path: Path) -> Any:
-    """A table's names in one spelling, and its cells without outer spaces."""
+    """A table's row with its names in one spelling, and its cells without outer spaces."""
     if path.suffix.lower() not in TABLES:
         return row
     return {column_name(name): cell and cell.strip() for name, cell in row.items()}
@@ -37,7 +37,10 @@ def tidied(row: Any, path: Path) -> Any:
 def rows_as_written(
     path: Path, wanted: str | None, sheet: str | None = None, notes: list[str] | None = None
 ) -> Rows:
-    """The `wanted` column helps to find a table's header. `notes` gets what a user should know."""
+    """A file's rows, each with its line.
+
+    The `wanted` column helps to find a table's header. `notes` gets what a user should know.
+    """
     suffix = path.suffix.lower()
     if suffix in JSON:
         return _json_rows(read_text(path, MAX_BYTES), path)

@@ -16,22 +16,21 @@ from harnessopt.core.text import canonical
 from harnessopt.envs.base import World
 from harnessopt.envs.kinds import make_world
 from harnessopt.models.meter import Meter
-from harnessopt.suites import scorers
 from harnessopt.suites.formats import read_suite
 from harnessopt.suites.formats.reading import Reading, Row
 from harnessopt.suites.obstacles import Guarded, obstacle_notes
-from harnessopt.suites.scorers import Scorer, custom
+from harnessopt.suites.scorers import Scorer, custom, matching, targets
 from harnessopt.suites.tasks import assign_splits, distinct
 
 SCORERS: dict[str, Callable[[ScorerConfig, Path, Sequence[Task]], Scorer]] = {
-    "exact": scorers.Exact,
-    "contains": scorers.Contains,
-    "prefix": scorers.Prefix,
-    "fuzzy": scorers.Fuzzy,
-    "regex": scorers.Regex,
-    "numeric": scorers.Numeric,
-    "choice": scorers.Choice,
-    "json": scorers.Json,
+    "exact": matching.Exact,
+    "contains": matching.Contains,
+    "prefix": matching.Prefix,
+    "fuzzy": matching.Fuzzy,
+    "regex": matching.Regex,
+    "numeric": matching.Numeric,
+    "choice": matching.Choice,
+    "json": matching.Json,
     "python": custom.PythonScorer,
     "command": custom.CommandScorer,
     "judge": custom.JudgeScorer,
@@ -44,6 +43,8 @@ _HIDDEN_SPELLING = (
 
 @dataclass(frozen=True)
 class Suite:
+    """One suite's settings, with the scorer and the world that they give."""
+
     config: SuiteConfig
     path: Path
     scorer: Scorer
@@ -61,7 +62,10 @@ class Suite:
         return [*own, *self.scorer.files, *(self.world.files if self.world else ())]
 
     def checked(self, task: Task, where: str) -> Task:
-        """Raises `InputError` if it could never be played or scored, and does not say so itself."""
+        """Return the task, or raise `InputError` if it could never be played or scored.
+
+        A task with obstacles passes, since it already says that it cannot be run.
+        """
         if task.obstacles:
             return task
         try:
@@ -76,6 +80,8 @@ class Suite:
 
 @dataclass(frozen=True)
 class Suites:
+    """All of a harness's suites, and their tasks."""
+
     each: list[Suite]
     tasks: list[Task]
     regression: list[Task]
@@ -87,7 +93,7 @@ class Suites:
         return [*self.tasks, *self.regression, *self.left_out]
 
     def split(self, name: Split) -> list[Task]:
-        """Those that can be run."""
+        """The distinct tasks of a split that can be run."""
         return [task for task in self._distinct if task.split == name]
 
     @property
@@ -97,7 +103,7 @@ class Suites:
 
     @cached_property
     def _distinct(self) -> list[Task]:
-        """Found once: it hashes every task, and the loop asks for a split at each step."""
+        """The runnable tasks, once each. Cached, since the search asks at every step."""
         return distinct(task for task in self.tasks if not task.obstacles)
 
     @property
@@ -110,7 +116,7 @@ class Suites:
 
 
 def load_suites(config: Config, root: Path, sandbox: str = "auto") -> Suites:
-    """`sandbox` is for the code in an eval file."""
+    """Read and check every suite. `sandbox` confines the code in an eval file."""
     each: list[Suite] = []
     main: list[Row] = []
     regression: list[Task] = []
@@ -171,7 +177,7 @@ def _suite(reading: Reading, path: Path, root: Path, tasks: list[Task], regressi
 
 
 def _has_hidden_spelling(task: Task) -> bool:
-    texts = [text for text in scorers.targets(task) if not text.isascii()]
+    texts = [text for text in targets(task) if not text.isascii()]
     return any("\xa0" in text or not unicodedata.is_normalized("NFC", text) for text in texts)
 
 

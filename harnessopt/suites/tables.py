@@ -73,6 +73,7 @@ def under_header(grid: Grid, header_row: int, path: Path, advice: str) -> Rows:
 
 
 def delimited_rows(text: str, path: Path, wanted: str | None) -> Rows:
+    """The rows of CSV or TSV text, split at the delimiter that gives the best header."""
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     delimiters = ",;\t|"
     if declared := re.match(r'(?i)"?sep=([^\n"])"?[,;\t]*(?=\n)', text):  # Excel's own first line

@@ -13,12 +13,12 @@ from harnessopt.suites.formats.reading import Row
 
 
 def read_tasks(path: Path, config: SuiteConfig, suite: int) -> list[Row]:
-    """Of a file or folder in any format. `read_suite` also tells what was found out about it."""
+    """The tasks of a file or folder in any format. `read_suite` also gives notes and settings."""
     return read_suite(path, config, suite).rows
 
 
 def hashed_split(text: str) -> Split:
-    """40/30/30 by the input alone, so adding or sorting rows moves no task."""
+    """A task's split, 40/30/30 by its input alone, so adding or sorting rows moves none."""
     share = int(digest(canonical(text))[:8], 16) / 16**8
     return "train" if share < 0.4 else "validation" if share < 0.7 else "test"
 

@@ -33,6 +33,7 @@ class _Sheet:
 
 
 def workbook_rows(path: Path, wanted: str | None, name: str | None, notes: list[str]) -> Rows:
+    """The rows of the named sheet, or else of the one that has a header."""
     sheets = _read(path, name)
     headers = {one.name: find_header(one.rows[:HEADER_SEARCH_ROWS], wanted) for one in sheets}
     fitting = [one for one in sheets if headers[one.name][0] < UNKNOWN] or sheets
@@ -58,7 +59,7 @@ def workbook_rows(path: Path, wanted: str | None, name: str | None, notes: list[
 
 
 def _fill_merged(sheet: _Sheet, header: int) -> None:
-    """A cell that is merged down belongs to each of its rows that holds anything else."""
+    """Copy a cell that is merged down into each of its rows that holds anything else."""
     for left, top, _, bottom in sheet.spans:
         first = sheet.rows[top - 1][left - 1 : left] if header + 1 < top <= len(sheet.rows) else []
         for cells in filter(any, sheet.rows[top:bottom] if first else []):
@@ -152,7 +153,7 @@ def _text(cell: Any) -> str:
 
 
 def _number(value: float, form: str) -> str:
-    """With the leading zeros, decimals, separators and symbols of a plain format."""
+    """A number with the leading zeros, decimals, separators and symbols of a plain format."""
     plain = str(value) if isinstance(value, int) else f"{value:.15g}"
     form = re.sub(r"\[\$([^-\]]*)[^\]]*\]", r"\1", form.split(";")[0])
     form = re.sub(r'\[[^\]]*\]|[_*].|["\\]', "", form)

@@ -8,7 +8,7 @@ import pytest
 
 import harnessopt
 from harnessopt.core.journal.event import KINDS
-from tests import stored_runs
+from tests.support import stored_runs
 
 # What only 0.3.0's search had a use for.
 RETIRED_KEYS = {"proposed.forecast"}

@@ -1,6 +1,6 @@
 """The events of any command: notes, model calls, rollouts, and moves of a branch.
 
-Those that tell the story of a run are in `run_events.py`. A feature keeps its own.
+Those of a run are in `run_events.py` and `result_events.py`. A feature keeps its own.
 """
 
 from typing import Any, ClassVar

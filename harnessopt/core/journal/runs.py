@@ -7,6 +7,7 @@ from typing import NamedTuple
 from harnessopt.core.journal.candidate import LINE, NOT_JUDGED, OVERTAKEN, Candidate
 from harnessopt.core.journal.event import Event, Stored
 from harnessopt.core.journal.events import EditLanded, RolledBack, Stopped
+from harnessopt.core.journal.result_events import Lapsed, Pruned, Rebased, Searched, Tested
 from harnessopt.core.journal.run_events import (
     Climbed,
     Declined,
@@ -17,25 +18,20 @@ from harnessopt.core.journal.run_events import (
     Held,
     Joined,
     Judged,
-    Lapsed,
     NoiseMeasured,
     Observed,
     Proposed,
-    Pruned,
     Raced,
-    Rebased,
     Reflected,
     Reflection,
     Released,
     Restacked,
     Resumed,
     ScoreAndCost,
-    Searched,
     Seen,
     Skipped,
     Started,
     Swept,
-    Tested,
     Turned,
     Weighed,
 )

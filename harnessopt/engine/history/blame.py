@@ -15,7 +15,7 @@ from harnessopt.engine.history.diff import CitedTrace, cited
 from harnessopt.engine.project import Project
 from harnessopt.harness.landed import Landed, landed_edits
 from harnessopt.harness.layout import lineage
-from harnessopt.harness.lines import Commit, History, Line, split_lines
+from harnessopt.harness.lines import BlamedCommit, Line, LineHistory, split_lines
 from harnessopt.harness.snapshot import Harness
 
 
@@ -100,7 +100,7 @@ class _Authors:
 
     def __init__(self, project: Project) -> None:
         self._project, repository = project, project.require_repository()
-        self._history, self._harness = History(repository), cache(repository.harness)
+        self._history, self._harness = LineHistory(repository), cache(repository.harness)
         self._exists, self._lines = cache(repository.resolve), cache(self._lines_of)
         self._known: dict[str, Candidate] = {}
         if project.journal_path.exists():
@@ -110,7 +110,7 @@ class _Authors:
         self._carried: dict[str, list[Landed]] = {}
         for edit in landed_edits(repository, repository.resolve("HEAD")):
             self._carried.setdefault(edit.carrier, []).append(edit)
-        self._met: dict[str, Commit] = {}
+        self._met: dict[str, BlamedCommit] = {}
         self.commits: dict[str, CommitFacts] = {}
 
     def file(self, harness: Harness, path: str) -> BlamedFile:
@@ -189,12 +189,12 @@ class _Authors:
         return edits
 
 
-def _edits_in(commit: Commit) -> list[str]:
+def _edits_in(commit: BlamedCommit) -> list[str]:
     pairs = zip(commit.trailers("Run"), commit.trailers("Candidate"), strict=False)
     return [f"{run}/{name}" for run, name in pairs]
 
 
-def _from_trailers(name: str, commit: Commit) -> BlamedEdit:
+def _from_trailers(name: str, commit: BlamedCommit) -> BlamedEdit:
     """What a commit says of an edit. A squash mixes up its edits' trailers, so it gives none."""
     run, _, candidate = name.partition("/")
     alone = len(_edits_in(commit)) == 1

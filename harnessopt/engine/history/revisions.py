@@ -3,7 +3,7 @@
 import re
 
 from harnessopt.core.errors import HarnessoptError, InputError
-from harnessopt.core.journal.run_events import Tested
+from harnessopt.core.journal.result_events import Tested
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.harness.landed import landed_edits

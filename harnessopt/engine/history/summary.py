@@ -9,7 +9,8 @@ from harnessopt.core.config import Caps
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.candidate import UNMEASURED, Candidate
 from harnessopt.core.journal.events import Opened, Played, Reserved, Settled, Stopped, Totals
-from harnessopt.core.journal.run_events import Contribution, ProbeResult, Reflection, Saving
+from harnessopt.core.journal.result_events import Contribution, Saving
+from harnessopt.core.journal.run_events import ProbeResult, Reflection
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Effect

@@ -8,11 +8,11 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.nouns import Edit
 from harnessopt.core.text import clip
 from harnessopt.harness.instructions import codex_limit, cut_off, hidden_instructions
+from harnessopt.harness.keep_marks import marked_fault
 from harnessopt.harness.layout import lineage
 from harnessopt.harness.locked import locked_fault
 from harnessopt.harness.parts.placeholders import file_fault, placeholder_fault
 from harnessopt.harness.snapshot import Harness
-from harnessopt.harness.untouchable import marked_fault
 from harnessopt.harness.wording import ROWS, is_script, wording
 from harnessopt.runtimes.base import Runtime
 

@@ -6,7 +6,8 @@ from statistics import fmean
 from harnessopt.core import stats
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.candidate import Candidate
-from harnessopt.core.journal.run_events import Contribution, ScoreAndCost, Weighed
+from harnessopt.core.journal.result_events import Contribution
+from harnessopt.core.journal.run_events import ScoreAndCost, Weighed
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Task
 from harnessopt.engine.search.context import Context

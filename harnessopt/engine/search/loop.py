@@ -6,7 +6,8 @@ from functools import partial
 
 from harnessopt.core.errors import CapReached, HarnessChanged
 from harnessopt.core.journal.candidate import Candidate
-from harnessopt.core.journal.run_events import Climbed, Judged, Searched
+from harnessopt.core.journal.result_events import Searched
+from harnessopt.core.journal.run_events import Climbed, Judged
 from harnessopt.engine.search import gate_schedule, line, sealed, sweep
 from harnessopt.engine.search.approval import must_wait
 from harnessopt.engine.search.candidates import land, require_untouched

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from harnessopt.core import stats
 from harnessopt.core.config import Config
-from harnessopt.core.journal.run_events import ExpenseChange
+from harnessopt.core.journal.result_events import ExpenseChange
 from harnessopt.core.nouns import Rollout, count_tokens, count_trace
 from harnessopt.models.base import Model
 

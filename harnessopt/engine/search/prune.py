@@ -8,7 +8,8 @@ from harnessopt.core import stats
 from harnessopt.core.errors import CapReached
 from harnessopt.core.journal.candidate import PRUNER, Candidate
 from harnessopt.core.journal.events import Phase
-from harnessopt.core.journal.run_events import Judged, Pruned, Removals, RemovedPiece
+from harnessopt.core.journal.result_events import Pruned, Removals, RemovedPiece
+from harnessopt.core.journal.run_events import Judged
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import Edit
 from harnessopt.core.text import one_line, words

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harnessopt.core import stats
 from harnessopt.core.errors import CapReached, HarnessoptError
 from harnessopt.core.journal.events import Phase, Played, RolledBack, TestOpened
-from harnessopt.core.journal.run_events import Saving, Tested
+from harnessopt.core.journal.result_events import Saving, Tested
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Effect, Task

@@ -11,15 +11,15 @@ from dataclasses import replace
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.candidate import UNMEASURED
 from harnessopt.core.journal.events import Phase, RolledBack
-from harnessopt.core.journal.run_events import Lapsed, Rebased
+from harnessopt.core.journal.result_events import Lapsed, Rebased
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.search import sealed
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.lessons import keep_lessons
 from harnessopt.harness.landed import landed_edits
-from harnessopt.harness.remnants import without_remnants
 from harnessopt.harness.snapshot import Harness
+from harnessopt.harness.undo import without_remnants
 
 
 def settle(context: Context) -> bool:

@@ -18,13 +18,13 @@ from harnessopt.core.text import one_line
 from harnessopt.engine.project import Project, Watcher
 from harnessopt.envs.box import Box
 from harnessopt.envs.workspace import Workspaces
-from harnessopt.envs.workspace.commits import History
-from harnessopt.envs.workspace.hooks import belongs_to_tests
+from harnessopt.envs.workspace.commits import SourceRepository
 from harnessopt.envs.workspace.installed import has_pytest
+from harnessopt.envs.workspace.tampering import belongs_to_tests
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 from harnessopt.suites.from_git import saving
-from harnessopt.suites.from_git.changes import Commit, Dropped, change_of, list_commits
+from harnessopt.suites.from_git.changes import Dropped, SourceCommit, change_of, list_commits
 from harnessopt.suites.from_git.proving import Prover
 from harnessopt.suites.listing import list_suite, suite_entry
 
@@ -91,7 +91,7 @@ class _Builder:
     def __init__(self, project: Project, options: FromGitOptions, journal: Journal) -> None:
         self._project, self._options, self._journal = project, options, journal
         try:
-            self._history = History(project.root)
+            self._history = SourceRepository(project.root)
             self._history.resolve("HEAD")
         except ValueError:
             raise InputError(f"{project.root} has no git history to make tasks of") from None
@@ -131,7 +131,7 @@ class _Builder:
             add_to_settings=lines if total and not self._listed else None,
         )
 
-    def _try_each(self, commits: list[Commit]) -> tuple[str, str | None]:
+    def _try_each(self, commits: list[SourceCommit]) -> tuple[str, str | None]:
         """Returns why it stopped, and the error if no commit could be scored."""
         prover, unscored, tried = self._prover(), [], 0
         for number, commit in enumerate(commits, 1):
@@ -169,7 +169,7 @@ class _Builder:
             options.timeout,
         )
 
-    def _save(self, row: dict[str, Any], commit: Commit) -> None:
+    def _save(self, row: dict[str, Any], commit: SourceCommit) -> None:
         # The ref comes first: it keeps the commit and its parent through a rebase and a gc.
         self._history.text("update-ref", f"{REFS}/{commit.id}", commit.id)
         saving.add_task(self._out, row)

@@ -10,7 +10,7 @@ _COMPILED_CHARACTERS = 200_000
 
 
 def answer_code(reply: str, prefix: str, path: str) -> str:
-    """`prefix`, then the longest fenced block, or else the whole reply."""
+    """The code to test: `prefix`, then the longest fenced block or else the whole reply."""
     blocks = [re.sub(f"(?m)^{indent}", "", code) for indent, _, code in _BLOCK.findall(reply)]
     blocks.sort(key=lambda code: (not re.search(r"\b(def|return)\b", code), -len(code)))
     code = (blocks[0] if blocks else reply).strip("\n")

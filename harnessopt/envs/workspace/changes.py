@@ -17,7 +17,10 @@ Stamp = tuple[int, int, int]
 
 
 class Changes:
-    """It uses no git: the agent can write to a workspace's repository, and to its settings."""
+    """Compares a workspace with how it was.
+
+    It uses no git: the agent can write to a workspace's repository, and to its settings.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -58,7 +61,7 @@ class Changes:
         )
 
     def _stamped(self) -> dict[str, Stamp]:
-        """An agent may leave folders that cannot be read, which the verifier then reports."""
+        """Each file's stamp. The old ones if a folder is locked, which the verifier reports."""
         with suppress(OSError):
             found = self._folder.walk(lambda path: bool(_GENERATED.fullmatch(path)))
             return {path: (s.st_ino, s.st_ctime_ns, s.st_size) for path, s in found.items()}

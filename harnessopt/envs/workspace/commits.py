@@ -17,7 +17,7 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", **env: str) -> bytes:
     return output
 
 
-class History:
+class SourceRepository:
     """A repository that is only read. Raises ValueError for what it does not hold."""
 
     def __init__(self, folder: Path) -> None:
@@ -33,7 +33,7 @@ class History:
         return os.fsdecode(git(self.top, *arguments, stdin=stdin))
 
     def resolve(self, revision: str) -> str:
-        """Once, so that a branch that moves does not change a task under a run."""
+        """A revision's commit. It is looked up once, so a moving branch cannot change a task."""
         if revision not in self.resolved:
             asked = ("--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
             status, output, _ = run_git(self.top, "rev-parse", *asked)
@@ -49,7 +49,7 @@ class History:
     def files(
         self, revision: str, folder: str | None, wanted: Callable[[str], bool] = lambda _: True
     ) -> dict[str, Entry]:
-        """By path below `folder`. A submodule's are included if it is checked out."""
+        """A commit's files by path below `folder`, with those of checked-out submodules."""
         prefix, blobs = f"{folder}/" if folder else "", []
         files: dict[str, Entry] = {}
         for row in self.text("ls-tree", "-rzl", self.resolve(revision)).split("\0")[:-1]:
@@ -78,13 +78,13 @@ class History:
         if not (self.top / path / ".git").exists():
             return {}
         try:
-            return History(self.top / path).files(commit, None)
+            return SourceRepository(self.top / path).files(commit, None)
         except ValueError:
             return {}
 
 
 def start_repository(folder: Path) -> None:
-    """One commit of what is there. None of the user's git settings, hooks or variables apply."""
+    """Make a repository with one commit of the folder, without the user's git settings."""
     own = folder / ".git"
     env = {"GIT_DIR": str(own), "GIT_COMMON_DIR": str(own), "GIT_WORK_TREE": str(folder)}
     env |= {"GIT_INDEX_FILE": f"{own}/index", "GIT_OBJECT_DIRECTORY": f"{own}/objects"}

@@ -10,8 +10,8 @@ from contextlib import suppress
 from harnessopt.core.limits import parse_toml
 from harnessopt.envs.box import Box
 from harnessopt.envs.workspace.folder import Entry
-from harnessopt.envs.workspace.hooks import belongs_to_tests
 from harnessopt.envs.workspace.spec import Spec
+from harnessopt.envs.workspace.tampering import belongs_to_tests
 
 _PYTHON = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _NODE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)['/]")
@@ -27,6 +27,7 @@ _NODE_PROBE = (
 
 
 def named_as_missing(output: str) -> bool:
+    """Whether the output says that Python or Node could not find a module."""
     return bool(_PYTHON.search(output) or _NODE.search(output))
 
 
@@ -56,7 +57,7 @@ def missing_package(
 
 
 def _is_imported(name: str, start: Mapping[str, Entry]) -> bool:
-    """By the project's own code. A test also imports what the agent is to write."""
+    """Whether the project's own code imports it. A test also imports what is yet to be written."""
     word = re.escape(name.encode())
     statement = re.compile(
         rb"(?m)^\s*(?:from|import)\s+%b\b|(?:require\(|from |import )['\"]%b['\"/]" % (word, word)

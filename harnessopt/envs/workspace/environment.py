@@ -23,6 +23,8 @@ _LISTED = 40
 
 
 class Workspace:
+    """The environment of one workspace task: its files, its tools and its verifier."""
+
     def __init__(self, task: Task, spec: Spec, sources: Sources, box: Box) -> None:
         self._spec, self.sources, self._box = spec, sources, box
         self.brings_project = bool(spec.commit)
@@ -78,6 +80,8 @@ class Workspace:
 
 
 class HarborWorkspace(Workspace):
+    """A workspace that a Harbor task's Dockerfile fills, and its reward scores."""
+
     def __init__(self, task: Task, spec: Spec, sources: Sources, box: Box) -> None:
         super().__init__(task, spec, sources, box)
         assert spec.harbor_task

@@ -17,6 +17,8 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 @dataclass(frozen=True)
 class Entry:
+    """A file or a link, in memory."""
+
     data: bytes  # of a link: where it leads
     executable: bool = False
     link: bool = False
@@ -40,7 +42,7 @@ def is_under(path: str, folder: str) -> bool:
 
 @dataclass(frozen=True)
 class Folder:
-    """Paths are relative, with forward slashes and no `..`."""
+    """A folder that sandboxed code may have changed. Paths have forward slashes and no `..`."""
 
     root: Path
 
@@ -58,7 +60,7 @@ class Folder:
                 return Entry(file.read(size), bool(mode & 0o100))
 
     def write(self, path: str, entry: Entry) -> None:
-        """Replaces whatever is in the way."""
+        """Write a file or link, replacing whatever is in the way."""
         with self._parent(path, make=True) as (parent, name):
             _remove(parent, name)
             if entry.link:
@@ -69,7 +71,7 @@ class Folder:
                 file.write(entry.data)
 
     def lay(self, tree: Tree) -> None:
-        """Removals come first, since a folder may take the place of a file."""
+        """Write and remove these paths. Removals come first: a folder may replace a file."""
         for path in (path for path, entry in tree.items() if not entry):
             with suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as place:
                 _remove(*place)
@@ -78,7 +80,7 @@ class Folder:
                 self.write(path, entry)
 
     def walk(self, skip: Callable[[str], bool] = lambda _: False) -> dict[str, os.stat_result]:
-        """All but folders, and nothing of git's."""
+        """The status of everything but folders and git's own files."""
         found, waiting = {}, [""]
         while waiting:
             with os.scandir(self.root / (folder := waiting.pop())) as children:

@@ -15,10 +15,10 @@ from harnessopt.core.nouns import Score
 from harnessopt.core.user_code import to_score
 from harnessopt.envs.box import Box
 from harnessopt.envs.workspace.folder import Entry, Folder, is_under, stays_inside
-from harnessopt.envs.workspace.hooks import Baseline
 from harnessopt.envs.workspace.reports import PASSED, plain, read_report
 from harnessopt.envs.workspace.sources import read_folder
 from harnessopt.envs.workspace.spec import HarborTask, Spec
+from harnessopt.envs.workspace.tampering import Baseline
 from harnessopt.sandbox.base import NO_PLUGIN
 
 _TAIL = 1500
@@ -27,7 +27,7 @@ _MISSING = re.compile(r"(?m)test\.sh: line \d+: (\S+): command not found|No modu
 
 
 def relocated(text: str, places: Mapping[str, str]) -> str:
-    """With each absolute path that starts at one of these folders moved."""
+    """The text with each absolute path under one of these folders moved to its new place."""
     starts = "|".join(map(re.escape, places))
     pattern = rf"(?<![\w./~}})-])(?:{starts})(?![\w-]|\.\w)"
     return re.sub(pattern, lambda found: places[found[0]], text)
@@ -44,7 +44,7 @@ def _moved(files: Mapping[str, Entry], places: Mapping[str, str]) -> dict[str, E
 
 
 def start_files(task: HarborTask, base: Path, box: Box) -> dict[str, Entry]:
-    """What its Dockerfile copies. Its variables are set for every command."""
+    """The files that the task's Dockerfile copies. It also sets its variables in the box."""
     places, files = {task.workdir: str(box.folder)}, {}
     box.env |= {name: relocated(value, places) for name, value in task.env.items()}
     context = read_folder(base / task.folder / "environment") if task.copies else {}
@@ -57,6 +57,8 @@ def start_files(task: HarborTask, base: Path, box: Box) -> dict[str, Entry]:
 
 
 class RewardVerifier:
+    """Runs a Harbor task's `tests/test.sh`, and reads the reward that it writes."""
+
     def __init__(self, spec: Spec, task: HarborTask, base: Path, text: str, box: Box) -> None:
         self._spec, self._task, self._text, self._box = spec, task, text, box
         self._tests = read_folder(base / task.folder / "tests")
@@ -110,7 +112,7 @@ class RewardVerifier:
 
 
 def _saw_a_pass(output: str, place: Folder) -> bool:
-    """Such scripts reward pytest's exit status, which the code under test can set."""
+    """Whether pytest reported a pass. Its status will not do: the code under test can set it."""
     junit = []
     with suppress(OSError):
         names = [name for name in place.walk() if is_under(name, "logs") and name.endswith(".xml")]

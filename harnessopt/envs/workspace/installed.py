@@ -12,13 +12,16 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from harnessopt.envs.box import Box
-from harnessopt.envs.workspace.commits import History
+from harnessopt.envs.workspace.commits import SourceRepository
 from harnessopt.envs.workspace.folder import Entry, Folder
 
 _REDIRECT = Path(__file__).with_name("redirect.py")
 
 
-def lend_packages(box: Box, history: History, folder: str | None, paths: Iterable[str]) -> None:
+def lend_packages(
+    box: Box, history: SourceRepository, folder: str | None, paths: Iterable[str]
+) -> None:
+    """Let the box's commands use the project's virtualenv and `node_modules`."""
     project = history.top / (folder or "")
     venv = _virtualenv(project, history.top)
     read = [box.place("python"), *([venv, venv.resolve(), *_interpreter(venv)] if venv else [])]
@@ -49,6 +52,7 @@ def has_pytest(project: Path, top: Path) -> bool:
 
 
 def redirect_imports(box: Box, project: Path) -> None:
+    """Make Python import the project from the workspace, wherever it is installed."""
     call = f"\nredirect({str(project)!a}, {str(box.folder)!a})\n"
     (box.place("python") / "sitecustomize.py").write_bytes(_REDIRECT.read_bytes() + call.encode())
 

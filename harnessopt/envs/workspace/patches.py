@@ -4,7 +4,7 @@ import os
 import re
 
 from harnessopt.core.files import scratch_folder
-from harnessopt.envs.workspace.commits import History, git
+from harnessopt.envs.workspace.commits import SourceRepository, git
 from harnessopt.envs.workspace.folder import Folder, Tree
 
 _NAMED = re.compile(r'(?m)^(?:(?:---|\+\+\+) "?[ab]/|(?:rename|copy) (?:from|to) "?)([^\t\n"]+)')
@@ -14,8 +14,8 @@ def patched_paths(patch: str) -> list[str]:
     return list(dict.fromkeys(name.rstrip("\r") for name in _NAMED.findall(patch)))
 
 
-def patched_files(history: History, commit: str, folder: str | None, patch: str) -> Tree:
-    """Those that it touches, as it leaves them. The agent's own copies play no part."""
+def patched_files(history: SourceRepository, commit: str, folder: str | None, patch: str) -> Tree:
+    """The files that a patch touches, as it leaves the commit's and not the agent's copies."""
     before = history.files(commit, folder, set(patched_paths(patch)).__contains__)
     with scratch_folder() as scratch:
         (copy := Folder(scratch)).lay(before)

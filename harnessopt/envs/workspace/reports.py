@@ -16,13 +16,15 @@ _SCRIPT = re.compile(r"\S*\.[cm]?[jt]sx?|/.*\.[cm]?[jt]sx?")
 
 @dataclass
 class Report:
+    """The outcomes of one run of tests."""
+
     tests: dict[str, str] = field(default_factory=dict)  # each one's outcome, where it is named
     totals: Counter[str] = field(default_factory=Counter)  # from summary lines
     found: bool = False
     cut_short: bool = False
 
     def add(self, name: str, outcome: str) -> None:
-        """A test that is named twice keeps its worse outcome."""
+        """Record a test's outcome. One that is named twice keeps the worse."""
         self.tests[name] = max(outcome, self.tests.get(name, PASSED), key=_ORDER.index)
         self.found = True
 
@@ -33,7 +35,7 @@ class Report:
         return max(self.totals[outcome], len(self.named(outcome)))
 
     def outcome_of(self, wanted: str) -> str | None:
-        """By its full id or the end of one, in any runner's spelling. The worst match counts."""
+        """The worst outcome of the tests whose ids end so, in any runner's spelling."""
         if wanted in self.tests:
             return self.tests[wanted]
         cut = "[" in wanted and not wanted.endswith("]")  # SWE-bench's ids end at the first space
@@ -48,11 +50,15 @@ def _dotted(name: str) -> str:
 
 
 def plain(output: str) -> str:
+    """A program's output without colours or overlong lines."""
     return "\n".join(line[:_LINE_CHARACTERS] for line in _COLOURS.sub("", output).split("\n"))
 
 
 def read_report(output: str, junit: Sequence[bytes] = ()) -> Report:
-    """`output` is plain. JUnit files count only where it names no test, so none counts twice."""
+    """Read the outcomes from `plain` output.
+
+    JUnit files count only where the output names no test, so none counts twice.
+    """
     report = Report()
     _pytest(output, report)
     if not report.count(FAILED):  # what pytest quotes of a failed test's output is not a report

@@ -9,7 +9,7 @@ from pathlib import Path
 from harnessopt.core.config import CONFIG_NAME
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.outputs import is_our_output
-from harnessopt.envs.workspace.commits import History
+from harnessopt.envs.workspace.commits import SourceRepository
 from harnessopt.envs.workspace.folder import MAX_BYTES, Entry, Folder, Tree, is_under, text_entry
 from harnessopt.envs.workspace.patches import patched_files
 from harnessopt.envs.workspace.spec import Spec
@@ -31,9 +31,11 @@ def read_folder(root: Path) -> dict[str, Entry]:
 
 @dataclass(frozen=True)
 class Sources:
+    """Reads a task's files from its commit, its folder or its own text."""
+
     spec: Spec
     base: Path  # the suite file's folder
-    history: History | None
+    history: SourceRepository | None
     judging: Sequence[Path]  # suites, scorers, settings and journals
 
     def start(self) -> dict[str, Entry]:
@@ -70,6 +72,7 @@ class Sources:
         return isinstance(given, list) and any(is_under(path, listed) for listed in given)
 
     def _public(self, files: dict[str, Entry], origin: Path) -> dict[str, Entry]:
+        """The files without those that judge the harness or hold answers."""
         inside = [path for path in self.judging if origin in path.parents]
         withheld = [CONFIG_NAME, *(path.relative_to(origin).as_posix() for path in inside)]
         return {

@@ -73,6 +73,8 @@ class HarborTask(Settings):
 
 
 class Spec(Settings):
+    """The settings of one workspace task."""
+
     files: Files = Field({})
     commit: Text | None = None
     repo: Text | None = None
@@ -98,7 +100,10 @@ class Spec(Settings):
 
 
 def spec_for(task: Task, defaults: Spec, suite: SuiteConfig) -> Spec:
-    """Raises ValueError. Only the suite's options are templates: a task's own text is data."""
+    """A task's settings over its suite's. Raises ValueError if they are wrong.
+
+    Only the suite's options are templates: a task's own text is data.
+    """
     own = {re.sub(r"[\s-]+", "_", key.strip().lower()): v for key, v in task.metadata.items()}
     if str(own.get("from_git", FROM_GIT_VERSION)) != str(FROM_GIT_VERSION):
         raise ValueError(f"from_git version {own['from_git']} needs a newer harnessopt")

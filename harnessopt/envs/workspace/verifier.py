@@ -16,9 +16,9 @@ from harnessopt.envs.box import Box
 from harnessopt.envs.workspace.answer import answer_code
 from harnessopt.envs.workspace.dependencies import missing_package, named_as_missing
 from harnessopt.envs.workspace.folder import Entry, Folder, Tree, text_entry
-from harnessopt.envs.workspace.hooks import Baseline, stamps
 from harnessopt.envs.workspace.reports import FAILED, PASSED, SKIPPED, Report, plain, read_report
 from harnessopt.envs.workspace.spec import Spec
+from harnessopt.envs.workspace.tampering import Baseline, stamps
 from harnessopt.sandbox.base import NO_PLUGIN
 from harnessopt.sandbox.process import Finished
 
@@ -44,7 +44,7 @@ _NO_EVIDENCE = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class VerifierRun:
     """One run of the verifier."""
 
     done: Finished
@@ -53,14 +53,17 @@ class Trial:
 
 
 class Verifier:
-    """`start` reads the task's first files again, which only a failure needs."""
+    """Runs a task's `verify` command, and scores what it reports.
+
+    `start` reads the task's first files again, which only a failure needs.
+    """
 
     def __init__(
         self, spec: Spec, files: Tree, start: Callable[[], Mapping[str, Entry]], task: str, box: Box
     ) -> None:
         self._spec, self._files, self._task, self._box = spec, files, task, box
         self._folder, self._start = Folder(box.folder), start
-        self.trial: Trial | None = None
+        self.trial: VerifierRun | None = None
 
     @property
     def output(self) -> str:
@@ -102,7 +105,7 @@ class Verifier:
             )
         self._folder.lay(self._files)
 
-    def _run(self, answer: str, before: dict[str, tuple[int, ...]]) -> Trial:
+    def _run(self, answer: str, before: dict[str, tuple[int, ...]]) -> VerifierRun:
         box, place = self._box, Folder(self._box.place("verifier"))
         place.lay({"answer": text_entry(answer), "report.xml": None})
         given = {**box.grants.env, **box.env}
@@ -123,9 +126,9 @@ class Verifier:
                 if path.endswith(".xml") and before.get(path) != stamp:
                     junit.append(self._folder.read(path, 32 * MEGABYTE).data)
         output = plain(f"{done.stdout}\n{done.stderr}")
-        return Trial(done, read_report(output, junit), output)
+        return VerifierRun(done, read_report(output, junit), output)
 
-    def _fault(self, trial: Trial, adds_skips: bool) -> str | None:
+    def _fault(self, trial: VerifierRun, adds_skips: bool) -> str | None:
         spec, done, report = self._spec, trial.done, trial.report
         if done.exceeded:
             return f"the verifier passed its limit on {done.exceeded}"
@@ -146,8 +149,8 @@ class Verifier:
             return "the verifier's output does not match `expect`"
         return None
 
-    def _unproven(self, trial: Trial, answer: str) -> str | None:
-        """A plain script has only its last line to show."""
+    def _unproven(self, trial: VerifierRun, answer: str) -> str | None:
+        """Why a status of 0 is no proof, if it is not. A plain script has only its last line."""
         if self._spec.expect or (trial.report.found and not self._signs_off()):
             return None
         words = self._spec.verify_words
@@ -179,8 +182,11 @@ class Verifier:
         script = self._files.get(words[-1])
         return bool(script and _SIGN_OFF.fullmatch(script.data.rstrip().rpartition(b"\n")[2]))
 
-    def _require_runner(self, trial: Trial) -> None:
-        """The code under test could print the same complaint, so the runner is tried alone."""
+    def _require_runner(self, trial: VerifierRun) -> None:
+        """Raise `Unscored` if the test runner is missing.
+
+        The code under test could print the same complaint, so the runner is tried alone.
+        """
         modules = set(_NO_MODULE.findall(trial.output))
         named = _NOT_FOUND.findall(trial.output) if trial.done.status in (126, 127) else []
         for program, *arguments in self._commands():
@@ -197,14 +203,14 @@ class Verifier:
                     "its runner, and grant the folder under sandbox.read in harness.yaml"
                 )
 
-    def _require_packages(self, trial: Trial) -> None:
+    def _require_packages(self, trial: VerifierRun) -> None:
         if named_as_missing(trial.output) and (
             name := missing_package(trial.output, self._start(), self._task, self._spec, self._box)
         ):
             raise Unscored(f"the tests need {name}, which is not installed. {_INSTALL}")
 
-    def _require_sound_start(self, trial: Trial) -> None:
-        """A test that should pass before the agent comes, and does not, is this machine's fault."""
+    def _require_sound_start(self, trial: VerifierRun) -> None:
+        """Raise `Unscored` if a test that should pass without the agent's work fails here."""
         spec = self._spec
         steady = [name for name in spec.tests if name not in spec.failing_before]
         broken = [name for name in steady if trial.report.outcome_of(name) != PASSED]
@@ -225,7 +231,7 @@ class Verifier:
             )
 
     def _commands(self) -> Iterator[list[str]]:
-        """Those that the verifier names, itself or in files that the agent could not change."""
+        """The commands that the verifier runs, itself or through files the agent cannot change."""
         words, lines = self._spec.verify_words, [self._spec.verify or ""]
         with suppress(OSError):
             if "make" in words:
@@ -242,12 +248,12 @@ class Verifier:
 
 
 def _is_runner(program: str) -> bool:
-    """And not a program that the agent was to make."""
+    """Whether a program is installed, and not one that the agent was to make."""
     name = posixpath.basename(program)
     return program.startswith("/") or program == name or bool(re.fullmatch(_STARTED, name))
 
 
-def _last_word(trial: Trial) -> str | None:
+def _last_word(trial: VerifierRun) -> str | None:
     last = plain(trial.done.stdout.strip() or trial.done.stderr).strip().rpartition("\n")[2]
     return found[1] if (found := _LAST_LINE.fullmatch(last.strip())) else None
 

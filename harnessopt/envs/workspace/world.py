@@ -8,14 +8,14 @@ from harnessopt.core.config import SuiteConfig
 from harnessopt.core.nouns import Task, digest
 from harnessopt.envs.box import Box
 from harnessopt.envs.options import read_options
-from harnessopt.envs.workspace.commits import History
+from harnessopt.envs.workspace.commits import SourceRepository
 from harnessopt.envs.workspace.environment import HarborWorkspace, Workspace
 from harnessopt.envs.workspace.sources import Sources, read_folder
 from harnessopt.envs.workspace.spec import Spec, spec_for
 
 
 class Workspaces:
-    """`files`, `commands` and `identity` cover the tasks that have been checked."""
+    """The `workspace` world. `files`, `commands` and `identity` cover the tasks checked so far."""
 
     runs_code = True
 
@@ -23,7 +23,7 @@ class Workspaces:
         self._suite, self._root = suite, root
         self._defaults = read_options(Spec, suite, root)
         self._base = (root / suite.path).resolve().parent
-        self._histories: dict[str | None, History] = {}
+        self._histories: dict[str | None, SourceRepository] = {}
         self._contents: dict[Path, str] = {}
         self.files: Sequence[Path] = []
         self.commands: set[str] = set()  # the verifiers'
@@ -66,10 +66,10 @@ class Workspaces:
         kind = HarborWorkspace if spec.harbor_task else Workspace
         return kind(task, spec, Sources(spec, self._base, history, judging), box)
 
-    def _history(self, spec: Spec) -> History:
+    def _history(self, spec: Spec) -> SourceRepository:
         if spec.repo not in self._histories:
             folder = self._base / Path(spec.repo).expanduser() if spec.repo else self._root
-            self._histories[spec.repo] = History(folder)
+            self._histories[spec.repo] = SourceRepository(folder)
         return self._histories[spec.repo]
 
     def _add_folder(self, name: str, folder: Path) -> None:

@@ -39,7 +39,7 @@ class Layer(Protocol):
 
 
 class _Over:
-    """Passes everything down."""
+    """A layer that passes everything to the one below."""
 
     def __init__(self, below: Layer) -> None:
         self._below = below
@@ -62,6 +62,8 @@ class _Over:
 
 
 class SetupLayer(_Over):
+    """Takes a Setup's actions before the agent's first."""
+
     def __init__(self, below: Layer, setup: Setup, record: Record) -> None:
         super().__init__(below)
         self._setup, self._record = setup, record
@@ -91,6 +93,8 @@ class SetupLayer(_Over):
 
 
 class RulesLayer(_Over):
+    """Passes each action and observation through the hooks of a Rules."""
+
     def __init__(self, below: Layer, rules: Rules, box: Box, record: Record) -> None:
         super().__init__(below)
         self._rules, self._box, self._record = rules, box, record

@@ -72,7 +72,10 @@ class _Leg:
 
 
 class Wrapped:
-    """An environment. A wrapper's fault is written to the trace, and leaves it unscored."""
+    """An environment inside its task's wrappers.
+
+    A wrapper's fault is written to the trace, and leaves the rollout unscored.
+    """
 
     def __init__(
         self, world: World, task: Task, box: Box, trace: list[dict[str, Any]], judge: Judge
@@ -106,7 +109,7 @@ class Wrapped:
             return seen
 
     def reset_by(self, furnish: Callable[[Environment], None]) -> None:
-        """For an agent that brings its own tools: it readies the workspace, and Setups follow."""
+        """Reset for an agent with its own tools: `furnish` fills the workspace, then Setups run."""
         first = self._legs[0]
         with self._faults():
             if not all(isinstance(wrapper, Setup) for wrapper in self._wrappers):
@@ -136,7 +139,7 @@ class Wrapped:
         return following
 
     def verify(self, answer: str) -> Score:
-        """Each task's own verifier is asked directly. A chain scores their mean."""
+        """Score by each task's own verifier, below all wrappers. A chain scores their mean."""
         for leg in self._legs:
             leg.answered(answer)
         scores = [leg.score or Score(0.0, "it was never reached") for leg in self._legs]

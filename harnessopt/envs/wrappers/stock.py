@@ -16,7 +16,7 @@ Said = Annotated[str, Field(min_length=1, max_length=2000)]
 
 
 class Stock(Settings):
-    """Its fields are the options. Its hooks get the events that a file's hooks would."""
+    """A built-in Rules. Its fields are the options, and its hooks get a file's hooks' events."""
 
     def filter_action(self, event: Event) -> Changes:
         return {}
@@ -33,7 +33,7 @@ def _dice(event: Event) -> random.Random:
 
 
 class FlakyTool(Stock):
-    """It never fails twice in a row, so an agent that retries gets through."""
+    """Makes a tool fail by chance, but never twice in a row, so a retry gets through."""
 
     tool: str | None = None
     chance: Chance = 0.5
@@ -48,6 +48,8 @@ class FlakyTool(Stock):
 
 
 class NoisyObservation(Stock):
+    """Adds an irrelevant line to observations."""
+
     chance: Chance = 1
     lines: Annotated[list[Said], Field(min_length=1, max_length=100)] = [
         "A door slams somewhere.",
@@ -63,6 +65,8 @@ class NoisyObservation(Stock):
 
 
 class BannedShortcut(Stock):
+    """Refuses the calls of one tool that contain some text."""
+
     tool: str
     containing: str = ""
     message: Said = "That is not allowed here. Find another way."

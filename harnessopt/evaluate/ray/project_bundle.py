@@ -20,8 +20,8 @@ from harnessopt.runtimes.external import ExternalRuntime
 from harnessopt.runtimes.native import Native
 from harnessopt.runtimes.project_copy import VIRTUALENVS, ProjectCopy
 from harnessopt.sandbox.base import Grants
-from harnessopt.suites.scorers import TargetScorer
 from harnessopt.suites.scorers.custom import JudgeScorer
+from harnessopt.suites.scorers.matching import TargetScorer
 from harnessopt.suites.suite import Suites, load_suites
 
 

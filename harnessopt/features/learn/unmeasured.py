@@ -6,7 +6,8 @@ from harnessopt.core.config import CONFIG_NAME, Caps
 from harnessopt.core.errors import CapReached, HarnessoptError, InputError
 from harnessopt.core.journal.candidate import UNMEASURED, Candidate
 from harnessopt.core.journal.events import Phase, Stopped
-from harnessopt.core.journal.run_events import Judged, Searched, Skipped, Started
+from harnessopt.core.journal.result_events import Searched
+from harnessopt.core.journal.run_events import Judged, Skipped, Started
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Verdict

@@ -4,7 +4,8 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from harnessopt.core.journal.run_events import Proposed, Removals, RemovedPiece
+from harnessopt.core.journal.result_events import Removals, RemovedPiece
+from harnessopt.core.journal.run_events import Proposed
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import COMPONENTS
 from harnessopt.core.result import Result

@@ -38,7 +38,7 @@ from harnessopt.features.train.channel import (
 from harnessopt.features.train.events import Stepped
 from harnessopt.models.budget import Budget, Spend
 from harnessopt.models.embedded.devices import wants_gpu
-from harnessopt.sandbox.reaper_client import kept_process
+from harnessopt.sandbox.reaper_client import reaped_process
 
 _NEEDED = ("torch", "transformers", "trl", "peft", "accelerate", "datasets")
 _DRAWS = 3  # of a group, until its rewards differ: one whose rewards are equal teaches nothing
@@ -179,7 +179,7 @@ class Trainer:
             listener.listen()
             listener.settimeout(0.2)
             env = {**_QUIET, **os.environ}
-            with kept_process([*line, address], scratch, env, log) as child:
+            with reaped_process([*line, address], scratch, env, log) as child:
                 try:
                     with closing(_accept(listener, child, deadline)) as channel:
                         try:

@@ -11,6 +11,8 @@ _STEP = re.compile(r"""\[(["'])(.*?)\1\]|([^.\[\]]+)""")
 
 @dataclass(frozen=True)
 class Literal:
+    """A string as a file has it: its place, its value, and how to write another there."""
+
     start: int
     end: int
     value: str
@@ -28,7 +30,7 @@ class Misplaced(Exception):
 
 
 def steps_of(key: str) -> list[str]:
-    """From `a.b[0]`, `a.b.0` or `a["b.c"]`."""
+    """Split a key such as `a.b[0]`, `a.b.0` or `a["b.c"]` into its steps."""
     return [quoted or bare for _, quoted, bare in _STEP.findall(key)]
 
 

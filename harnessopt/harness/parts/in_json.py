@@ -15,7 +15,7 @@ _DECODER = json.JSONDecoder()
 
 
 def plain_json(text: str) -> str:
-    """With spaces for comments and trailing commas, so that all else stays where it was."""
+    """JSONC as JSON. Comments and trailing commas become spaces, so no position moves."""
     for pattern in (_COMMENT, _TRAILING_COMMA):
         text = pattern.sub(lambda found: found[1] or re.sub(r"[^\r\n]", " ", found[0]), text)
     return text

@@ -57,7 +57,7 @@ def _find(text: str, steps: list[str]) -> ast.Constant | ast.JoinedStr:
 
 
 def _offset(text: str, line: int | None, column: int | None) -> int:
-    """Python counts columns in UTF-8 bytes."""
+    """The index in the text of a line and column. Python counts columns in UTF-8 bytes."""
     starts = [0, *(end.end() for end in re.finditer(r"\r\n|\r|\n", text))]
     start = starts[(line or 1) - 1]
     return start + len(text[start : start + (column or 0)].encode()[:column].decode())

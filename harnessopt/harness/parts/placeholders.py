@@ -39,7 +39,7 @@ def _fields(text: str) -> list[tuple[str, str]] | None:
 
 
 def _placeholders(text: str, old: str) -> list[str]:
-    """The old text shows which kinds of template it is, and so which lone signs would break it."""
+    """The text's placeholders, and the lone signs that would break a template like `old`."""
     was = _fields(old)
     if was and all(re.fullmatch(_NAME, name) for name, _ in was):
         fields = _fields(text)
@@ -55,7 +55,7 @@ def _placeholders(text: str, old: str) -> list[str]:
 
 
 def placeholder_fault(old: str, new: str) -> str | None:
-    """For a string in code or settings, where a stray sign may raise an error."""
+    """How an edit breaks the placeholders of a string in code or settings, if it does."""
     before, after = _placeholders(old, old), _placeholders(new, old)
     more = Counter(after) - Counter(before)
     if added := [one for one in more if one not in before or not _REPEATABLE.match(one)]:
@@ -74,7 +74,10 @@ def placeholders_in(text: str) -> list[tuple[str, str]]:
 
 
 def file_fault(old: str, new: str, filled: bool) -> str | None:
-    """For any prompt. If it is known to be `filled` in, it may gain no placeholder either."""
+    """How an edit breaks a prompt's placeholders, if it does.
+
+    A prompt that is known to be `filled` in may gain no placeholder either.
+    """
     before, after = placeholders_in(old), placeholders_in(new)
     if dropped := [one for one in before if one not in after]:
         return f"drops the template placeholder {dropped[0][1][:60]}"

@@ -37,14 +37,17 @@ def _locate(text: str, path: str, key: str) -> Literal:
 
 
 def read_part(data: bytes, path: str, key: str) -> tuple[str, str]:
-    """The string, and its source."""
+    """A part's value, and its source text in the file."""
     text = Saved.of(data).text
     literal = _locate(text, path, key)
     return literal.value, text[literal.start : literal.end]
 
 
 def write_part(data: bytes, path: str, key: str, value: str, source: str = "") -> bytes:
-    """`source` is how this value was once written, which makes a revert exact."""
+    """The file with a new value for the part.
+
+    `source` is how this value was once written, which makes a revert exact.
+    """
     saved = Saved.of(data)
     old = _locate(saved.text, path, key)
     known = [(source, value)] if source else []

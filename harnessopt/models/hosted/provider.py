@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from harnessopt.core.config import ModelConfig
 from harnessopt.core.errors import InputError
 from harnessopt.core.model_settings import VARIABLE, filled
-from harnessopt.core.text import encodable, one_line, redacted
+from harnessopt.core.text import encodable, masked, one_line
 from harnessopt.models.base import OVERFLOWED, CallFailed
 from harnessopt.models.hosted.catalog import (
     adapted_settings,
@@ -176,7 +176,7 @@ class Provider:
     def without_key(self, body: dict[str, Any]) -> dict[str, Any]:
         """The body with any key masked, for an answer that is passed on whole."""
         text = json.dumps(body, ensure_ascii=False)
-        clean = redacted(encodable(text), self._keys)
+        clean = masked(encodable(text), self._keys)
         return body if clean == text else dict(json.loads(clean))
 
     def failure(self, error: BaseException) -> CallFailed:
@@ -239,7 +239,7 @@ class Provider:
 
     def _message(self, text: str) -> str:
         """The error on one line, with keys masked: some providers echo them."""
-        return one_line(redacted(text, self._secrets(_ANY_SECRET)), 400)
+        return one_line(masked(text, self._secrets(_ANY_SECRET)), 400)
 
     @cached_property
     def _keys(self) -> list[str]:

@@ -36,7 +36,10 @@ def read_suite(
     root: Path | None = None,
     sandbox: str = "auto",
 ) -> Reading:
-    """`root` is the harness's folder. Nothing that the files hold is run."""
+    """Read a file or folder in whichever format it has. Nothing in it is run.
+
+    `root` is the harness's folder.
+    """
     reading = Reading(path, settings, suite, sandbox)
     if path.name in (harbor.MANIFEST, "instruction.md") and path.is_file():
         harbor.read_harbor(reading, [path.parent])
@@ -91,7 +94,7 @@ def _read_file(reading: Reading, root: Path | None) -> None:
 
 
 def _counted(rows: Rows, path: Path) -> Rows:
-    """Too many are refused before any is made a task, which takes far longer than reading it."""
+    """The rows, unless there are too many. Making tasks of them takes far longer than counting."""
     waiting = deque(islice(rows, MAX_TASKS + 1))
     if len(waiting) > MAX_TASKS:
         raise InputError(f"{path}:{waiting[-1][0]}: more than {MAX_TASKS:,} tasks")
@@ -110,7 +113,7 @@ def _read_promptfoo(reading: Reading, rows: Any = None) -> None:
 
 
 def _read_folder(whole: Reading, root: Path | None) -> Reading:
-    """Its promptfoo config, its registry of evals, or else each file of tasks in it."""
+    """Read a folder's promptfoo config, its registry of evals, or else each file of tasks."""
     folder = whole.path
     named = _named(folder, "promptfooconfig.y*ml", "promptfooconfig.json")
     registries = _named(folder, "evals/*.y*ml", "registry/evals/*.y*ml")
@@ -139,7 +142,7 @@ def _read_folder(whole: Reading, root: Path | None) -> Reading:
 
 
 def _joined(whole: Reading, parts: list[Reading]) -> Reading:
-    """Files that are scored alike. One that is named after a split is in that split."""
+    """Join files that are scored alike. One that is named after a split is in that split."""
     if not parts:
         return whole
     folder, first = whole.path, parts[0]

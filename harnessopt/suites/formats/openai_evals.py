@@ -51,7 +51,7 @@ def read_registry(reading: Reading, file: YamlFile) -> None:
 
 
 def _with_one_ideal(task: Task) -> Task:
-    """A list offers alternatives, which the json scorer would take for the answer itself."""
+    """Unwrap a list of ideal answers, which the json scorer would take for the answer."""
     if not isinstance(task.target, list) or not task.target:
         return task
     several = ["a JsonMatch row with several `ideal` answers"] * (len(task.target) > 1)
@@ -97,7 +97,7 @@ def _examples(reading: Reading, args: dict[str, Any], where: str) -> list[Any]:
 
 
 def _with_examples(row: Any, examples: list[Any]) -> Any:
-    """Turns that the format writes as system messages named `example_user` get their own role."""
+    """The row with the examples added, and with real roles for `example_user` and the like."""
     if not isinstance(row, dict) or not isinstance(given := row.get("input"), list) or not given:
         return row
     roles = {"example_user": "user", "example_assistant": "assistant"}

@@ -29,6 +29,8 @@ Row = tuple[Task, int, Split | None]
 
 @dataclass
 class Reading:
+    """A suite as it is being read."""
+
     path: Path  # the file that names the others, which are found from its folder
     settings: SuiteConfig  # the user's, with the columns, scorer and environment that it implies
     suite: int = 0
@@ -47,21 +49,22 @@ class Reading:
         self._repeats: Counter[str] = Counter()
 
     def chose(self, setting: str) -> bool:
+        """Whether the user, or the file, has given this setting."""
         return setting in self.settings.model_fields_set
 
     def imply(self, **settings: Any) -> None:
-        """None takes a setting away."""
+        """Add settings that the file implies. None takes a setting away."""
         given = {name: getattr(self.settings, name) for name in self.settings.model_fields_set}
         self.settings = SuiteConfig.model_validate(given | settings)
 
     def imply_scorer(self, reason: str, **scorer: Any) -> None:
-        """Unless the user chose one."""
+        """Use this scorer, unless the user chose one."""
         if not (self.chose("scorer") or self.settings.environment):
             self.imply(scorer=ScorerConfig(**scorer))
             self.notes.append(f"the scorer is {self.settings.scorer.kind}, {reason}")
 
     def imply_workspace(self) -> dict[str, Any]:
-        """Its verifier gives the score. Returns the options that the user gave it."""
+        """Score by a workspace's verifier. Returns the options that the user gave it."""
         given = self.settings.environment
         options = given.options if given and given.kind == "workspace" else {}
         if self.chose("scorer"):
@@ -70,7 +73,7 @@ class Reading:
         return options
 
     def lift(self, obstacle: str) -> None:
-        """Take away the obstacles that start so."""
+        """Remove from every task the obstacles that start with this text."""
         for number, (task, line, split) in enumerate(self.rows):
             left = tuple(one for one in task.obstacles if not one.startswith(obstacle))
             self.rows[number] = replace(task, obstacles=left), line, split
@@ -88,6 +91,7 @@ class Reading:
         critical: object = None,
         obstacles: Sequence[str] = (),
     ) -> None:
+        """Check one row, and add it as a task."""
         where = f"{file}:{line}"
         if len(self.rows) == MAX_TASKS:
             raise InputError(f"{where}: more than {MAX_TASKS:,} tasks")
@@ -121,7 +125,7 @@ class Reading:
 
 
 def free_split(given: object) -> Split | None:
-    """From free-form metadata, where the word may mean something else."""
+    """The split that free-form metadata names, if any. There the word may mean something else."""
     return SPLIT_NAMES.get(str(given).lower())
 
 

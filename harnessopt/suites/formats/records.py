@@ -33,7 +33,7 @@ _HUMANEVAL = {
 def read_records(
     reading: Reading, rows: Iterable[tuple[int, Any]], obstacles: Sequence[str] = ()
 ) -> None:
-    """`obstacles` are those of every task."""
+    """Make a task of each row. `obstacles` are those of every task."""
     path, rows = reading.path, iter(rows)
     if not (first := list(islice(rows, _SAMPLE))):
         return
@@ -59,7 +59,7 @@ def read_records(
 
 
 def _find_columns(reading: Reading, sample: list[dict[Any, Any]], where: str) -> bool:
-    """Whether any was guessed. A suite that can be read without a guess gets none."""
+    """Settle the input and target columns, and return whether any had to be guessed."""
     names = [*dict.fromkeys(str(name) for row in sample for name in row)]
     settings, known, guesses = reading.settings, set(map(column_name, names)), {}
 
@@ -103,7 +103,7 @@ def _find_columns(reading: Reading, sample: list[dict[Any, Any]], where: str) ->
 def _add(
     reading: Reading, line: int, row: dict[Any, Any], obstacles: list[str], shows: bool
 ) -> int:
-    """Returns the number of lettered choices that were added to its input."""
+    """Add a row as a task. Returns the number of lettered choices that were added to its input."""
     settings, fields = reading.settings, {column_name(key): key for key in row}
 
     def take(name: str) -> Any:

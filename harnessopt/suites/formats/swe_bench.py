@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
-from harnessopt.envs.workspace.commits import History
-from harnessopt.envs.workspace.hooks import is_test_file
+from harnessopt.envs.workspace.commits import SourceRepository
 from harnessopt.envs.workspace.patches import patched_paths
+from harnessopt.envs.workspace.tampering import is_test_file
 from harnessopt.suites.columns import column_name
 from harnessopt.suites.formats.reading import Reading
 
@@ -20,7 +20,7 @@ _UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)")
 
 
 def read_instances(reading: Reading, rows: Iterable[tuple[int, Any]], root: Path | None) -> None:
-    """The reference `patch` and the hints are in no task."""
+    """Make a task of each instance, without its reference `patch` or its hints."""
     options = reading.imply_workspace()
     clones = _Clones(reading, root, options.get("repo"))
     for line, given in rows:
@@ -101,16 +101,18 @@ class _Clones:
         if reading.settings.repo or option:
             named = os.path.expanduser(reading.settings.repo or str(option))
             self._folders = [((root if reading.settings.repo else None) or base) / named]
-        self._histories: dict[Path, History | None] = {}
+        self._histories: dict[Path, SourceRepository | None] = {}
 
     def holding(self, repo: str, commit: str) -> str | None:
-        """The clone's path from the suite's folder."""
+        """The path, from the suite's folder, of a local clone that has this commit."""
         names = (repo, repo.replace("/", "__"), repo.rpartition("/")[2], "")
         for place in dict.fromkeys(folder / name for name in names for folder in self._folders):
             try:
                 if place not in self._histories:
                     self._histories[place] = None
-                    self._histories[place] = History(place) if os.path.isdir(place) else None
+                    self._histories[place] = (
+                        SourceRepository(place) if os.path.isdir(place) else None
+                    )
                 if (history := self._histories[place]) and history.resolve(commit):
                     return os.path.relpath(history.top, self._base)
             except ValueError:

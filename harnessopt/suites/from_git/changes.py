@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harnessopt.core.errors import InputError
-from harnessopt.envs.workspace.commits import History
-from harnessopt.envs.workspace.hooks import belongs_to_tests
+from harnessopt.envs.workspace.commits import SourceRepository
+from harnessopt.envs.workspace.tampering import belongs_to_tests
 
 _PROSE = re.compile(r"(?i)\.(md|rst|adoc)$|(^|/)(changelog|changes|news|licen[sc]e)(\.txt)?$")
 
@@ -17,7 +17,7 @@ class Dropped(Exception):
 
 
 @dataclass(frozen=True)
-class Commit:
+class SourceCommit:
     id: str
     parents: list[str]
     message: str
@@ -29,26 +29,28 @@ class Commit:
 
 @dataclass(frozen=True)
 class Change:
-    """Paths are relative to `folder`. A rename is a removal and an addition."""
+    """What a commit did. Paths are relative to `folder`. A rename is a removal and an addition."""
 
-    commit: Commit
+    commit: SourceCommit
     folder: str | None
     code: list[str]
     tests: list[str]
     removed: frozenset[str]
 
 
-def list_commits(history: History, since: str | None, paths: Sequence[str]) -> Iterator[Commit]:
-    """Newest first. `since` is a revision or a date."""
+def list_commits(
+    history: SourceRepository, since: str | None, paths: Sequence[str]
+) -> Iterator[SourceCommit]:
+    """The commits, newest first. `since` is a revision or a date."""
     asked = ["-z", "--format=%H %P%n%B", "--encoding=UTF-8", "--no-show-signature", "--no-follow"]
     asked += ["--full-history", *_since(history, since), "HEAD", "--"]
     log = history.text("log", *asked, *(f":(literal){path}" for path in paths))
     for record in log.split("\0")[:-1]:
         ids, _, message = record.encode("utf-8", "replace").decode().partition("\n")
-        yield Commit(ids.split()[0], ids.split()[1:], message.strip())
+        yield SourceCommit(ids.split()[0], ids.split()[1:], message.strip())
 
 
-def _since(history: History, since: str | None) -> list[str]:
+def _since(history: SourceRepository, since: str | None) -> list[str]:
     if since is None:
         return []
     try:
@@ -64,9 +66,15 @@ def _since(history: History, since: str | None) -> list[str]:
 
 
 def change_of(
-    history: History, commit: Commit, folder: str | None, is_component: Callable[[str], bool]
+    history: SourceRepository,
+    commit: SourceCommit,
+    folder: str | None,
+    is_component: Callable[[str], bool],
 ) -> Change:
-    """Components are no part of a solution, since the candidate's are laid over them."""
+    """Sort a commit's files into code and tests. Raises `Dropped` if it can make no task.
+
+    Components are no part of a solution, since the candidate's are laid over them.
+    """
     if len(commit.parents) > 1:
         raise Dropped("it is a merge")
     if not commit.parents:

@@ -28,6 +28,8 @@ class _Run:
 
 @dataclass(frozen=True)
 class Prover:
+    """Proves that a change's tests fail before it and pass after it."""
+
     world: Workspaces
     new_box: Callable[[], Box]
     command: str | None
@@ -36,7 +38,10 @@ class Prover:
     seconds: float | None
 
     def task_row(self, change: Change) -> dict[str, Any]:
-        """Raises `Dropped`, ValueError for unusable files, or `Unscored` if nothing can run."""
+        """The change as a row of the suite file.
+
+        Raises `Dropped`, ValueError for unusable files, or `Unscored` if nothing can run.
+        """
         commit, name = change.commit, change.commit.id[:12]
         fields: dict[str, Any] = {"commit": commit.parents[0], "folder": change.folder}
         before, after = (self._files(fields | {"commit": c}) for c in (*commit.parents, commit.id))

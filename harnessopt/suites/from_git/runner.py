@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 
 from harnessopt.envs.workspace.folder import Entry
-from harnessopt.envs.workspace.hooks import is_test_file
+from harnessopt.envs.workspace.tampering import is_test_file
 from harnessopt.suites.from_git.changes import Change, Dropped
 
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
@@ -19,7 +19,7 @@ _NODE_RUNNERS = {
 def test_command(
     change: Change, files: Mapping[str, Entry], given: str | None, has_pytest: bool
 ) -> str:
-    """In the user's command or ours, `{files}` stands for the test files that changed."""
+    """The command for a change's tests. In a `given` one, `{files}` is the changed test files."""
     changed = [path for path in change.tests if path not in change.removed]
     tests = list(filter(is_test_file, changed))
     tests = tests or [path for path in changed if _JAVASCRIPT.search(path) or path.endswith(".rs")]

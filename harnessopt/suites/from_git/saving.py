@@ -1,23 +1,29 @@
-"""Adding to the suite file, without losing what it holds."""
+"""Adding tasks to the suite file without losing what it holds, and splitting them by age.
+
+A task's workspace holds the solutions of all earlier ones. So the oldest are the train tasks, and
+no trace that a proposer reads shows code that a held-out task asks for.
+"""
 
 import fcntl
 import json
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import add_line, json_records, read_text, replace_text
-from harnessopt.envs.workspace.commits import History
+from harnessopt.envs.workspace.commits import SourceRepository
 from harnessopt.envs.workspace.spec import FROM_GIT_VERSION
-from harnessopt.suites.from_git.splits import deal
 from harnessopt.suites.readers import MAX_BYTES
+
+_TRAIN = 0.4
 
 
 def saved_commits(path: Path) -> set[str]:
-    """Refuses a file that is something else."""
+    """The commits that the suite file has tasks for. It refuses any other kind of file."""
     if path.suffix != ".jsonl":
         raise InputError(f"{path}: the suite is a .jsonl file")
     rows = list(json_records(read_text(path, MAX_BYTES), str(path))) if path.exists() else []
@@ -39,7 +45,7 @@ def add_task(path: Path, row: dict[str, Any]) -> None:
             add_line(path, json.dumps(row), MAX_BYTES)
 
 
-def split_by_age(path: Path, history: History, used: bool) -> None:
+def split_by_age(path: Path, history: SourceRepository, used: bool) -> None:
     """Write each task's split. `used` says whether a run has seen the suite."""
     with _turn(path):
         text, rows = read_text(path, MAX_BYTES), {}
@@ -73,3 +79,20 @@ def _turn(path: Path) -> Iterator[None]:
         yield
     finally:
         os.close(lock)
+
+
+def deal(rows: Sequence[dict[str, Any]], used: bool) -> None:
+    """Set each row's `split`, unless the user has. `rows` are oldest first.
+
+    Once the suite has been `used` by a run, a train task stays one, and a held-out task keeps its
+    split unless it joins them.
+    """
+    train = math.ceil(_TRAIN * len(rows))
+    if used:
+        train = max(train, *(n for n, row in enumerate(rows, 1) if row.get("split") == "train"), 0)
+    for number, row in enumerate(rows):
+        if (was := row.get("split")) != row.get("split_by_age"):
+            continue
+        held_out = ("validation", "test")[(number - train) % 2]
+        split = "train" if number < train else was if used and was else held_out
+        row["split"] = row["split_by_age"] = split

@@ -40,7 +40,7 @@ def statement(change: Change, before: Files, after: Files) -> str:
 
 
 def with_test_names(text: str, tests: Sequence[str]) -> str:
-    """Without their parameters, which may be the expected values."""
+    """Add the tests' names, without their parameters, which may be the expected values."""
     short = (
         re.sub(r"^.*\.py::(\w+::)*|^\S*(::| > |\.(?=test\w*$))", "", test.partition("[")[0])
         for test in tests

@@ -100,7 +100,7 @@ class CommandScorer(CustomScorer):
         self._programs = {path: path.read_bytes() for path in programs}
 
     def _require_unchanged(self) -> None:
-        """It is read anew for each score, and each would be cached as the old scorer's."""
+        """Raise if the scorer's program was edited: its scores would be cached as the old one's."""
         for path, was in self._programs.items():
             if not path.is_file() or path.read_bytes() != was:
                 raise HarnessoptError(

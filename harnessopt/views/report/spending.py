@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from harnessopt.core.journal.candidate import PROBE
 from harnessopt.core.journal.events import Opened, Phase, Reserved, Settled
-from harnessopt.core.journal.run_events import Judged, Tested
+from harnessopt.core.journal.result_events import Tested
+from harnessopt.core.journal.run_events import Judged
 from harnessopt.core.journal.store import Journal
 from harnessopt.engine.feature import feature_phases
 

@@ -9,7 +9,7 @@ import pytest
 from harnessopt.core.journal.store import Journal
 from harnessopt.harness import seals
 from tests.conftest import Workspace
-from tests.stored_runs import unpack
+from tests.support.stored_runs import unpack
 
 C3 = "kind = 'judged' AND json_extract(data, '$.id') = 'c3'"
 LAST_RUN = "(SELECT max(id) FROM events WHERE kind = 'started')"

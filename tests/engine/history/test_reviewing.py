@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import closing
 
 from tests.conftest import editor, make_tasks
-from tests.stored_runs import unpack
 from tests.support.recorded import (
     HOSTILE,
     SECRETS,
@@ -14,6 +13,7 @@ from tests.support.recorded import (
     with_secrets,
     with_tools,
 )
+from tests.support.stored_runs import unpack
 
 
 def authors(ws, *path):

@@ -8,8 +8,8 @@ import pytest
 from tests.conftest import Workspace, editor, make_tasks
 from tests.engine.history.test_audit_log import limits, problems
 from tests.engine.history.test_reviewing import authors, cloned
-from tests.stored_runs import unpack
 from tests.support.scripted import Server
+from tests.support.stored_runs import unpack
 
 START = "Name the topic.\nOne.\nTwo.\n"
 FIRST = f"{START}know-apples know-boats\nA hint.\n"

@@ -84,7 +84,7 @@ def test_no_train_workspace_holds_a_held_out_solution(ws):
 
 
 def test_a_split_that_a_run_saw_or_the_user_set_is_not_dealt_again():
-    from harnessopt.suites.from_git.splits import deal
+    from harnessopt.suites.from_git.saving import deal
 
     given = [None, None, None, "train", "test", None]
     dealt = [{"split": one, "split_by_age": one} for one in given]

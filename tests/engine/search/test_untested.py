@@ -4,8 +4,8 @@ import pytest
 
 from harnessopt.engine.search import sealed
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
-from harnessopt.harness.remnants import without_remnants
 from harnessopt.harness.snapshot import File, Harness
+from harnessopt.harness.undo import without_remnants
 from tests.conftest import editor
 from tests.support.scripted import Response, by_rules, question_of, system_of, topic_of
 

@@ -23,9 +23,9 @@ from harnessopt.suites.formats.promptfoo.table import case_in
 from harnessopt.suites.formats.promptfoo.templates import (
     MAX_TOTAL,
     MAX_WORK,
+    CannotRun,
     Templates,
     TooLarge,
-    Unsupported,
     shown,
 )
 from harnessopt.suites.formats.reading import Reading, free_split
@@ -48,7 +48,7 @@ _MEDIA = re.compile(r"(?i)\.(pdf|png|jpe?g|gif|webp|bmp|svg|mp[34]|wav|ogg|webm|
 
 
 def read_promptfoo(reading: Reading, rows: Iterable[tuple[int, Any]] | None = None) -> None:
-    """`rows` are those of a table, which has no config."""
+    """Read a promptfoo config, or the `rows` of a table that has no config."""
     reader = _Reader(reading)
     if rows is None:
         reader.read(reader.tests())
@@ -181,7 +181,7 @@ class _Reader:
                 given = self._input(variables, test, where)
                 transform = options.get("transform") or options.get("postprocess")
                 scoring = preparer.group(test | {"transform": transform})
-            except Unsupported as error:
+            except CannotRun as error:
                 preparer.obstacles.append(str(error))
             described = {"description": test["description"]} if test.get("description") else {}
             extra = {k: v for k, v in test["metadata"].items() if k not in _SCORING}
@@ -208,10 +208,10 @@ class _Reader:
         try:
             return parse_input(given, where)
         except InputError as error:
-            raise Unsupported(f"this prompt: {str(error).removeprefix(f'{where}: ')}") from None
+            raise CannotRun(f"this prompt: {str(error).removeprefix(f'{where}: ')}") from None
 
     def _combinations(self, test: Test, where: str, obstacles: list[str]) -> Iterator[Test]:
-        """A list of texts, or a glob, makes a test of each."""
+        """The variables of each test that a list of texts, or a glob, expands to."""
         expands = not test["options"].get("disableVarExpansion")
         choices = []
         for value in test["vars"].values():

@@ -11,7 +11,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.files import YamlFile
 from harnessopt.suites.columns import column_name
 from harnessopt.suites.formats.promptfoo.documents import PREFIX, Documents
-from harnessopt.suites.formats.promptfoo.templates import Templates, Unsupported
+from harnessopt.suites.formats.promptfoo.templates import CannotRun, Templates
 from harnessopt.suites.scorers.assertions import RUBRICS, Assertion
 from harnessopt.suites.scorers.assertions.code import LANGUAGES, Code, Graders
 from harnessopt.suites.scorers.assertions.text import CHECKS
@@ -43,7 +43,7 @@ def quoted_answers(given: list[Any]) -> Iterator[str]:
 
 @dataclass
 class Preparer:
-    """Of one test."""
+    """Prepares the assertions of one test, and notes those that cannot be run."""
 
     documents: Documents
     templates: Templates
@@ -91,8 +91,8 @@ class Preparer:
             elif kind in CHECKS or kind in RUBRICS:
                 yield ready | self._common(given) | self._valued(kind, given)
             else:
-                raise Unsupported(f"the assertion `{name[:60]}`")
-        except Unsupported as error:
+                raise CannotRun(f"the assertion `{name[:60]}`")
+        except CannotRun as error:
             self.obstacles.append(str(error))
         except NotImplementedError as error:
             self.obstacles.append(f"the assertion `{name}` with {error}")
@@ -117,7 +117,7 @@ class Preparer:
         if not isinstance(given, str):
             return self.templates.count(given)
         if given.startswith("package:") or (given.startswith(PREFIX) and names_program(given)):
-            raise Unsupported(f"a value that {given[:100]} computes")
+            raise CannotRun(f"a value that {given[:100]} computes")
         if given.startswith(PREFIX):
             found = self.documents.find(given, self.documents.base, self.where)
             return self.templates.count(self.documents.content(found[0]))
@@ -128,14 +128,14 @@ class Preparer:
             raise InputError(f"{self.where}: a {language} assertion needs code as its value")
         self.obstacles += filter(None, [self.graders.obstacle(language)])
         if given.startswith("package:"):
-            raise Unsupported(f"the code in {given[:100]}")
+            raise CannotRun(f"the code in {given[:100]}")
         if not given.startswith(PREFIX):
             text = given if transform else self.templates.render(given, self.variables)
             return {"language": language, "text": text.strip()}
         name, _, function = given.removeprefix(PREFIX).partition(":")
         path = self.documents.find(name, self.documents.base, self.where)[0]
         if path.suffix not in LANGUAGES[language]:
-            raise Unsupported(f"the code in {name[:100]}")
+            raise CannotRun(f"the code in {name[:100]}")
         self.graders.add(path)
         usual = ("get_transform" if transform else "get_assert") * (language == "python")
         file = os.path.relpath(path, self.documents.base)

@@ -17,6 +17,8 @@ MAX_FILES = 10_000
 
 
 class Documents:
+    """Finds, reads and remembers the files that one promptfoo config names."""
+
     def __init__(self, config: Path) -> None:
         self.base = config.parent
         self.files: dict[Path, None] = {}  # each that was read
@@ -26,7 +28,10 @@ class Documents:
         self._values = 0
 
     def find(self, reference: str, folder: Path, where: str) -> list[Path]:
-        """An eval file may be a stranger's, so it cannot send just any file to a model."""
+        """The files that a reference names. None may be hidden or outside the project.
+
+        An eval file may be a stranger's, so it cannot send just any file to a model.
+        """
         name = reference.removeprefix(PREFIX)
         found = [folder / name]
         if not os.path.isfile(found[0]) and "\0" not in name:
@@ -78,6 +83,7 @@ class Documents:
     def resolved(
         self, value: Any, path: Path, line: int = 1, chain: tuple[str, ...] = (), depth: int = 0
     ) -> Any:
+        """The value with each `$ref` replaced by what it leads to."""
         self._values += 1
         if self._values > MAX_YAML_VALUES:
             raise InputError(f"{path}:{line}: expands to more than {MAX_YAML_VALUES:,} values")
@@ -112,7 +118,7 @@ class Documents:
 
 
 def _as_written(typed: Any, written: Any, key: str = "", within: str = "") -> Any:
-    """A variable or a value such as `1.10` stays text, since the number is spelled another way."""
+    """The typed data, but with text such as `1.10` kept where the number is spelled another way."""
     if isinstance(typed, list):
         return [_as_written(a, b, key, within) for a, b in zip(typed, written, strict=True)]
     if isinstance(typed, dict) and len(typed) == len(written):

@@ -11,7 +11,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.suites.columns import column_name
 from harnessopt.suites.formats.promptfoo.asserts import names_program
 from harnessopt.suites.formats.promptfoo.documents import PREFIX, Documents
-from harnessopt.suites.formats.promptfoo.templates import Templates, Unsupported, shown
+from harnessopt.suites.formats.promptfoo.templates import CannotRun, Templates, shown
 from harnessopt.suites.formats.reading import Reading
 
 _FILE = re.compile(r"(?i)[^\s{}]+\.(txt|md|j2|njk|json|jsonl|ya?ml|csv|[cm]?js|ts|py)(:\w+)?")
@@ -19,19 +19,19 @@ _ELSEWHERE = ("exec:", "langfuse://", "portkey://", "helicone://")
 
 
 @dataclass(frozen=True)
-class Prompt:
+class InputTemplate:
     template: Any = None  # text or messages; with none, the variables are the input
     variable: str | None = None  # the one that is the input
     program: str | None = None  # what would have to be run to get it
 
     def render(self, templates: Templates, variables: Mapping[str, Any], answers: set[str]) -> Any:
-        """`answers` are variables that only a template may show."""
+        """The input for a test with these variables. Only a template may show the `answers`."""
         if self.program:
-            raise Unsupported(f"the prompt that {self.program[:100]} makes")
+            raise CannotRun(f"the prompt that {self.program[:100]} makes")
         if self.variable:
             loose = {column_name(name): value for name, value in variables.items()}
             if self.variable not in loose:
-                raise Unsupported(f"a test with no variable `{self.variable}`, the suite's input")
+                raise CannotRun(f"a test with no variable `{self.variable}`, the suite's input")
             return shown(loose[self.variable])
         if self.template is None:
             asked = {k: v for k, v in variables.items() if column_name(k) not in answers}
@@ -64,27 +64,27 @@ def _messages(text: str) -> list[Any] | None:
     return None
 
 
-def choose_prompt(reading: Reading, documents: Documents, given: Any, where: str) -> Prompt:
-    """`given` is the config's `prompts`. Its files are not read if the settings replace them."""
+def choose_prompt(reading: Reading, documents: Documents, given: Any, where: str) -> InputTemplate:
+    """Choose among the config's `prompts`. Their files are not read if the settings give one."""
     chosen = reading.settings.prompt or ""
     if chosen == "none":
-        return Prompt()
+        return InputTemplate()
     if chosen and not chosen.isdecimal():
         if "{{" not in chosen:
             raise InputError(
                 f"{reading.path}: the suite's `prompt` is a number, `none`, or a template with "
                 f"{{{{variables}}}}, not '{chosen[:60]}'"
             )
-        return Prompt(_messages(chosen) or chosen)
+        return InputTemplate(_messages(chosen) or chosen)
     if reading.settings.input != "input" and not chosen:
-        return Prompt(variable=column_name(reading.settings.input))
+        return InputTemplate(variable=column_name(reading.settings.input))
     entries = list(given) if isinstance(given, list | dict) else [given] * bool(given)
     if not (prompts := [one for entry in entries for one in _prompts(entry, documents, where)]):
         reading.notes.append(
             "there is no prompt, so a task's input is its variables; to word it, set "
             'prompt: "Text with {{name}}"'
         )
-        return Prompt()
+        return InputTemplate()
     if not 1 <= int(chosen or 1) <= len(prompts):
         raise InputError(f"{where}: there is no prompt {chosen}, only {len(prompts)}")
     if len(prompts) > 1 and not chosen:
@@ -94,17 +94,17 @@ def choose_prompt(reading: Reading, documents: Documents, given: Any, where: str
     return prompts[int(chosen or 1) - 1]
 
 
-def _prompts(entry: Any, documents: Documents, where: str) -> Iterator[Prompt]:
+def _prompts(entry: Any, documents: Documents, where: str) -> Iterator[InputTemplate]:
     if isinstance(entry, dict):
         entry = entry.get("raw") or entry.get("id")
     if isinstance(entry, list):
-        yield Prompt(entry)
+        yield InputTemplate(entry)
     elif not isinstance(entry, str):
         raise InputError(f"{where}: a prompt is text, a file://, or has `raw`")
     elif not (entry.startswith((PREFIX, *_ELSEWHERE)) or _FILE.fullmatch(entry)):
-        yield Prompt(_messages(entry) or entry)
+        yield InputTemplate(_messages(entry) or entry)
     elif entry.startswith(_ELSEWHERE) or names_program(entry) or entry.endswith((".csv", "jsonl")):
-        yield Prompt(program=entry)
+        yield InputTemplate(program=entry)
     else:
         for path in documents.find(entry, documents.base, where):
             if path.suffix.lower() in (".yaml", ".yml"):
@@ -112,4 +112,6 @@ def _prompts(entry: Any, documents: Documents, where: str) -> Iterator[Prompt]:
                 continue
             text = documents.text(path)
             parts = re.split(r"(?m)^---[ \t]*$", text) if path.suffix == ".txt" else [text]
-            yield from (Prompt(_messages(one) or one.strip()) for one in parts if one.strip())
+            yield from (
+                InputTemplate(_messages(one) or one.strip()) for one in parts if one.strip()
+            )

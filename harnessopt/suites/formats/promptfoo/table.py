@@ -39,7 +39,7 @@ def assertion_in(cell: str) -> dict[str, Any]:
 
 
 def _looks_typed(cell: str) -> str | None:
-    """`Contains: x`, `contians: x`, or a type that is newer than our list."""
+    """The word that makes a cell look like an assertion, as in `Contains: x` or `contians: x`."""
     if not (found := re.match(r"([A-Za-z-]{3,40})(\([\d.]+\))?\s*:", cell)):
         return None
     near = get_close_matches(found[1].lower().removeprefix("not-"), _TYPES, 1, 0.8)

@@ -26,8 +26,8 @@ _ALLOWED = (
 _FILTERS = "capitalize d default first float int last length lower sort title trim truncate upper"
 
 
-class Unsupported(Exception):
-    """Holds what the template asks for."""
+class CannotRun(Exception):
+    """A test asks for something that we cannot run. Holds what that is."""
 
 
 class TooLarge(Exception):
@@ -72,7 +72,7 @@ class _Metered(NodeTransformer):
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         if not isinstance(node, _ALLOWED):
-            raise Unsupported(f"a template that uses {type(node).__name__.lower()}")
+            raise CannotRun(f"a template that uses {type(node).__name__.lower()}")
         node = super().generic_visit(node)
         if isinstance(node, nodes.For):  # a turn of a loop is work, even if it reads nothing
             node.iter = nodes.Filter(node.iter, "_turns", [], [], None, None)
@@ -114,13 +114,13 @@ class Templates:
             loose = {column_name(name): value for name, value in variables.items()}
             given = {n: variables.get(n, loose.get(column_name(n))) for n in names}
             if reserved := [n for n in ("env", "_conversation") if given.get(n, "") is None]:
-                raise Unsupported(f"a template that reads `{reserved[0]}`")
+                raise CannotRun(f"a template that reads `{reserved[0]}`")
             self.undefined |= dict.fromkeys(sorted(n for n in printed if given[n] is None))
             return template.render({n: one for n, one in given.items() if one is not None})
         except (TemplateError, ValueError, TypeError, ArithmeticError, SyntaxError) as error:
-            raise Unsupported(f"a template that fails: {str(error)[:200]}") from None
+            raise CannotRun(f"a template that fails: {str(error)[:200]}") from None
         except (RecursionError, AttributeError, AssertionError):
-            raise Unsupported("a template that nests too deep or misuses a filter") from None
+            raise CannotRun("a template that nests too deep or misuses a filter") from None
 
     def substitute(self, value: Any, variables: Mapping[str, Any]) -> Any:
         """A variable may quote another. Its other braces are data."""

@@ -33,14 +33,14 @@ class _Result:
 
 
 class Assertions:
-    """Reads `assert`, `threshold`, `transform` and `vars` in a task's metadata."""
+    """Scores by the `assert`, `threshold`, `transform` and `vars` in a task's metadata."""
 
     def __init__(self, graders: Graders) -> None:
         self._graders = graders
         self.files: Sequence[Path] = graders.files
 
     def check(self, task: Task) -> None:
-        """The reader has."""
+        """The reader has checked the assertions already."""
 
     def answer(self, task: Task) -> str | None:
         """The one text that the assertions ask for, if it passes them all by itself."""

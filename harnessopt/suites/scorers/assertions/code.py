@@ -88,7 +88,7 @@ class Graders:
         return list(self._sources)
 
     def add(self, path: Path) -> None:
-        """With the modules beside it that it imports. Nothing is run to find them."""
+        """Remember a file and the modules beside it that it imports, without running any."""
         if path in self._sources:
             return
         self._sources[path] = source = read_bytes(path, 8 * MEGABYTE)

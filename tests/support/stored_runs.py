@@ -1,6 +1,6 @@
 """Runs as one version stored them, which every later version must open.
 
-    python tests/stored_runs.py NAME CODE
+    python -m tests.support.stored_runs NAME CODE
 
 writes tests/stored/NAME.tar.xz with the harnessopt in the folder CODE, on the scripted server.
 Add one for each release, and never make an old one again.
@@ -23,7 +23,7 @@ from pathlib import Path
 from tests.conftest import Workspace, editor, make_tasks
 from tests.support.scripted import Response, Server, by_rules, question_of, system_of
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 NAMES = sorted(
     path.relative_to(STORED).as_posix().removesuffix(".tar.xz") for path in STORED.rglob("*.tar.xz")
 )

@@ -68,7 +68,7 @@ _SECTIONS: Mapping[str, Callable[[str], Any]] = {
 
 
 def stamps(folder: Folder) -> dict[str, tuple[int, ...]]:
-    """Each changes when its file does. Unlike the time of modification, ctime cannot be set."""
+    """For each file, a value that changes when it does. Unlike mtime, ctime cannot be set."""
     return {p: (s.st_ino, s.st_ctime_ns, s.st_size, s.st_mode) for p, s in folder.walk().items()}
 
 
@@ -110,14 +110,14 @@ class Baseline:
         return True
 
     def restore(self, changed: Sequence[str]) -> list[str]:
-        """Returns the paths that had to be put back or removed."""
+        """Undo the changes that could steer the tests. Returns the paths that it had to."""
         tree = {path: self._saved.get(path) for path in changed if self._steers(path)}
         differing = [p for p, entry in tree.items() if not entry or entry != self._read(p)]
         self._folder.lay(tree)
         return [path for path in differing if not path.endswith(".pyc")]
 
     def spoiled_packages(self, changed: Sequence[str]) -> list[str]:
-        """Installed files, which may be the runner itself, and are too many to keep copies of."""
+        """The installed files that changed. They may be the runner, and are too many to copy."""
         known = (path for path in changed if path in self._stamps and path not in self._saved)
         return [path for path in known if _INSTALLED.search(path) and not path.endswith(".pyc")]
 
@@ -157,7 +157,7 @@ class Baseline:
         return bool(before != after)
 
     def _shadows(self, path: str) -> bool:
-        """A new module that would be imported in place of the runner's or the verifier's."""
+        """Whether a new module would be imported in place of the runner's or the verifier's."""
         for root in (root for root in self._import_roots if not root or is_under(path, root)):
             if found := _MODULE.fullmatch(path[len(root) :].lstrip("/")):
                 name = found[1]

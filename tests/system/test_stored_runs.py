@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.stored_runs import FEATURES, NAMES, unpack
+from tests.support.stored_runs import FEATURES, NAMES, unpack
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in FEATURES])

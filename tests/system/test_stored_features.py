@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stored_runs import FEATURES, STORED, events, extract, rows, told
+from tests.support.stored_runs import FEATURES, STORED, events, extract, rows, told
 
 # Every kind of event that 0.3.0 can write.
 KINDS = """
