@@ -9,87 +9,13 @@ from typer.testing import CliRunner
 from harnessopt.cli.app import app
 from harnessopt.core.config import SuiteConfig
 from harnessopt.core.nouns import Task
-from harnessopt.suites.scorers import Regex
+from harnessopt.suites.scorers.matching import Regex
 from harnessopt.suites.tasks import read_tasks
 from tests.conftest import ROOT, ended, wait_for
 from tests.support.scripted import Response, by_rules, question_of, system_of
+from tests.support.worlds import COUNTER, HOUSE, KINDS, ROUTE, enter, in_turn
 
 EVALS = ROOT / "evals"
-HOUSE = {"start": "hall", "places": {"key": "chest", "chest": "attic"}, "goal": {"key": "hall"}}
-ROUTE = ["go to the attic", "open chest", "take the key", "go hall", "drop key"]
-COUNTER = """
-class Counter:
-    def __init__(self, task, start):
-        self.wanted, self.count = task["wanted"], start
-    def reset(self):
-        return f"The count is {self.count}."
-    def step(self, action):
-        if action != "add one":
-            return "Say: add one", False, True
-        self.count += 1
-        return str(self.count), self.count == self.wanted
-    def verify(self):
-        return self.count == self.wanted, "the count is wrong"
-"""
-ECHO_GYM = """
-import gymnasium
-class Echo(gymnasium.Env):
-    action_space = observation_space = gymnasium.spaces.Text(20)
-    def reset(self, seed=None, options=None):
-        self.word = f"word{seed}"
-        return f"Say {self.word}", {}
-    def step(self, action):
-        return "Heard.", float(action == self.word), action == self.word, False, {}
-gymnasium.register("Echo-v0", Echo)
-"""
-# The settings, a task's fields, and replies that pass, with how many are invalid.
-KINDS = {
-    "text-world": ("text-world", HOUSE, ["take key", *ROUTE], 1),
-    "python": (
-        {"python": "worlds.py:Counter", "options": {"start": 1}},
-        {"wanted": 3},
-        ["what?", "add one", "add one"],
-        1,
-    ),
-    "gymnasium text": ({"gymnasium": "worlds.py:Echo-v0"}, {"seed": 7}, ["hello", "word7"], 0),
-    "gymnasium discrete": (
-        {
-            "gymnasium": "FrozenLake-v1",
-            "options": {"make": {"is_slippery": False}, "actions": ["left", "down", "right", "up"]},
-        },
-        {},
-        ["jump", "down", "down", "right", "down", "right", "Right"],
-        1,
-    ),
-}
-
-
-def in_turn(replies):
-    def script(request):
-        made = sum(message["role"] == "assistant" for message in request["messages"])
-        return replies[made] if made < len(replies) else "Answer: done"
-
-    return script
-
-
-def enter(ws, environment, *fields):
-    ws.write("worlds.py", COUNTER + ECHO_GYM * ("Echo" in str(environment)))
-    ws.tasks([{"input": f"Errand {n}", **one} for n, one in enumerate(fields)])
-    suite = {"path": "tasks.jsonl", "environment": environment}
-    ws.configure(model={"tool_calls": "text"}, suites=[suite])
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_verifier_alone_decides(ws, kind):
-    environment, fields, replies, invalid = KINDS[kind]
-    enter(ws, environment, fields, fields)
-    ws.server.script = in_turn(replies)
-    passed = ws("eval")
-    assert (passed["score"], passed["steps"]) == (1, 2 * len(replies))
-    assert (passed["invalid_actions"], passed["verifier_failures"]) == (2 * invalid, 0)
-    ws.server.script = in_turn(replies[:-1])
-    failed = ws("eval", "--no-cache")
-    assert (failed["score"], failed["verifier_failures"]) == (0, 2)
 
 
 def test_a_users_class_may_declare_tools_and_run_commands_in_the_sandbox(ws):

@@ -21,6 +21,7 @@ from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 from tests.support import coding, ladder
 from tests.support.scripted import Response, question_of, results_of
+from tests.support.worlds import ECHO_GYM
 
 ROOMS, THINGS = ["hall", "attic", "shed"], ["key", "hat", "chest"]
 # It tries every way to claim a success that a hook has.
@@ -304,7 +305,6 @@ def test_a_setup_applies_to_an_outside_agent_and_rules_say_that_they_cannot(ws):
 
 def test_a_variant_has_its_tasks_own_seed(ws):
     pytest.importorskip("gymnasium")
-    from tests.envs.test_environments import ECHO_GYM
 
     ws.write("echo.py", ECHO_GYM.replace("Echo-v0", "Again-v0"))
     ws.configure(suites=[{"path": "tasks.jsonl", "environment": {"gymnasium": "echo.py:Again-v0"}}])

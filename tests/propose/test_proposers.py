@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from harnessopt.core.nouns import Edit
 from harnessopt.harness.layout import NATIVE_PATHS, Layout
 from harnessopt.harness.snapshot import File, Harness
 from harnessopt.propose.reply import Malformed, parse_edit
@@ -174,31 +173,3 @@ def test_a_failing_command_costs_its_round_and_says_why(ws):
     ws.configure(proposers=[{"command": "echo broken >&2; exit 7"}])
     (skipped,) = ws("run", "--rounds", 1, status=1)["skipped"]
     assert "status 7: broken" in skipped["reason"]
-
-
-class Constant:
-    name = "constant"
-
-    def propose(self, evidence, meter):
-        return Edit({"system.md": b"know-all\n"}, "From another package.")
-
-
-@pytest.mark.parametrize(
-    "proposer", ["mined", "reflective", "constant", {"command": "echo know-all >> system.md"}]
-)
-def test_proposer_contract(ws, proposer, tmp_path, monkeypatch):
-    """Each gives a reasoned edit inside the editable components, an entry point's included."""
-    package = tmp_path / "site" / "other-1.dist-info"
-    package.mkdir(parents=True)
-    (package / "METADATA").write_bytes(b"Name: other\nVersion: 1\n")
-    (package / "entry_points.txt").write_bytes(
-        b"[harnessopt.proposer]\nconstant = test_proposers:Constant\n"
-    )
-    monkeypatch.syspath_prepend(package.parent)
-    ws.server.script = lambda r: (
-        reply("know-all") if r["max_tokens"] > 16 else f"Maybe {topic_of(r)}."
-    )
-    ws.configure(proposers=[proposer], frozen=["memory"])
-    (candidate,) = ws("run", "--rounds", 1)["candidates"]
-    assert (candidate["components"], candidate["stage"]) == (["system_prompt"], "screen")
-    assert candidate["rationale"]

@@ -4,44 +4,14 @@ import pytest
 
 from harnessopt.core.config import ScorerConfig
 from harnessopt.core.nouns import Task
-from harnessopt.suites.scorers import last_number
+from harnessopt.suites.scorers.matching import last_number
 from harnessopt.suites.suite import SCORERS
 from tests.conftest import ended, make_tasks, wait_for
 from tests.support.scripted import Response
 
-CASES = [
-    ("exact", "Paris", " Paris\n", "paris"),
-    ("exact", ["a", "b"], "b", "c"),
-    ("exact", 42, "42", "42.0"),
-    ("contains", "Paris", "It is paris.", "Lyon"),
-    ("regex", r"^\d{3}$", "123", "1234"),
-    ("numeric", "#### 1,200", "3 boxes cost $1,200.00.", "1200 or 3"),
-    ("numeric", 1000000001, "1000000001", "1000000000"),
-    ("numeric", -0.5, "about -.5", "0.5"),
-    ("choice", "PlayMusic", "The intent: play_music.", "PlayMusic or spam"),
-    ("choice", "spam", "Spam!", "not spam"),
-    ("json", {"a": [1, True]}, 'Sure:\n```json\n{"a": [1.0, true]}\n```', '{"a": [1, 1]}'),
-    ("json", '{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"x": {"a": 1, "b": 2}'),
-]
-
 
 def build(kind, tasks):
     return SCORERS[kind](ScorerConfig(type=kind), Path(), tasks)
-
-
-@pytest.mark.parametrize(("kind", "target", "right", "wrong"), CASES)
-def test_scorer_contract(kind, target, right, wrong):
-    task = Task("1", "q", target)
-    scorer = build(kind, [task, Task("2", "q", "spam"), Task("3", "q", "not spam")])
-    scorer.check(task)
-    assert scorer.score(task, right, None).value == 1
-    for output in (wrong, ""):
-        failure = scorer.score(task, output, None)
-        assert failure.value == 0 and failure.feedback
-    answer = scorer.answer(task)
-    assert answer is None or scorer.score(task, answer, None).value == 1
-    with pytest.raises(ValueError, match="no target"):
-        scorer.check(Task("4", "q"))
 
 
 @pytest.mark.parametrize(
