@@ -10,7 +10,7 @@ COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests?/' .venv/li
 # On Linux, torch without `+cpu` is a CUDA build, which needs gigabytes of libraries even to import.
 CPU_TORCH = $(shell grep -o '^torch==[0-9.]*' requirements.lock)$(if $(filter Linux,$(shell uname)),+cpu)
 
-.PHONY: install install-dev demo test test-all lint lock agents coding-agents actionlint
+.PHONY: install install-dev demo test test-all pytest lint lock agents coding-agents actionlint
 
 # harnessopt and no extra.
 install: .venv/installed
@@ -40,9 +40,13 @@ demo: install
 	$(BIN)/harnessopt run $$dir --rounds 3 && \
 	echo "To put harnessopt on your PATH: . $(BIN)/activate"
 
-# Compiled first, or where Python writes no bytecode each process of ours would compile all of it.
-test: lint
+test: lint pytest
+
+# Where Python writes no bytecode, each process of ours would compile all of harnessopt, and each
+# pytest that a test starts would rewrite its plugins. So both are done once, first.
+pytest: install-dev
 	$(BIN)/python -m compileall -q harnessopt
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --collect-only -q tests/core > /dev/null
 	PATH="$(CURDIR)/$(AGENTS)/bin:$$PATH" $(BIN)/pytest -m "$(SELECTED)" \
 		--numprocesses $(WORKERS) --dist worksteal
 

@@ -2,10 +2,11 @@ import gc
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -32,6 +33,9 @@ SHARED = ROOT.parent / "shared" / "data"
 # Typer would build every command anew for each invocation, which costs more than most commands.
 typer.testing._get_command = cache(typer.testing._get_command)
 _PASSED_SELF_TEST = set()
+_connect = sqlite3.connect
+# The tests fill every core, so the spinning threads of NumPy and torch would only slow them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,7 +46,16 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # nor look so often while a test imports LiteLLM or torch
         gc.enable()
+
+
+def connect_without_fsync(*arguments, **options):
+    """Only a power cut could tell, and no test makes one. A kill loses nothing either way."""
+    database = _connect(*arguments, **options)
+    with suppress(sqlite3.Error):  # a damaged file is for the caller to find
+        database.execute("PRAGMA synchronous = OFF")
+    return database
 
 
 def self_test_once(sandbox):
@@ -165,6 +178,8 @@ def isolated(monkeypatch):
     """No test sees the user's git settings or keys, and none waits out a real back-off."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_TEST_FSYNC", "0")
+    monkeypatch.setattr(sqlite3, "connect", connect_without_fsync)
     monkeypatch.setattr(choose, "self_test", self_test_once)
     monkeypatch.setattr(meter, "FIRST_BACKOFF", 0.002)
     for name in list(os.environ):

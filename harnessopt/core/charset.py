@@ -1,7 +1,7 @@
 """Detecting which encoding a file was saved in. Every reader of users' text asks here."""
 
+import hashlib
 import re
-from functools import lru_cache
 
 # Unicode, and what Windows saves as "ANSI" in each region.
 _CANDIDATES = (
@@ -17,14 +17,25 @@ _SEVERAL = 3
 _NOT_LETTERS = bytes(
     n for n in range(256) if n < 128 or not bytes([n]).decode("cp1250", "ignore").isalpha()
 )
+# A search reads the same files again and again. By digest, so that no large file is held.
+_DETECTED: dict[bytes, str] = {}
+_MOST_REMEMBERED = 20_000
 
 
-@lru_cache(16)  # a search reads the same few files again and again
 def encoding_of(data: bytes) -> str:
     """The codec that reads these bytes and writes them back, with any byte-order mark as U+FEFF.
 
     Bytes that are no text get UTF-8, in which a strict reader finds what is wrong with them.
     """
+    key = hashlib.sha256(data).digest()
+    if not (encoding := _DETECTED.get(key)):
+        if len(_DETECTED) >= _MOST_REMEMBERED:
+            _DETECTED.clear()
+        encoding = _DETECTED[key] = _detect(data)
+    return encoding
+
+
+def _detect(data: bytes) -> str:
     import chardet
 
     letters = set(data.translate(None, _NOT_LETTERS)[:16_384])

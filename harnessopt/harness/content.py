@@ -1,7 +1,9 @@
 """The structured files of a harness: examples, the retrieval policy, and frontmatter."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from harnessopt.core.errors import InputError
@@ -85,11 +87,16 @@ def split_frontmatter(text: str) -> tuple[dict[str, Any], str]:
     """The settings at the top of a Markdown file, and the rest."""
     if not (found := _FRONTMATTER.match(text)):
         return {}, text
+    return deepcopy(_parsed(found[1] or "")), text[found.end() :]
+
+
+@lru_cache(1024)  # each check of an edit reads every skill's frontmatter, and YAML is slow
+def _parsed(frontmatter: str) -> dict[str, Any]:
     try:
-        settings = YamlFile(found[1] or "", "frontmatter").data
+        settings = YamlFile(frontmatter, "frontmatter").data
     except InputError:  # an unquoted colon in a description is common, and agents accept it
-        settings = _key_by_key(found[1])
-    return settings if isinstance(settings, dict) else {}, text[found.end() :]
+        settings = _key_by_key(frontmatter)
+    return settings if isinstance(settings, dict) else {}
 
 
 def _key_by_key(text: str) -> dict[str, Any]:
