@@ -212,7 +212,35 @@ def test_a_proxy_is_used(ask, server, monkeypatch):
 
 def test_a_redirect_is_followed(ask, server):
     moved = Response(status=307, headers={"Location": "/v2/chat/completions"})
+    before = len(server.requests)
     assert ask(lambda r: "hi" if r["path"].startswith("/v2") else moved).text == "hi"
+    sent = [(one["path"][:3], one["key"]) for one in server.requests[before:]]
+    assert sent == [("/v1", f"Bearer {KEY}"), ("/v2", f"Bearer {KEY}")]
+
+
+def test_a_redirect_to_another_server_takes_no_key_along(ask):
+    other = Server()
+    other.script = lambda _: "hi"
+    moved = Response(status=307, headers={"Location": f"{other.url}/chat/completions"})
+    assert ask(moved).text == "hi"
+    other.stop()
+    assert [one["key"] for one in other.requests] == [None]
+
+
+@pytest.mark.parametrize("status", [302, 303])
+def test_a_call_whose_answer_lies_elsewhere_is_sent_once(ask, server, monkeypatch, status):
+    def give_result(handler):
+        choice = {"index": 0, "message": {"role": "assistant", "content": handler.path}}
+        data = json.dumps({"choices": [choice | {"finish_reason": "stop"}]}).encode()
+        handler.send_response(200)
+        handler.send_header("Content-Type", "application/json")
+        handler.end_headers()
+        handler.wfile.write(data)
+
+    monkeypatch.setattr(server.RequestHandlerClass, "do_GET", give_result, raising=False)
+    before = len(server.requests)
+    assert ask(Response(status=status, headers={"Location": "/result"})).text == "/result"
+    assert len(server.requests) == before + 1
 
 
 def test_a_failed_handshake_is_not_billed(ask):

@@ -12,10 +12,10 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 if TYPE_CHECKING:
     from http.client import HTTPConnection, HTTPResponse
@@ -36,10 +36,11 @@ class ConnectError(OSError):
 @dataclass(frozen=True)
 class Post:
     url: str
-    headers: Mapping[str, str]
+    headers: Mapping[str, str]  # by their names in lower case
     content: bytes
     timeout: float  # seconds of silence
     follows_redirects: bool
+    method: str = "POST"  # or GET, after a redirect to the answer
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,15 @@ class Connections:
 
     @contextmanager
     def open(self, post: Post) -> Iterator[Incoming]:
-        """Send the request. It is sent again only if it was redirected."""
+        """Send the request once, and follow any redirect that it allows."""
         plain_url = post.url.isascii() and not {"@", " "} & set(post.url)
         if plain_url and not (self._proxied or self._odd_server):
             with self._by_standard_library(post) as answer:
-                if not (answer.status in _REDIRECTS and post.follows_redirects):
+                moved = answer.status in _REDIRECTS and "location" in answer.headers
+                if not (moved and post.follows_redirects):
                     yield answer
                     return
-            self._odd_server = True
+            self._odd_server, post = True, _redirected(post, answer)
         with self._by_httpx(post) as answer:
             yield answer
 
@@ -126,7 +128,7 @@ class Connections:
             client = httpx.Client(verify=_certificates())
         try:
             with client.stream(
-                "POST",
+                post.method,
                 post.url,
                 content=post.content,
                 headers=post.headers,
@@ -136,6 +138,21 @@ class Connections:
                 yield Incoming(answer.status_code, answer.headers, answer.iter_bytes())
         finally:
             self._clients.append(client)
+
+
+def _redirected(post: Post, answer: Incoming) -> Post:
+    """The request that a redirect asks for, by httpx's rules.
+
+    The first is never repeated: a server may redirect to the answer of work that it has begun.
+    """
+    url = urljoin(post.url, answer.headers["location"])
+    old, new = urlsplit(post.url), urlsplit(url)
+    upgraded = new.scheme == "https" and not new.port
+    keeps_key = old.netloc.lower() == new.netloc.lower() and (old.scheme == new.scheme or upgraded)
+    dropped = () if keeps_key else ("authorization",)
+    headers = {name: value for name, value in post.headers.items() if name not in dropped}
+    post = replace(post, url=url, headers=headers)
+    return post if answer.status in (307, 308) else replace(post, method="GET", content=b"")
 
 
 def _reused(idle: "deque[tuple[HTTPConnection, float]]", timeout: float) -> "HTTPConnection | None":
