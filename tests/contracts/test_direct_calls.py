@@ -140,6 +140,20 @@ def test_each_claude_gets_the_settings_that_it_takes(both, name):
         assert both(name, Request(HELLO), temperature=0.3, reasoning_effort=effort)[0]
 
 
+@pytest.mark.parametrize("client", ["auto", "litellm"])
+def test_claude_is_called_through_litellms_proxy_if_that_is_set(server, monkeypatch, client):
+    proxy, before = Server(), len(server.requests)
+    server.script = proxy.script = lambda _: "hi"
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-12345")
+    monkeypatch.setenv("ANTHROPIC_API_BASE", server.url.removesuffix("/v1"))
+    monkeypatch.setenv("LITELLM_PROXY_API_KEY", "made-up-67890")
+    monkeypatch.setenv("LITELLM_PROXY_API_BASE", proxy.url)
+    monkeypatch.setenv("USE_LITELLM_PROXY", "true")
+    HostedModel(ModelConfig(name=CLAUDE, client=client), 8).complete(Request(HELLO), 30)
+    proxy.stop()
+    assert (len(proxy.requests), len(server.requests)) == (1, before)
+
+
 def answer(*blocks, stop="end_turn", **usage):
     usage = {"input_tokens": 20, "output_tokens": 15_000, **usage}
     return Response("x", body={"content": list(blocks), "stop_reason": stop, "usage": usage})

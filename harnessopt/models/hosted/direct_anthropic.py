@@ -16,11 +16,11 @@ from harnessopt.core.nouns import Message
 from harnessopt.models.base import CallFailed, Request
 from harnessopt.models.hosted.answers import text_of, usage_of, with_sound_usage
 from harnessopt.models.hosted.passthrough import address_of
-from harnessopt.models.hosted.provider import LITELLM_TLS_VARIABLES, Provider
+from harnessopt.models.hosted.provider import LITELLM_VARIABLES, Provider
 from harnessopt.models.hosted.transport import Transport
 
 Json = dict[str, Any]
-_LITELLM_VARIABLES = (*LITELLM_TLS_VARIABLES, "LITELLM_ANTHROPIC_DISABLE_URL_SUFFIX")
+_LITELLM_VARIABLES = (*LITELLM_VARIABLES, "LITELLM_ANTHROPIC_DISABLE_URL_SUFFIX")
 _OPTIONS = {"max_tokens", "temperature", "top_p", "stop", "tool_choice", "parallel_tool_calls"}
 _EFFORTS = (None, "low", "medium", "high", "xhigh", "max")
 _SCHEMA_KEYS = {"type", "properties", "required", "additionalProperties", "$defs"}

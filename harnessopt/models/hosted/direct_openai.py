@@ -8,14 +8,13 @@ from typing import Any
 
 from harnessopt.models.base import Request
 from harnessopt.models.hosted.catalog import is_foreign
-from harnessopt.models.hosted.provider import LITELLM_TLS_VARIABLES, OPENAI, Provider
+from harnessopt.models.hosted.provider import LITELLM_VARIABLES, OPENAI, Provider
 from harnessopt.models.hosted.transport import Transport
 
 # Variables that change how LiteLLM, or OpenAI's client under it, sends a call.
 _LITELLM_VARIABLES = (
-    *LITELLM_TLS_VARIABLES,
+    *LITELLM_VARIABLES,
     *("OPENAI_ORGANIZATION", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS"),
-    "USE_LITELLM_PROXY",
 )
 # What an outside agent's request may hold. LiteLLM drops or rewrites the rest.
 _OPTIONS = {
