@@ -42,7 +42,7 @@ def play(
             outcome = act(agent, episode)
             result["output"] = outcome.output
             score = _score(outcome, task, suite, episode)
-            result |= {"score": score.value, "feedback": score.feedback}
+            result |= {"score": score.value, "feedback": str(score.feedback or "")}
         except AgentFailed as failure:
             printed = {"output": failure.output[-LONGEST_TRACED:]} if failure.output.strip() else {}
             episode.trace.append({"kind": "failure", "reason": str(failure), **printed})
