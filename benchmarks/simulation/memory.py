@@ -18,7 +18,7 @@ from harnessopt.engine.project import Project
 from harnessopt.engine.run.options import MOST_ROUNDS
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import Division
-from harnessopt.engine.search.loop import optimize
+from harnessopt.engine.search.loop import search_and_verify
 from harnessopt.evaluate import evaluator
 from harnessopt.models import budget
 from harnessopt.models.budget import Spend
@@ -172,7 +172,7 @@ def run(rows, prompt, runtime, proposers, seed, cap=None, rounds=None, trials=1,
     context = Context(begun, config, playing, git, division=division or Division())
     context.settle_folds()
     context.leaks = NoLeaks()
-    optimize(context, proposers)
+    search_and_verify(context, proposers)
     return context
 
 

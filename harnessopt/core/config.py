@@ -32,6 +32,7 @@ SIZE_LIMITS = dict.fromkeys(COMPONENTS, 64_000) | {
     "tool_guidance": 16_000,
     "memory": 128_000,
 }
+# The scorers that compare an output with its target, and so need one.
 _COMPARING = ("exact", "contains", "prefix", "fuzzy", "regex", "numeric", "choice", "json")
 
 

@@ -1,4 +1,4 @@
-"""What a runtime is."""
+"""The `Runtime` protocol, and the agents that one makes: a plain `Agent`, or an `Actor`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Outcome:
     out_of_steps: bool = False
 
 
-# It is given the task's input and never its target.
+# It is given the task's input and never its target. It calls a model by `caller.ask("agent", ...)`.
 Agent = Callable[[str | list[Message], Caller], Outcome]
 
 

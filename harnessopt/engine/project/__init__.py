@@ -44,6 +44,7 @@ from harnessopt.suites.scorers.custom import named_files
 from harnessopt.suites.suite import Suites, load_suites
 
 Watcher = Callable[[Stored], None]
+# Those that run in this process. Only the native one is given the settings; see also `OUTSIDE`.
 RUNTIMES: dict[str, Callable[[], Runtime]] = {"native": Native}
 
 

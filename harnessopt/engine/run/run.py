@@ -28,7 +28,7 @@ from harnessopt.engine.run.summary import resumable, summarize
 from harnessopt.engine.search import untested
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.lessons import keep_lessons
-from harnessopt.engine.search.loop import optimize
+from harnessopt.engine.search.loop import search_and_verify
 from harnessopt.engine.search.plan import make_plan
 from harnessopt.engine.search.rounds import broken_proposer
 from harnessopt.harness.branch import Branch
@@ -37,9 +37,10 @@ from harnessopt.propose.base import Proposer
 
 
 def _one_search(context: Context, proposers: Sequence[Proposer]) -> str:
+    """How a plain `run` drives the loop. Returns why it stopped."""
     for feature in features():
         proposers = feature.adapt_proposers(context, proposers)
-    return optimize(context, proposers)
+    return search_and_verify(context, proposers)
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class RunExtension:
     """What another command adds to a run. It shares the run's budget, history and sealed test."""
 
     command: str = "run"
-    drive: Callable[[Context, Sequence[Proposer]], str] = _one_search
-    roles: Sequence[str] = ()
+    drive: Callable[[Context, Sequence[Proposer]], str] = _one_search  # returns why it stopped
+    roles: Sequence[str] = ()  # of the models that it needs beside the search's
     models: Mapping[str, Model] = field(default_factory=dict)  # beside those of its roles
     settings: Mapping[str, Any] = field(default_factory=dict)  # recorded at the start
     searches: int = 1  # rounds of edits in each of its own
@@ -182,7 +183,7 @@ def _record_plan(context: Context, extension: RunExtension) -> None:
 
 
 def _drive(context: Context, proposers: list[Proposer], extension: RunExtension) -> str:
-    """Returns why the run stopped."""
+    """Test what earlier runs left untested, and then search. Returns why the run stopped."""
     if context.run.rolled_back:  # it was cut off just after its rollback
         keep_lessons(context)
         return context.run.searched or "alarm"  # only an alarm's rollback precedes `Searched`

@@ -22,7 +22,7 @@ from harnessopt.models.budget import Spend
 from harnessopt.propose.base import Proposer
 
 
-def optimize(
+def search_and_verify(
     context: Context, proposers: Sequence[Proposer], searching: Callable[[], str] | None = None
 ) -> str:
     """Search, prune, then open the sealed test. Returns why the run stopped.
@@ -78,7 +78,10 @@ def search(context: Context, proposers: Sequence[Proposer], rounds: int, later: 
 def _climb(
     context: Context, proposers: Sequence[Proposer], rounds: int, for_gate: Spend
 ) -> str | None:
-    """Take one step on train, with what the gate does not need. If none is left, returns why."""
+    """Probe, sweep, reflect or propose once, leaving `for_gate` unspent.
+
+    Returns why proposing must end, or None if it may go on.
+    """
     run, budget = context.run, context.budget
     undecided = [one for one in run.entrants if one.awaits_verdict and not one.prunes]
     try:

@@ -17,7 +17,7 @@ from harnessopt.engine.run.options import RunOptions
 from harnessopt.engine.run.run import RunExtension, start_or_resume
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.leaks import LeakCheck
-from harnessopt.engine.search.loop import optimize
+from harnessopt.engine.search.loop import search_and_verify
 from harnessopt.features.coevolve.build_sides import (
     SideBuilder,
     default_switches,
@@ -145,7 +145,7 @@ def _run(
     watched = min(len(project.suites.split("validation")), MOST_WATCHED) * checked
 
     def drive(context: Context, proposers: Sequence[Proposer]) -> str:
-        return optimize(context, proposers, Rounds(context, proposers, plan).run)
+        return search_and_verify(context, proposers, Rounds(context, proposers, plan).run)
 
     extension = RunExtension(
         command,
