@@ -12,7 +12,7 @@ _MARKS = re.compile(
             rb'\A\{"resourceSpans".*"scope": \{"name": "harnessopt"',
             rb'\A<\?xml[^>]*>\s*<testsuites name="harnessopt compare"',
             rb"\A## Harness: (?s:.*)\nThis comparison spent ",
-            rb'\A\{\s*"run": "e[0-9a-f]{6}",\s*"(score|a)":',  # eval --json and compare --json
+            rb'\A\{\s*"run": "e[0-9a-f]{6}",',  # eval --json and compare --json
         )
     )
 )

@@ -46,6 +46,8 @@ class CommandResult(Result):
     def _arranged(self, fields: dict[str, Any]) -> dict[str, Any]:
         if self.error is None:
             fields.pop("error", None)
+        if "run" in fields:  # first, for `core.outputs` knows a saved result by how it begins
+            fields = {"run": fields["run"], **fields}
         return super()._arranged(fields)
 
     @property

@@ -42,10 +42,10 @@ def test_only_its_owner_can_read_a_journal(bare):
 def test_the_live_page_is_refused_to_another_user(ws):
     with viewing(ws) as viewer, socket.socket() as theirs:
         os.fchown(theirs.fileno(), 65534, 65534)
-        theirs.connect(("127.0.0.1", viewer.address["port"]))
+        theirs.connect(("127.0.0.1", viewer.address.port))
         theirs.sendall(b"GET / HTTP/1.0\r\nHost: localhost\r\n\r\n")
         assert theirs.recv(12) == b"HTTP/1.0 403"
-        assert httpx.get(viewer.address["url"], trust_env=False).status_code == 200
+        assert httpx.get(viewer.address.url, trust_env=False).status_code == 200
 
 
 @pytest.mark.parametrize("ignored", [True, False])
