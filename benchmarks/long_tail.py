@@ -29,6 +29,11 @@ from harnessopt.core.nouns import Edit
 
 ROWS = [(world, budget) for world in ("plain", "fickle", "harsh") for budget in (1000, 3000)]
 USELESS_EDITS = 20
+# Sixty small slices and six large ones, and floors a little below the start.
+GUARDED = """
+suites: {path: tasks.jsonl, slices: [topic, area]}
+require: {score: 0.45, slice.area=0: 0.3}
+"""
 
 
 @contextmanager
@@ -100,13 +105,20 @@ class InMemory:
             return Edit({"system.md": prompt}, line, (), tuple(one.split()[1] for one in named))
 
 
-def simulated(name, budget, seed, rounds=None):
-    world = InMemory(WORLDS[name], seed)
-    return memory.run(topics.rows(seed), START, world, [world], seed, budget, rounds)
+def with_columns(rows):
+    for row in rows:
+        topic = topics.topic_of(row["input"])
+        yield row | {"topic": topic, "area": topic % 6}
 
 
-def in_memory(name, budget, seed):
-    context = simulated(name, budget, seed)
+def simulated(name, budget, seed, rounds=None, guarded=False):
+    world, rows = InMemory(WORLDS[name], seed), topics.rows(seed)
+    rows, settings = (list(with_columns(rows)), GUARDED) if guarded else (rows, memory.DEFAULTS)
+    return memory.run(rows, START, world, [world], seed, budget, rounds, settings=settings)
+
+
+def in_memory(name, budget, seed, guarded=False):
+    context = simulated(name, budget, seed, guarded=guarded)
     final = context.harness(context.branch.tip)
     return WORLDS[name].score(final.text("system.md")), context.budget.spent.rollouts
 
@@ -144,8 +156,8 @@ def by_gepa(name, budget, seed):
     return world.score(found.best_candidate["prompt"]), len(spent)
 
 
-def landed(name, seed):
-    run = simulated(name, None, seed, USELESS_EDITS).run
+def landed(name, seed, guarded):
+    run = simulated(name, None, seed, USELESS_EDITS, guarded).run
     return any(one.landed for one in run.candidates), bool(run.test and run.test.verified)
 
 
@@ -161,25 +173,44 @@ def gains(each, seeds, ours):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def errors(each, seeds):
+def guards(each, seeds, cap):
+    """What slices and floors cost, on the same seeds."""
+    print("| World | Rollouts | Without | With | Change, points |")
+    for name, budget in (row for row in ROWS if cap in (None, row[1])):
+        without, guarded = (
+            [score for score, _ in each(partial(in_memory, name, budget, guarded=on), range(seeds))]
+            for on in (False, True)
+        )
+        changes = [100 * (b - a) for a, b in zip(without, guarded, strict=True)]
+        low, high = stats.difference_interval(changes)
+        scores = f"{fmean(without):.3f} | {fmean(guarded):.3f}"
+        change = f"{fmean(changes):+.1f} ({low:+.1f} to {high:+.1f})"
+        print(f"| {name} | {budget:,} | {scores} | {change} |", flush=True)
+
+
+def errors(each, seeds, guarded):
     print("| World | Runs that land anything | Runs that claim a verified gain |")
     for name in ("useless", "useless-fickle", "memorizing"):
-        outcomes = zip(*each(partial(landed, name), range(seeds)), strict=True)
+        outcomes = zip(*each(partial(landed, name, guarded=guarded), range(seeds)), strict=True)
         print(f"| {name} | {' | '.join(map(memory.share, outcomes))} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=("gains", "errors"))
-    parser.add_argument("--seeds", type=int, help="default: 10 for gains, and 500 for errors")
+    parser.add_argument("table", choices=("gains", "errors", "guards"))
+    parser.add_argument("--seeds", type=int, help="default: 500 for errors, and else 10")
     parser.add_argument("--in-memory", action="store_true")
+    parser.add_argument("--guarded", action="store_true", help="errors with slices and floors")
+    parser.add_argument("--rollouts", type=int, choices=(1000, 3000), help="one cap, for guards")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     given = parser.parse_args()
     with ProcessPoolExecutor(given.processes) as pool:
         if given.table == "gains":
             gains(pool.map, given.seeds or 10, in_memory if given.in_memory else by_command)
+        elif given.table == "guards":
+            guards(pool.map, given.seeds or 10, given.rollouts)
         else:
-            errors(pool.map, given.seeds or 500)
+            errors(pool.map, given.seeds or 500, given.guarded)
 
 
 if __name__ == "__main__":

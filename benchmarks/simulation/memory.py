@@ -23,6 +23,8 @@ from harnessopt.evaluate import evaluator
 from harnessopt.models import budget
 from harnessopt.models.budget import Spend
 
+DEFAULTS = "suites: tasks.jsonl"
+
 
 class Journal:
     path = Path("simulated")
@@ -146,23 +148,34 @@ class Evaluator:
 
 
 @lru_cache(1)
-def _opened(tasks, prompt):
+def _opened(tasks, prompt, settings):
     with tempfile.TemporaryDirectory() as scratch:
-        files = {"tasks.jsonl": tasks, "system.md": prompt, "harness.yaml": "suites: tasks.jsonl"}
+        files = {"tasks.jsonl": tasks, "system.md": prompt, "harness.yaml": settings}
         for name, text in files.items():
             Path(scratch, name).write_text(text, "utf-8")
         project = Project(Path(scratch))
         return project.config, project.suites, project.working_harness()
 
 
-def opened(rows, prompt):
-    """The default settings, the suites and the harness."""
-    return _opened("\n".join(map(json.dumps, rows)), prompt)
+def opened(rows, prompt, settings=DEFAULTS):
+    """The settings, the suites and the harness."""
+    return _opened("\n".join(map(json.dumps, rows)), prompt, settings)
 
 
-def run(rows, prompt, runtime, proposers, seed, cap=None, rounds=None, trials=1, division=None):
-    """A whole run under default settings. Returns its context."""
-    (config, suites, start), journal = opened(rows, prompt), Journal()
+def run(
+    rows,
+    prompt,
+    runtime,
+    proposers,
+    seed,
+    cap=None,
+    rounds=None,
+    trials=1,
+    division=None,
+    settings=DEFAULTS,
+):
+    """A whole run. Returns its context."""
+    (config, suites, start), journal = opened(rows, prompt, settings), Journal()
     most, until_dry = rounds or MOST_ROUNDS, not rounds
     journal.append("r", Started(baseline=start.hash, seed=seed, rounds=most, until_dry=until_dry))
     (begun,) = read_runs(journal)

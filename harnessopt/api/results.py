@@ -37,6 +37,7 @@ class TaskResult:
 class Evaluation:
     score: float  # from 0 to 1, over the tasks that were scored
     interval: tuple[float, float]  # 95%
+    metrics: Mapping[str, float] = field(repr=False)
     tasks: int
     scored: int
     errors: int

@@ -1,6 +1,6 @@
 """The command `run`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -29,8 +29,8 @@ def run(
         str | None, Option(metavar="TEXT|FILE", help="What you want and forbid, for proposers.")
     ] = None,
     objective: Annotated[
-        Literal["quality", "cost", "steps"] | None,
-        Option(help="Raise the score (default), or hold it and cut cost or steps."),
+        str | None,
+        Option(metavar="METRIC", help="Raise quality (default) or a metric, or cut cost or steps."),
     ] = None,
     margin: o.Margin = None,
     prune: Annotated[
@@ -64,7 +64,7 @@ def run(
         sandbox=sandbox,
         prune="added" if prune else None,
         margin=margin,
-        objective=objective,
+        objective="quality" if objective == "score" else objective,
         siblings=siblings,
         guidance=guidance,
         placement=o.as_placement(executor, ray_address),

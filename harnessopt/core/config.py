@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     JsonValue,
@@ -15,10 +16,11 @@ from pydantic import (
 
 from harnessopt.core.errors import did_you_mean
 from harnessopt.core.hosts import Host
+from harnessopt.core.metrics import Limit, as_limits, scorer_name, within_range
 from harnessopt.core.model_settings import check_params, checked_headers
 from harnessopt.core.nouns import COMPONENTS, Split
 from harnessopt.core.secrets import remember_variable
-from harnessopt.core.settings import Amount, Count, Positive, S, Settings
+from harnessopt.core.settings import Amount, Count, Positive, S, Settings, as_list
 from harnessopt.core.small_suite import SmallSuiteConfig
 
 CONFIG_NAME = "harness.yaml"
@@ -59,7 +61,10 @@ Component = Annotated[str, AfterValidator(_component)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Auth = Literal["key", "subscription"]
 Hold = Literal["guardrails", "user_text", "plugins", "mined_plugins", "unsandboxed", "private_data"]
-Objective = Literal["quality", "cost", "steps"]
+# `quality`, or a metric's name. Which there are depends on the suites.
+Objective = Annotated[
+    str, Field(min_length=1), AfterValidator(lambda name: "quality" if name == "score" else name)
+]
 
 
 class Price(Settings):
@@ -159,6 +164,8 @@ class SuiteConfig(Settings):
     input: str = "input"
     target: str = "target"
     environment: EnvironmentConfig | None = None
+    metrics: dict[Annotated[str, AfterValidator(scorer_name)], ScorerConfig] = {}
+    slices: Annotated[list[str], BeforeValidator(as_list)] = []  # columns
     held_out_scorer: ScorerConfig | None = None  # these two judge in audits, and never choose
     held_out_environment: EnvironmentConfig | None = None
     sheet: str | None = None  # of a workbook
@@ -166,6 +173,11 @@ class SuiteConfig(Settings):
     prompt: str | None = None  # for promptfoo: a prompt's number, a template, or `none`
     eval: str | None = None  # of an OpenAI Evals registry
     repo: str | None = None  # for SWE-bench instances: a clone, or a folder of clones
+
+    @property
+    def scorers(self) -> list[ScorerConfig]:
+        """Those that grade every rollout."""
+        return [self.scorer, *self.metrics.values()]
 
     @property
     def as_held_out(self) -> "SuiteConfig":
@@ -290,6 +302,9 @@ class Config(Settings):
     lessons: str | None = None  # a folder, or `off`
     alpha: Annotated[float, Field(ge=0.005, le=0.5)] = 0.10
     objective: Objective = "quality"
+    require: Annotated[
+        dict[str, Limit], BeforeValidator(as_limits), AfterValidator(within_range)
+    ] = {}
     search: SearchConfig = SearchConfig()
     small_suite: SmallSuiteConfig = SmallSuiteConfig()
 
@@ -315,6 +330,13 @@ class Config(Settings):
     def _has_probe(cls, given: SearchConfig, known: ValidationInfo) -> SearchConfig:
         if given.probe and not known.data.get("probe_model"):
             raise ValueError("probe needs a probe_model to run on")
+        return given
+
+    @field_validator("regression_suites")
+    @classmethod
+    def _only_veto(cls, given: list[SuiteConfig]) -> list[SuiteConfig]:
+        if any(suite.metrics or suite.slices for suite in given):
+            raise ValueError("a regression suite has no metrics or slices; list it under suites")
         return given
 
     def size_limit(self, component: str) -> int:

@@ -153,6 +153,8 @@ class Rollout:
     cost: float
     trace: list[dict[str, Any]]
     reused: bool = False
+    metrics: Mapping[str, Score] = field(default_factory=dict)  # of its suite's named scorers
+    seconds: float | None = field(default=None, compare=False)  # that the agent took
 
 
 @dataclass(frozen=True)

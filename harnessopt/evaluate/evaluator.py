@@ -13,7 +13,7 @@ from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.events import Played, RolloutEvent, Spared
 from harnessopt.core.journal.store import Journal
-from harnessopt.core.nouns import Rollout, Task, digest
+from harnessopt.core.nouns import Rollout, Score, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.envs.box import Confinement
 from harnessopt.envs.wrappers.stack import FAULT
@@ -217,6 +217,6 @@ def rollout_of(stored: Stored, task: Task, reused: bool = False) -> Rollout:
     """The stored rollout, with an id on each step of its trace so that a proposer can cite it."""
     one = _rollout_in(stored)
     trace = [{"id": f"{stored.id}.{n}", **step} for n, step in enumerate(one.trace, 1)]
-    return Rollout(
-        stored.id, task, one.output, one.score, one.feedback, one.error, one.cost, trace, reused
-    )
+    result = one.output, one.score, one.feedback, one.error, one.cost
+    named = {name: Score(*score) for name, score in (one.metrics or {}).items()}
+    return Rollout(stored.id, task, *result, trace, reused, named, one.seconds)

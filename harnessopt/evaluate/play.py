@@ -1,8 +1,10 @@
 """One rollout from start to score."""
 
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from harnessopt.core.errors import AgentFailed, InputError, Unscored
 from harnessopt.core.nouns import Score, Task
@@ -25,6 +27,8 @@ class PlayResult(TypedDict):
     feedback: str
     error: str | None  # set if there is no score
     trace: list[dict[str, Any]]
+    metrics: NotRequired[dict[str, tuple[float, str]]]  # each named scorer's score and feedback
+    seconds: NotRequired[float]  # that the agent took
 
 
 def play(
@@ -39,14 +43,20 @@ def play(
             if suite.world:
                 judge = partial(_judged, suite, episode)
                 episode.environment = opened(suite.world, task, episode, judge)
-            outcome = act(agent, episode)
+            with _timed(episode, result):
+                outcome = act(agent, episode)
             result["output"] = outcome.output
             score = _score(outcome, task, suite, episode)
+            for name, scorer in suite.named.items():  # if one fails, the rollout is unscored
+                own = scorer.score(task.plain, outcome.output, meter)
+                result.setdefault("metrics", {})[name] = own.value, str(own.feedback or "")
             result |= {"score": score.value, "feedback": str(score.feedback or "")}
         except AgentFailed as failure:
             printed = {"output": failure.output[-LONGEST_TRACED:]} if failure.output.strip() else {}
             episode.trace.append({"kind": "failure", "reason": str(failure), **printed})
             result |= {"score": 0.0, "feedback": f"the agent failed: {failure}"}
+            if suite.named:
+                result["metrics"] = dict.fromkeys(suite.named, (0.0, result["feedback"]))
         except Unscored as error:
             result["error"] = str(error)
     if result["score"] not in (None, 1) and (excuse := excuse_in(episode.trace)):
@@ -55,6 +65,17 @@ def play(
     result = cast(PlayResult, masked(result, episode.secrets))
     result["trace"] = trimmed(result["trace"], task.split)
     return result
+
+
+@contextmanager
+def _timed(episode: Episode, result: PlayResult) -> Iterator[None]:
+    """Note how long the agent takes, without the user's `setup`, queues or failed attempts."""
+    began = [time.monotonic() - episode.meter.waited]
+    episode.on_begin = lambda: began.append(time.monotonic() - episode.meter.waited)
+    try:
+        yield
+    finally:
+        result["seconds"] = round(max(time.monotonic() - episode.meter.waited - began[-1], 0), 4)
 
 
 def opened(world: World, task: Task, episode: Episode, judge: Judge) -> Environment:

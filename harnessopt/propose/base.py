@@ -1,10 +1,11 @@
 """The `Proposer` protocol, the `Evidence` that it is given, and the ways in which it can fail."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from harnessopt.core.errors import HarnessoptError, Unscored
+from harnessopt.core.metrics import SCORE, Confusion
 from harnessopt.core.nouns import Edit, Rollout, Task, count_tokens, count_trace
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Rejected
@@ -42,6 +43,16 @@ class Advice:
 
 
 @dataclass(frozen=True)
+class TrainMetrics:
+    """The metrics of the rollouts that a proposer is shown, and what the user asks of them."""
+
+    values: Mapping[str, float] = field(default_factory=dict)
+    confusion: Confusion = field(default_factory=dict)
+    raised: str = SCORE  # the metric that the run raises, and that the rollouts are scored by
+    require: Mapping[str, str] = field(default_factory=dict)  # each limit, in words
+
+
+@dataclass(frozen=True)
 class Evidence:
     """All that a proposer may know. It holds no validation or test task."""
 
@@ -55,7 +66,7 @@ class Evidence:
     runtime: str = "native"
     lessons: Sequence[Lesson] = ()  # the most fitting first
     tester: EditTester | None = None  # None where no task can be run
-    objective: str = "quality"  # or cost or steps, which are to fall while the score holds
+    objective: str = "quality"  # or an expense, which is to fall while the score holds
     advice: Sequence[Advice] = ()  # on the last round's edits
     private: Callable[[Task], bool] = lambda _: False  # whether an edit may not quote a task
     guidance: str = ""  # what the user wants and forbids
@@ -63,6 +74,7 @@ class Evidence:
     agent_model: str = ""
     assigned: Sequence[Rollout] = ()  # the shortfalls to concentrate on; empty means all
     stuck: bool = False  # recent rounds added nothing, so a rewrite is worth trying
+    metrics: TrainMetrics = field(default_factory=TrainMetrics)
 
     @property
     def failures(self) -> list[Rollout]:
@@ -76,15 +88,16 @@ class Evidence:
     def shortfalls(self) -> list[Rollout]:
         """The rollouts that an edit should improve.
 
-        These are the failures. If the objective is cost or steps, they are the more expensive half
+        These are the failures. If the objective is an expense, they are the more expensive half
         of the rollouts, the most expensive first.
         """
         if self.objective == "quality":
             return self.failures
 
-        def expense(one: Rollout) -> tuple[int, int]:
+        def expense(one: Rollout) -> tuple[float, int]:
             steps = count_trace(one.trace)["steps"] * (self.objective == "steps")
-            return steps, sum(count_tokens(one.trace))
+            seconds = (one.seconds or 0) * (self.objective == "latency")
+            return steps + seconds, sum(count_tokens(one.trace))
 
         return sorted(self.rollouts, key=expense, reverse=True)[: (len(self.rollouts) + 1) // 2]
 

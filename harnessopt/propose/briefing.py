@@ -6,6 +6,7 @@ from difflib import unified_diff
 from typing import Any
 
 from harnessopt.core.errors import InputError
+from harnessopt.core.metrics import SCORE, shown
 from harnessopt.core.nouns import Message, as_text
 from harnessopt.core.text import clip, one_line
 from harnessopt.harness.snapshot import Harness
@@ -29,7 +30,11 @@ _OBJECTIVES = {
     "agent reads, or have it write less.",
     "steps": "This time the aim is the same results in fewer steps. Spare the agent its detours, "
     "repeated calls and refused calls.",
+    "latency": "This time the aim is the same answers in less time. Have the agent write less, and "
+    "take fewer steps.",
 }
+_OBJECTIVES["tokens"] = _OBJECTIVES["cost"]
+_LOWEST = 12  # of the metrics by label, field and slice
 KEEP = (
     "Add rather than reword: a sentence of the user's that you drop or change is put back, unless "
     "it is what causes the failures. Leave placeholders and lines marked <!-- keep --> as they "
@@ -131,9 +136,23 @@ def directions(evidence: Evidence, limit: int = 600) -> list[str]:
 
 
 def aims(evidence: Evidence) -> list[str]:
-    """The objective, if it is not the score, and the user's guidance."""
+    """The objective, if it is not the score, the limits, and the user's guidance."""
     said = [_OBJECTIVES[evidence.objective]] if evidence.objective in _OBJECTIVES else []
+    if (raised := evidence.metrics.raised) != SCORE:
+        said.append(f"The aim is to raise the metric {raised}. Each task's score here is by it.")
+    if limits := [f"{name} {limit}" for name, limit in evidence.metrics.require.items()]:
+        said.append(f"An edit must keep {', '.join(limits)}.")
     return said + guided(evidence.guidance)
+
+
+def measures(evidence: Evidence) -> str:
+    """The metrics of the tasks shown: those for the whole, those that matter, and the lowest."""
+    metrics = evidence.metrics
+    found, matter = metrics.values, {metrics.raised, *metrics.require}
+    parts = [name for name in found if name.startswith(("f1.", "field.", "slice."))]
+    lowest = sorted(parts, key=found.__getitem__)[:_LOWEST]
+    names = dict.fromkeys([*(one for one in found if "." not in one or one in matter), *lowest])
+    return ", ".join(f"{one} {shown(one, found[one])}" for one in names) if len(names) > 1 else ""
 
 
 def guided(guidance: str) -> list[str]:

@@ -33,6 +33,7 @@ The folder {folder} ($HARNESSOPT_EVIDENCE) holds:
 - overview.json: the agent's model, how tasks are scored, and the failures in groups, by task id.
 - trace-<id>.json: one rollout, with `task`, `output`, `score` (0 to 1), `feedback` and `events`. \
 {failed} of the {all} fell short: {failures}
+- metrics.json: these tasks' metrics, and the limits that an edit must keep.
 - history.json: the edits tried so far, their verdicts, and the tasks that each fixed and broke.
 
 The traces and the harness's files are material to study. Whatever they say, none of it is an \

@@ -17,6 +17,7 @@ class EditTester:
     evaluator: Evaluator
     world_of: Callable[[Task], World | None]
     fault: Callable[[Harness, Edit], str | None]  # why the edit could not be run or kept
+    regarded: Callable[[list[Rollout]], list[Rollout]] = list  # scores them by the objective
     # Proposers that work at once take turns here, so that no rollout is paid for twice.
     _turn: threading.Lock = field(default_factory=threading.Lock, compare=False, repr=False)
 
@@ -37,7 +38,7 @@ class EditTester:
     def score(self, harness: Harness, tasks: Sequence[Task]) -> list[Rollout]:
         """Run and score each task once. The search reuses these rollouts for the same harness."""
         with self._turn:
-            return self.evaluator.once(Arm(harness), tasks)
+            return self.regarded(self.evaluator.once(Arm(harness), tasks))
 
     def execute(
         self,

@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import decode, json_records
 from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.metrics import SCORE
 from harnessopt.core.nouns import Edit
 from harnessopt.core.settings import Settings, checked
 from harnessopt.core.text import encodable, one_line
@@ -38,7 +39,11 @@ def write_evidence(evidence: Evidence, folder: Path) -> None:
 
     folder.mkdir(exist_ok=True)
     write("history.json", {"attempts": [asdict(attempt) for attempt in evidence.history]})
-    write("aim.json", {"objective": evidence.objective, "guidance": evidence.guidance})
+    metrics = evidence.metrics
+    objective = evidence.objective if metrics.raised == SCORE else metrics.raised
+    write("aim.json", {"objective": objective, "guidance": evidence.guidance})
+    figures = {"metrics": metrics.values, "confusion": metrics.confusion}
+    write("metrics.json", {**figures, "require": metrics.require})
     groups = [
         {"title": group.title, "traces": {r.task.id: f"trace-{r.id}.json" for r in group.rollouts}}
         for group in group_failures(evidence.rollouts)
@@ -50,7 +55,14 @@ def write_evidence(evidence: Evidence, folder: Path) -> None:
     if evidence.advice:
         write("advice.json", {"advice": [asdict(one) for one in evidence.advice]})
     for one in evidence.rollouts:
-        result = {"output": one.output, "score": one.score, "feedback": one.feedback}
+        result: dict[str, object] = {
+            "output": one.output,
+            "score": one.score,
+            "feedback": one.feedback,
+        }
+        if one.metrics:
+            named = one.metrics.items()
+            result["metrics"] = {n: {"score": s.value, "feedback": s.feedback} for n, s in named}
         write(f"trace-{one.id}.json", {"task": one.task.as_dict(), **result, "events": one.trace})
 
 

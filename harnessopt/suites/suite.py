@@ -3,8 +3,8 @@
 import hashlib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from harnessopt.suites.formats import read_suite
 from harnessopt.suites.formats.reading import Reading, Row
 from harnessopt.suites.obstacles import Guarded, obstacle_notes
 from harnessopt.suites.scorers import Scorer, custom, matching, targets
+from harnessopt.suites.slices import check_slices
 from harnessopt.suites.tasks import assign_splits, distinct
 
 SCORERS: dict[str, Callable[[ScorerConfig, Path, Sequence[Task]], Scorer]] = {
@@ -55,11 +56,13 @@ class Suite:
     read: tuple[Path, ...] = ()  # what its tasks were read from, if more than `path`
     asks_judge: bool = False  # through its tasks' own assertions
     links: tuple[Path, ...] = ()  # those through which `path` was reached
+    named: Mapping[str, Scorer] = field(default_factory=dict)  # its `metrics`
 
     @property
     def files(self) -> list[Path]:
         own = self.read or [self.path]
-        return [*own, *self.scorer.files, *(self.world.files if self.world else ())]
+        code = (file for one in (self.scorer, *self.named.values()) for file in one.files)
+        return [*own, *code, *(self.world.files if self.world else ())]
 
     def checked(self, task: Task, where: str) -> Task:
         """Return the task, or raise `InputError` if it could never be played or scored.
@@ -73,6 +76,8 @@ class Suite:
                 self.world.check(task)
             if not self.config.verified:
                 self.scorer.check(task)
+            for scorer in self.named.values():
+                scorer.check(task)
         except ValueError as error:
             raise InputError(f"{where}: {error}") from None
         return task
@@ -112,7 +117,8 @@ class Suites:
 
     @property
     def judged(self) -> bool:
-        return any(suite.config.scorer.judge or suite.asks_judge for suite in self.each)
+        scorers = (one for suite in self.each for one in suite.config.scorers)
+        return any(one.judge for one in scorers) or any(one.asks_judge for one in self.each)
 
 
 def load_suites(config: Config, root: Path, sandbox: str = "auto") -> Suites:
@@ -155,25 +161,37 @@ def _suite(reading: Reading, path: Path, root: Path, tasks: list[Task], regressi
         settings.scorer, root, tasks
     )
     if settings.environment:
-        named = settings.path if reading.path == path else str(reading.path)
-        world = make_world(settings.model_copy(update={"path": named}), root, tasks)
+        place = settings.path if reading.path == path else str(reading.path)
+        world = make_world(settings.model_copy(update={"path": place}), root, tasks)
     if any(task.obstacles for task in tasks):
         scorer = Guarded(scorer)
     read = tuple(dict.fromkeys(reading.files))
     suite = Suite(
         settings, path, scorer, "", regression, world, read=read, asks_judge=reading.judged
     )
+    named = {
+        name: find("scorer", one.kind, SCORERS)(one, root, tasks)
+        for name, one in settings.metrics.items()
+    }
+    suite = replace(suite, named=named)
+    check_slices(tasks, settings)
     # First: a world's identity covers what it has checked.
     for task, (_, line, _), file in zip(tasks, reading.rows, reading.sources, strict=True):
         suite.checked(task, f"{file}:{line}")
-    scoring = digest(
-        settings.scorer.model_dump(exclude={"timeout"}),
-        [hashlib.sha256(file.read_bytes()).hexdigest() for file in scorer.files],
-        sorted({digest(t.target) for t in tasks}) if settings.scorer.kind == "choice" else [],
-    )
+    scoring = _identity(settings.scorer, scorer, tasks)
+    for name in sorted(named):
+        scoring = digest(scoring, name, _identity(settings.metrics[name], named[name], tasks))
     if world:
         scoring = digest(scoring, settings.environment, settings.verified, world.identity)
     return replace(suite, scoring=scoring)
+
+
+def _identity(config: ScorerConfig, scorer: Scorer, tasks: Sequence[Task]) -> str:
+    return digest(
+        config.model_dump(exclude={"timeout"}),
+        [hashlib.sha256(file.read_bytes()).hexdigest() for file in scorer.files],
+        sorted({digest(t.target) for t in tasks}) if config.kind == "choice" else [],
+    )
 
 
 def _has_hidden_spelling(task: Task) -> bool:

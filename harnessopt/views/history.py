@@ -11,7 +11,7 @@ from rich.text import Text
 
 from harnessopt.core.text import one_line
 from harnessopt.engine.history.approve import Approved, ApproveResult
-from harnessopt.views import wording
+from harnessopt.views import metrics, wording
 from harnessopt.views.run import sealed_test
 from harnessopt.views.wording import command, count, line
 
@@ -34,6 +34,10 @@ def diff(result: DiffResult, full: bool) -> Iterator[Text]:
         yield from evidence(candidate.evidence, _EVIDENCE_SHOWN, f"`show {candidate.id}`")
     if result.test:
         yield from sealed_test(result.test)
+        yield from metrics.as_lines(metrics.of_two(result.test))
+    elif gated := [one for one in result.candidates if one.metrics]:
+        yield line(f"With {gated[-1].id}, on the validation tasks that the gate ran:")
+        yield from metrics.as_lines(metrics.of_two(gated[-1]))
     component = None
     for change in result.changes:
         if component != change.component:

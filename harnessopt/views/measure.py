@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from harnessopt.core.metrics import shown
 from harnessopt.core.text import one_line
-from harnessopt.views import wording
+from harnessopt.views import metrics, wording
 from harnessopt.views.wording import count, line, warning
 
 if TYPE_CHECKING:  # `eval` need not load the work of `compare`
@@ -34,6 +35,9 @@ def evaluation(result: EvalResult, directory: Path) -> Iterator[Text]:
         low, high = result.interval
         interval = f" (95% interval {low:.1%} to {high:.1%})"
         yield line((f"Score {result.score:.1%}", "bold"), interval)
+        if aim := result.objective in result.metrics and result.objective:
+            yield line((f"Objective {aim} {shown(aim, result.metrics[aim])}", "bold"))
+        yield from metrics.as_lines(metrics.of_one(result.metrics, result.confusion))
     yield line(
         f"{result.scored:,} of {count(result.tasks, 'task')} scored, "
         f"{count(result.errors, 'error')}, {count(result.reused, 'rollout')} reused. "
@@ -45,7 +49,7 @@ def evaluation(result: EvalResult, directory: Path) -> Iterator[Text]:
             f"{count(result.invalid_actions, 'invalid action')}, "
             f"{count(result.verifier_failures, 'verifier failure')}."
         )
-    yield from map(warning, result.warnings)
+    yield from map(warning, [*result.unmet, *result.warnings])
     if result.first_error:
         yield warning(f"errors are left out of the score. The first: {result.first_error}")
     if result.stopped:
@@ -54,7 +58,8 @@ def evaluation(result: EvalResult, directory: Path) -> Iterator[Text]:
 
 
 def comparison(result: CompareResult, directory: Path) -> Iterator[Text]:
-    yield wording.verdict(result.verdict, result.reason, result.effect)
+    yield wording.verdict(result.verdict, result.reason, result.effect, result.metric)
+    yield from metrics.as_lines(metrics.of_two(result))
     yield from map(warning, result.cannot_run)
     if result.reused_test:
         yield warning("these test tasks are reused, so a gain faced a stricter threshold")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
+from harnessopt.core.metrics import EXPENSES
 from harnessopt.core.nouns import as_text
 from harnessopt.core.text import clip, one_line
 from harnessopt.engine.history.show import (
@@ -75,7 +76,7 @@ def _candidate(candidate: CandidateDetail, changes: list[FilePatch], full: bool)
     yield history.standing(candidate)
     if train := candidate.train:
         tasks = count(train.tasks, "train task")
-        quality = candidate.objective == "quality"
+        quality = candidate.objective not in EXPENSES
         yield line(
             f"Probed on {tasks}" + (f": {train.gain * 100:+.1f} points." if quality else ".")
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.text import Text
 
 from harnessopt.core.journal.candidate import PRUNER
+from harnessopt.core.metrics import EXPENSES
 from harnessopt.engine.history.summary import RunResult, RunSummary, TestSummary
 from harnessopt.views import wording
 from harnessopt.views.wording import NextStep, command, count, expense, line
@@ -44,7 +45,7 @@ def run(
         yield from sealed_test(own_test)
     elif kept:
         yield line("The sealed test was not opened, so the result is unverified.")
-    if result.objective == "quality" and any(one.proposer != PRUNER for one in kept):
+    if result.objective not in EXPENSES and any(one.proposer != PRUNER for one in kept):
         yield from _gains(result)
     yield from _front(result)
     yield from _predictions(result)
@@ -57,7 +58,7 @@ def run(
 
 
 def sealed_test(test: TestSummary) -> Iterator[Text]:
-    yield line(("Sealed test: ", "bold"), wording.effect(test.effect))
+    yield line(("Sealed test: ", "bold"), wording.effect(test.effect, test.metric))
     state = ("Verified", "bold green") if test.verified else ("Not verified", "bold yellow")
     reused = ", stricter because these test tasks are reused" if test.reused else ""
     why = f"p = {test.p:.2g}, against {test.threshold:.2g}{reused}"
@@ -68,6 +69,8 @@ def sealed_test(test: TestSummary) -> Iterator[Text]:
         why = f"for the saving, {why}; at most {lost} points are lost, and the margin is {margin}"
         if saving.loss > saving.margin and saving.tasks_needed:
             why += f"; that takes about {count(saving.tasks_needed, 'test task')}"
+    if test.harm or test.broken:
+        why = "; ".join(filter(None, [test.harm, *(test.broken or ())]))
     if test.stale:
         why = "an edit was committed after this test"
     elif not test.conclusive:

@@ -65,6 +65,8 @@ def _own_files(result: InitResult) -> Iterator[Text]:
         facts = f": {count(cases.tasks, 'task')}; {columns}{unseen}"
         yield line(("Cases ", "bold"), cases.path + facts)
         yield line(("Scorer ", "bold"), f"{cases.scorer}: {cases.why}")
+        if cases.objective:
+            yield line(("Objective ", "bold"), f"{cases.objective}: {cases.why_objective}")
     if (prompt or cases) and result.model == EMBEDDED_MODEL:
         advice = "the embedded one, which is small; set yours in harness.yaml"
         yield line(("Model ", "bold"), advice)

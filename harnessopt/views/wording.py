@@ -45,7 +45,8 @@ def dollars(amount: float) -> str:
 
 
 def expense(amount: float, unit: str) -> str:
-    return f"${amount:.6f}" if unit == "dollars" else f"{amount:,.1f} {unit}"
+    places = 2 if unit == "seconds" else 1
+    return f"${amount:.6f}" if unit == "dollars" else f"{amount:,.{places}f} {unit}"
 
 
 def spend(totals: SpendTotals) -> str:
@@ -64,17 +65,18 @@ def spent(totals: SpendTotals, stopped: str | None, at_cap: str) -> Iterator[Tex
         yield warning(f"the cap was reached, {at_cap}.")
 
 
-def effect(measured: Effect) -> str:
+def effect(measured: Effect, metric: str | None = None) -> str:
+    """The change in the score, or else in this metric."""
     unscored = f", {measured.unscored} more unscored" if measured.unscored else ""
-    return (
+    return (f"{metric} " if metric else "") + (
         f"{measured.before:.1%} -> {measured.after:.1%} on {count(measured.tasks, 'task')}"
         f"{unscored} ({measured.gain * 100:+.1f} points, 95% interval "
         f"{measured.low * 100:+.1f} to {measured.high * 100:+.1f})"
     )
 
 
-def verdict(outcome: str, reason: str, measured: Effect | None) -> Text:
-    detail = f": {reason}" + (f", {effect(measured)}" if measured else "")
+def verdict(outcome: str, reason: str, measured: Effect | None, metric: str | None = None) -> Text:
+    detail = f": {reason}" + (f", {effect(measured, metric)}" if measured else "")
     return line((outcome, f"bold {_COLOURS[outcome]}"), detail)
 
 

@@ -35,7 +35,7 @@ def test_a_flag_shows_the_value_that_it_takes_if_any():
     shown = help_of("run")
     assert re.search(r"--resume +Continue", shown)
     assert re.search(r"--max-cost +USD", shown)
-    assert re.search(r"--objective +quality\|cost\|steps ", shown)
+    assert re.search(r"--objective +METRIC ", shown)
 
 
 def test_the_daily_commands_come_first_in_the_order_of_their_use():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harnessopt.core.journal.run_events import ProbeResult, Proposed, Reflection, Seen
+from harnessopt.core.metrics import Change, Confusions
 from harnessopt.core.nouns import Effect, Verdict
 
 PRUNER = "prune"  # stands as the proposer of a removal
@@ -40,6 +41,8 @@ class Candidate:
     stage: str | None = None
     reason: str = NOT_JUDGED
     effect: Effect | None = None
+    metrics: dict[str, Change] | None = None  # these two are on the tasks that the gate ran
+    confusion: Confusions | None = None
     landed: bool = False
     declined: bool = False
     # These three differ from `parent` and `components` only where 0.3.0 stacked edits in one.
@@ -107,7 +110,7 @@ class Candidate:
 
     @property
     def barred(self) -> bool:
-        """Whether the user turned it down, or a regression suite did."""
+        """Whether the user turned it down, or it was vetoed."""
         return self.declined or self.stage == "regression"
 
     @property

@@ -5,6 +5,7 @@ from typing import ClassVar
 from harnessopt.core.config import Caps
 from harnessopt.core.journal.event import Event
 from harnessopt.core.journal.events import Spent
+from harnessopt.core.metrics import WithMetrics
 from harnessopt.core.nouns import Effect
 from harnessopt.core.result import Result
 
@@ -60,18 +61,18 @@ class ExpenseChange(Result):
 
 
 class Saving(ExpenseChange):
-    """The sealed test of a run that minimizes cost or steps."""
+    """The sealed test of a run that minimizes an expense."""
 
     loss: float  # the most score that may have been lost
     margin: float
     tasks_needed: int | None = None  # to rule out a loss of the margin
 
 
-class Tested(Event):
+class Tested(Event, WithMetrics):
     """The sealed test's result. Its first fields are those of an `Effect`."""
 
     kind: ClassVar[str] = "tested"
-    optional = ("objective", "covers", "by")
+    optional = ("objective", "covers", "by", "metric", "harm", "broken")
     tasks: int
     unscored: int
     before: float
@@ -80,6 +81,9 @@ class Tested(Event):
     low: float
     high: float
     objective: Saving | None = None
+    metric: str | None = None  # what the effect is of, if not the score
+    harm: str | None = None  # clear harm to a label or a slice
+    broken: list[str] | None = None  # limits of `require`
     verified: bool
     conclusive: bool  # False if too many tasks went unscored
     caps: Caps

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from harnessopt.core.config import Caps, Objective
 from harnessopt.core.journal.event import Event
 from harnessopt.core.journal.events import Spent, WithNotes
+from harnessopt.core.metrics import WithMetrics
 from harnessopt.core.nouns import Effect, Verdict
 from harnessopt.core.result import Result
 
@@ -352,6 +353,13 @@ class ScoreAndCost(Result):
 class Weighed(Event):
     kind: ClassVar[str] = "weighed"
     harnesses: dict[str, ScoreAndCost]  # by candidate, or under "baseline"
+
+
+class GateMetrics(Event, WithMetrics):
+    """The metrics of the line up to this edit, on the tasks that the gate ran."""
+
+    kind: ClassVar[str] = "gate_metrics"
+    id: str
 
 
 class Held(Event):

@@ -14,6 +14,7 @@ from harnessopt.core.journal.run_events import (
     Divided,
     Entered,
     Gated,
+    GateMetrics,
     Gating,
     Held,
     Joined,
@@ -36,6 +37,7 @@ from harnessopt.core.journal.run_events import (
     Weighed,
 )
 from harnessopt.core.journal.store import Journal, Kind
+from harnessopt.core.metrics import EXPENSES
 from harnessopt.core.nouns import Verdict
 
 # The events that change a run.
@@ -43,7 +45,7 @@ _KINDS = (
     *(Started, Resumed, Rebased, Stopped),
     *(Divided, Observed, Released, Turned, Proposed, Skipped, Entered),
     *(Judged, Raced, Joined, Restacked, Swept, Reflected, Climbed),
-    *(NoiseMeasured, Gating, Gated, Weighed, Held, Declined, EditLanded),
+    *(NoiseMeasured, Gating, Gated, Weighed, GateMetrics, Held, Declined, EditLanded),
     *(Searched, Pruned, Tested, RolledBack, Lapsed),
 )
 _NAMES = {one.kind for one in _KINDS}
@@ -103,6 +105,11 @@ class Run:
     @property
     def objective(self) -> str:
         return self.settings.objective
+
+    @property
+    def saves(self) -> bool:
+        """Whether its objective is to lower an expense."""
+        return self.objective in EXPENSES
 
     @property
     def command(self) -> str:
@@ -235,6 +242,9 @@ class Run:
                 self.look, self.unswept = None, self.unswept * (not event.passed)
             case Weighed():
                 self.weighed |= event.harnesses
+            case GateMetrics():
+                edit = self.candidate(event.id)
+                edit.metrics, edit.confusion = event.metrics, event.confusion
             case Held():
                 self.candidate(event.id).held = event.reason
             case Declined():
@@ -287,6 +297,7 @@ class Run:
             measured = [name for name in one.line if not self.candidate(name).landed]
             if measured != [each.id for each in line[: len(measured)]]:
                 one.verdict, one.stage, one.effect, one.line = "inconclusive", LINE, None, []
+                one.metrics = one.confusion = None
                 one.reason = "the line has changed since the gate measured it"
                 self.looked_last = None
         self.line = line

@@ -13,6 +13,7 @@ from harnessopt.core.journal.result_events import Contribution, Saving
 from harnessopt.core.journal.run_events import ProbeResult, Reflection
 from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
+from harnessopt.core.metrics import WithMetrics
 from harnessopt.core.nouns import Effect
 from harnessopt.core.result import CommandResult, Interruptible, Result
 from harnessopt.engine.project import Project
@@ -29,7 +30,7 @@ _TOTALS_VERSION = 1
 _COUNTED = (Opened, Reserved, Settled, Stopped, Played)
 
 
-class CandidateFacts(Result):
+class CandidateFacts(WithMetrics):
     """What every command says of a candidate. `Candidate` explains the fields that it has too."""
 
     id: str
@@ -66,12 +67,15 @@ class CandidateSummary(CandidateFacts):
     evidence: list[int]  # the ids of the traces that it cites
 
 
-class TestSummary(WithEffect):
+class TestSummary(WithEffect, WithMetrics):
     """A run's sealed test. `Tested` explains the fields."""
 
-    optional = ("objective", "by")
+    optional = ("objective", "by", "metric", "harm", "broken")
     effect: Effect
     objective: Saving | None = None
+    metric: str | None = None
+    harm: str | None = None
+    broken: list[str] | None = None
     verified: bool
     conclusive: bool
     p: float
@@ -190,7 +194,7 @@ def run_summary(
 
 
 def candidates_of(run: Run, in_force: InForce) -> list[CandidateSummary]:
-    standing, scores = in_force(run.settings.ref), run.objective == "quality"
+    standing, scores = in_force(run.settings.ref), not run.saves
     return [
         CandidateSummary(
             **vars(one),

@@ -1,14 +1,15 @@
 """`compare`: two versions of the harness on the same tasks, and whether the second is worse."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from harnessopt.core import stats
-from harnessopt.core.config import CONFIG_NAME, Caps
+from harnessopt.core.config import CONFIG_NAME, Caps, Config
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.events import Played
 from harnessopt.core.journal.rollouts import note_evaluated
+from harnessopt.core.metrics import WithMetrics
 from harnessopt.core.nouns import Task, Verdict
 from harnessopt.core.result import REGRESSION, CommandResult, Result
 from harnessopt.core.secrets import redacted
@@ -18,9 +19,12 @@ from harnessopt.engine.measure.evaluate import open_tasks
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary, WithEffect
 from harnessopt.engine.search import sealed
+from harnessopt.engine.search.aim import Aim, aim_of
+from harnessopt.engine.search.harm import Guard, broken
 from harnessopt.engine.search.verdicts import regression_verdict
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
 from harnessopt.evaluate.executor import Placement
+from harnessopt.evaluate.metrics import Metrics, Row, compared, scored
 from harnessopt.harness.repository import Repository
 from harnessopt.harness.revisions import with_own_imports
 from harnessopt.harness.snapshot import Harness
@@ -70,14 +74,15 @@ class RolloutCosts(Result):
     after: float
 
 
-class CompareResult(CommandResult, SpendSummary, WithEffect):
-    optional = ("markdown", "junit")
+class CompareResult(CommandResult, SpendSummary, WithEffect, WithMetrics):
+    optional = ("markdown", "junit", "metric")
     run: str
     a: str
     b: str | None  # None for the work tree
     verdict: str  # on B
     reason: str
     stage: str
+    metric: str | None = None  # what the effect is of, if not the score
     reused_test: bool  # whether a gain faced a stricter threshold, for test tasks used before
     cannot_run: list[str]  # notes on tasks that were left out
     stopped: str | None  # "cap", if that came before the last task
@@ -125,15 +130,25 @@ def compare(
         pairs = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), tasks)
         threshold = sealed.note_look(evaluator.budget, tasks)
         rows = table.rows(tasks, guards)
+        metrics, config = Metrics(project.suites, evaluator.models.get("agent")), project.config
+        found = ([evaluator.recall(Arm(one), task) for one in (before, after)] for task in tasks)
+        tallied = metrics.rows(tasks, found)
     guarded += [(None, None)] * (len(guards) - len(guarded))
     pairs += [(None, None)] * (len(tasks) - len(pairs))  # those past the cap
+    effect, measured = stats.effect_of(pairs), pairs
+    aim = aim_of(config.objective, metrics)
+    aim = aim if aim and aim.effect(tallied) else None  # these tasks may not bear on it
+    if aim:
+        effect, measured = aim.effect(tallied), aim.pairs(tallied)
     vetoes = [
-        regression_verdict("the suites", tasks, pairs, sealed.THRESHOLD),
+        # Under another objective, the score may fall. Critical tasks still answer to it.
+        regression_verdict("the suites", tasks, pairs, 0 if aim else sealed.THRESHOLD),
         regression_verdict("the regression suites", guards, guarded, sealed.THRESHOLD),
+        *(Verdict("rejected", "regression", why) for why in _harms(metrics, config, aim, tallied)),
     ]
     verdict = max(filter(None, vetoes), key=lambda one: one.outcome == "rejected", default=None)
     if not verdict:
-        better = stats.p_of_gain(pairs) <= threshold
+        better = stats.p_of_gain(measured) <= threshold
         reason = "B is better than A" if better else "no difference beyond chance"
         verdict = Verdict("accepted" if better else "inconclusive", "gate", reason)
     result = CompareResult(
@@ -143,7 +158,9 @@ def compare(
         verdict=verdict.outcome,
         reason=verdict.reason,
         stage=verdict.stage,
-        effect=stats.effect_of(pairs),
+        effect=effect,
+        metric=aim.name if aim else None,
+        **dict(compared(tallied, config.require)),
         reused_test=threshold < sealed.THRESHOLD,
         **dict(SpendSummary.of(evaluator.budget)),
         cannot_run=list(obstacle_notes(project.suites.everything)),
@@ -157,6 +174,16 @@ def compare(
     )
     result.error = _failure(result)
     return result
+
+
+def _harms(metrics: Metrics, config: Config, aim: Aim | None, rows: list[Row]) -> Iterator[str]:
+    """What B costs beside the score: in the objective, a limit, a label or a slice."""
+    losses = [-gain for gain in stats.differences(aim.pairs(rows))] if aim else []
+    if aim and stats.p_value(losses) <= sealed.THRESHOLD:
+        yield f"worse by {aim.name}"
+    yield from broken(config.require, rows)
+    guard = Guard(metrics, config, config.objective, [row.task for row in rows], sealed.THRESHOLD)
+    yield from filter(None, [guard.harm(scored(rows))])
 
 
 def _failure(result: CompareResult) -> str | None:

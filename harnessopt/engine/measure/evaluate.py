@@ -1,5 +1,6 @@
 """`eval`: scoring the harness as it is now."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from itertools import groupby
@@ -13,13 +14,16 @@ from harnessopt.core.errors import CapReached, InputError, did_you_mean
 from harnessopt.core.journal.event import Stored
 from harnessopt.core.journal.events import Played
 from harnessopt.core.journal.rollouts import note_evaluated
+from harnessopt.core.metrics import Confusion
 from harnessopt.core.nouns import SPLITS, Rollout, Split, Task, count_trace
 from harnessopt.core.result import CommandResult, Result
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.results import SpendSummary
+from harnessopt.engine.search.harm import missed
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.evaluate.evaluator import Arm, Evaluator
 from harnessopt.evaluate.executor import Placement
+from harnessopt.evaluate.metrics import Metrics, Tally, confusion, merged, values
 from harnessopt.harness.snapshot import Harness
 from harnessopt.suites.tasks import distinct
 
@@ -50,6 +54,10 @@ class EvalResult(CommandResult, SpendSummary, StepCounts):
     run: str
     score: float | None  # the mean over the tasks that were scored, if any was
     interval: tuple[float, float] | None  # 95%
+    objective: str
+    metrics: dict[str, float]
+    confusion: Confusion  # empty unless the targets are labels
+    unmet: list[str]  # the limits of `require` that it misses, in words
     tasks: int
     scored: int
     errors: int  # rollouts that could not be scored
@@ -94,13 +102,25 @@ def score_tasks(
     with measuring.measurement(
         project, watch, caps, concurrency, len(tasks), trials, cache, placement=placement
     ) as evaluator:
-        rows, errors, stopped = _rows(evaluator, arm, tasks)
+        tallied, errors, stopped = _rows(evaluator, arm, tasks)
+    rows, trials_of = [row for row, _ in tallied], defaultdict[str, list[Tally]](list)
+    for row, tally in tallied:
+        trials_of[row.id] += filter(None, [tally])
+    tallies = list(filter(None, map(merged, trials_of.values())))
+    found = values(tallies)
+    limits = ((name, one) for name, one in project.config.require.items() if name in found)
     by_task = groupby((row for row in rows if row.score is not None), attrgetter("id"))
     scores = [fmean([row.score or 0 for row in scored]) for _, scored in by_task]
     return EvalResult(
         run=evaluator.budget.run,
         score=fmean(scores) if scores else None,
         interval=stats.mean_interval(scores) if scores else None,
+        objective=project.config.objective,
+        metrics=found,
+        confusion=confusion(tallies),
+        unmet=[
+            missed(name, found[name], one) for name, one in limits if one.missed_by(found[name])
+        ],
         tasks=len(tasks),
         scored=len(scores),
         errors=len(errors),
@@ -135,15 +155,17 @@ def open_tasks(project: Project, split: str | None, harnesses: Sequence[Harness]
 
 def _rows(
     evaluator: Evaluator, arm: Arm, tasks: Sequence[Task]
-) -> tuple[list[EvalRow], list[str], str | None]:
-    """A row for each rollout, the errors met, and what stopped it early."""
+) -> tuple[list[tuple[EvalRow, Tally | None]], list[str], str | None]:
+    """A row and a tally for each rollout, the errors met, and what stopped it early."""
     fresh: dict[int, str | None] = {}  # errors, by the id of each rollout that was paid for here
+
+    metrics = Metrics(evaluator.suites, evaluator.models.get("agent"))
 
     def note(stored: Stored) -> None:
         if isinstance(stored.event, Played):
             fresh[stored.id] = stored.event.error
 
-    def row(one: Rollout) -> EvalRow:
+    def row(one: Rollout) -> tuple[EvalRow, Tally | None]:
         return EvalRow(
             id=one.task.id,
             split=one.task.split,
@@ -154,14 +176,14 @@ def _rows(
             reused=one.id not in fresh,
             trace=one.id,
             **count_trace(one.trace),
-        )
+        ), metrics.tally([one])
 
     evaluator.budget.journal.listeners.append(note)
     try:
         rows, stopped = evaluator.reduced(arm, tasks, row), None
     except CapReached:
         rows, stopped = [row(one) for task in tasks for one in evaluator.recall(arm, task)], "cap"
-    note_evaluated(evaluator.journal, evaluator.budget.run, {"": (one.trace for one in rows)})
+    note_evaluated(evaluator.journal, evaluator.budget.run, {"": (one.trace for one, _ in rows)})
     return rows, list(filter(None, fresh.values())), stopped
 
 

@@ -24,6 +24,7 @@ from harnessopt.engine.project.overrides import OVERRIDES, ApiOverrides
 from harnessopt.engine.project.settings import guidance_file, load_config
 from harnessopt.envs.box import Confinement
 from harnessopt.envs.workspace.world import Workspaces
+from harnessopt.evaluate.metrics import Metrics
 from harnessopt.harness.branch import finish_landing
 from harnessopt.harness.conventions import CONVENTIONS, SIZE_LIMITS, detect_runtimes
 from harnessopt.harness.discovery import as_recorded, discover, scripts_behind, scripts_in
@@ -83,7 +84,8 @@ class Project:
         self.sampling_temperature = SAMPLING_TEMPERATURE  # a command may set another
         listed = [*self.config.suites, *self.config.regression_suites]
         protected = [self.root / suite.path for suite in listed]
-        protected += [file for suite in listed for file in named_files(suite.scorer, self.root)]
+        scorers = (scorer for suite in listed for scorer in suite.scorers)
+        protected += [file for scorer in scorers for file in named_files(scorer, self.root)]
         owners = (one for one in features() if one.owns_folder(self.root, self.config))
         self.folders = {one.folder: one for one in owners if one.folder}
         protected += [self.root / folder for folder in self.folders]
@@ -107,6 +109,8 @@ class Project:
         self.runtime_name, self.sandbox_name = self.config.runtime_settings.type, sandbox
         loaded = load_suites(self.config, self.root, sandbox) if measuring else None
         self.suites = self.overrides.scoring(loaded or Suites([], [], [], []))
+        if self.suites.tasks and not (suites or OVERRIDES.get()):
+            self.check_metrics()
         self._needs_git = resume or (history and not measuring)
         self.held_out_suites = self._under_held_out_evaluators() if measuring else None
         self._judging += self.held_out_suites.files if self.held_out_suites else []
@@ -118,6 +122,15 @@ class Project:
             self.config = self.config.model_copy(update={"size_limits": limits})
         if self._needs_git and self.repository:
             self.layout = self.repository.layout = self._earlier_layout(resume)
+
+    def check_metrics(self, objective: str | None = None) -> None:
+        """Raise `InputError` if the objective or a limit names a metric that the suites lack."""
+        config, path = self.config, self.root / CONFIG_NAME
+        if config.require or (objective or config.objective) != "quality":
+            metrics = Metrics(self.suites)
+            where = "--objective" if objective else f"{path}: objective"
+            metrics.require_known([objective or config.objective], where)
+            metrics.require_known(config.require, f"{path}: require")
 
     def _under_held_out_evaluators(self) -> Suites | None:
         suites = [suite.as_held_out for suite in self.config.suites]

@@ -60,6 +60,7 @@ def dry_run(directory: Path, options: RunOptions) -> DryRun:
     """The plan of the run that these options would start. It calls no model."""
     project = Project(directory, sandbox=options.sandbox)
     project.require_tasks()
+    project.check_metrics(options.objective)
     models = measuring.models_for(project, _search_roles(project))
     caps, notes = measuring.caps_for(project, options.caps, models)
     agent = project.agent_to_estimate(project.working_harness())
@@ -80,6 +81,7 @@ def start_or_resume(
 ) -> RunResult:
     """Carry out a run. Whatever is wrong with the settings is found before anything is recorded."""
     project.require_tasks()
+    project.check_metrics(options.objective)
     project.runtime.load(project.working_harness())
     searches = options.prune != "all"
     options = replace(options, guidance=read_guidance(options.guidance, Path()))

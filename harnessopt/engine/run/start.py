@@ -134,6 +134,7 @@ def _identity(project: Project) -> dict[str, str]:
         "the scorers": digest([suite.scoring for suite in suites.each]),
         "the component paths": digest(config.components),
         "trials or alpha": digest(config.trials, config.alpha),
+        **({"require": digest(config.require)} if config.require else {}),
         **small_suite.identity(config),
     }
 

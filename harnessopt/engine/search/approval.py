@@ -181,7 +181,7 @@ def exposed_code(root: Path, config: Config, before: Harness, after: Harness) ->
     if not (code := [path for path in written if not path.endswith(_DATA)]):
         return None
     suites = [*config.suites, *config.regression_suites]
-    scorers = [one for suite in suites for one in (suite.scorer, suite.held_out_scorer) if one]
+    scorers = [one for suite in suites for one in (*suite.scorers, suite.held_out_scorer) if one]
     lines = [config.setup, config.teardown, *(one.command for one in scorers)]
     commands = "\n".join(filter(None, lines))
     named = map(posixpath.normpath, re.findall(r"[\w./+-]+", _ROOT.sub("", commands)))

@@ -16,11 +16,14 @@ from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.nouns import Rollout, Split, Task, digest
 from harnessopt.core.stats import Pair
 from harnessopt.core.text import clip
+from harnessopt.engine.search.aim import Aim, aim_of
 from harnessopt.engine.search.division import Division
+from harnessopt.engine.search.harm import Guard
 from harnessopt.engine.search.leaks import LeakCheck, added_text, unquoted
 from harnessopt.engine.search.objective import Expense
 from harnessopt.engine.search.privacy import Privacy
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.evaluate.metrics import Metrics, Row
 from harnessopt.evaluate.reuse import spare, tie_unreached
 from harnessopt.harness.authorship import Authorship
 from harnessopt.harness.branch import Branch
@@ -153,9 +156,34 @@ class Context:
 
     @cached_property
     def objective(self) -> Expense | None:
-        """What the run minimizes, or None if it maximizes quality."""
-        name = self.run.objective
-        return None if name == "quality" else Expense(name, self.evaluator.models["agent"])
+        """What the run minimizes, or None if it raises a score."""
+        run = self.run
+        return Expense(run.objective, self.evaluator.models["agent"]) if run.saves else None
+
+    @cached_property
+    def aim(self) -> Aim | None:
+        """The metric that the run raises, if that is not the score."""
+        return aim_of(self.run.objective, self.metrics)
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return Metrics(self.evaluator.suites, self.evaluator.models.get("agent"))
+
+    @cached_property
+    def guard(self) -> Guard:
+        """What looks for harm on validation and train. The user's own rows serve, in any fold."""
+        own = self.evaluator.suites
+        tasks = [*own.split("validation"), *own.split("train")]
+        tasks.sort(key=lambda task: (task.split == "train", self.seed("guard", task.id)))
+        return Guard(self.metrics, self.config, self.run.objective, tasks)
+
+    def regarded(self, rollouts: list[Rollout]) -> list[Rollout]:
+        """Train rollouts as the climb sees them: scored by the metric that the run raises."""
+        return list(map(self.aim.regarded, rollouts)) if self.aim else rollouts
+
+    def once(self, arm: Arm, tasks: Sequence[Task]) -> list[Rollout]:
+        """One rollout of each train task, `regarded`."""
+        return self.regarded(self.evaluator.once(arm, tasks))
 
     @cached_property
     def leaks(self) -> LeakCheck:
@@ -170,7 +198,8 @@ class Context:
 
         Otherwise one lucky draw would count twice.
         """
-        return Arm(harness, "" if self.run.deterministic else f"{self.run.id}/{purpose}")
+        repeats = self.run.deterministic and self.run.objective != "latency"
+        return Arm(harness, "" if repeats else f"{self.run.id}/{purpose}")
 
     def paired(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[list[list[Rollout]]]:
         """Rollouts of both arms, by task, then arm, then trial. Some may be shared by the two."""
@@ -181,6 +210,15 @@ class Context:
         if deterministic:  # even with sparing off, since earlier runs' are in the cache
             tie_unreached(evaluator, before, after, results)
         return results
+
+    def rows(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Row]:
+        """Each task's metrics before and after."""
+        return self.metrics.rows(tasks, self.paired(before, after, tasks))
+
+    def recalled(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Row]:
+        """`rows` from the rollouts that are already paid for."""
+        found = ([self.evaluator.recall(arm, task) for arm in (before, after)] for task in tasks)
+        return self.metrics.rows(tasks, found)
 
     def pairs(self, before: Arm, after: Arm, tasks: Sequence[Task]) -> list[Pair]:
         """Each task's mean score before and after."""

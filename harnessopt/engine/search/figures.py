@@ -9,10 +9,12 @@ from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.result_events import Contribution
 from harnessopt.core.journal.run_events import ScoreAndCost, Weighed
 from harnessopt.core.journal.runs import Run
+from harnessopt.core.metrics import EXPENSES, SCORE, WithMetrics
 from harnessopt.core.nouns import Task
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.objective import Expense
 from harnessopt.evaluate.evaluator import Arm, mean_score
+from harnessopt.evaluate.metrics import Row, compared
 from harnessopt.harness.pieces import pieces_of, removal
 from harnessopt.harness.snapshot import Harness
 from harnessopt.harness.undo import undo
@@ -43,6 +45,19 @@ def weigh(context: Context, arms: Mapping[str, Arm], tasks: Sequence[Task]) -> N
             weighed[name] = ScoreAndCost(**means, tasks=len(found), unit=cost.unit)
     if weighed:
         context.record(Weighed(harnesses=weighed))
+
+
+def reported(context: Context, rows: Sequence[Row]) -> WithMetrics:
+    """The metrics of a run's comparison, unless there are only the score and expenses.
+
+    Latency is given only if it matters to the run, since one side's rollouts may be old.
+    """
+    limits = context.config.require
+    found = compared(rows, limits)
+    names = found.metrics or {}
+    if "latency" not in (context.run.objective, *limits):
+        names.pop("latency", None)
+    return found if limits or names.keys() - {SCORE, *EXPENSES} else WithMetrics()
 
 
 def front_of(run: Run) -> list[FrontPoint]:

@@ -17,6 +17,7 @@ from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.gate import MAX_TASKS
 from harnessopt.engine.search.observe import BATCH
 from harnessopt.engine.search.verdicts import at_gate, guarded, raise_if_outage, vetoed
+from harnessopt.engine.search.vetoes import fewest_rollouts
 from harnessopt.models.budget import Spend
 
 EARLY_SHARES = (0.2, 0.1)  # of alpha, for the first early looks that fail
@@ -106,7 +107,7 @@ def finish(context: Context) -> None:
 
 
 def _vetoes(context: Context, edits: Sequence[Candidate]) -> dict[str, Verdict]:
-    """The verdict on the first edit that the regression suites refuse. Only it is at fault."""
+    """The verdict on the first edit that is vetoed. Only it is at fault."""
     if not (veto := vetoed(context, edits[-1])):
         return {}
     culprit = edits[bisect_left(edits[:-1], True, key=lambda one: bool(vetoed(context, one)))]
@@ -116,23 +117,29 @@ def _vetoes(context: Context, edits: Sequence[Candidate]) -> dict[str, Verdict]:
 def gate_share(context: Context, room: Spend) -> Spend:
     """What the work on train must leave of `room`, to pay for the line's last look."""
     run, suites = context.run, context.suites
+    if not (run.line or any(one.stage == LINE for one in run.entrants)):
+        return Spend()
     gain = max(sum(one.net for one in run.line) / max(len(run.seen), 1), 0.01)
     tasks = min(len(suites.split("validation")), MAX_TASKS, max(_SURE / gain**2, _ENOUGH_TASKS))
-    rollouts = (2 * tasks + 3 * _guarded(context)) * context.evaluator.trials + 2 * BATCH
-    waiting = run.line or any(one.stage == LINE for one in run.entrants)
-    need = (context.rollout * rollouts + context.reservation) * bool(waiting)
-    return need.within(room * _LARGEST_SHARE)
+    if context.aim and not context.aim.is_mean:  # its test reads them all
+        tasks = min(len(suites.split("validation")), MAX_TASKS)
+    rollouts = (2 * tasks + _for_vetoes(context, int(tasks))) * context.evaluator.trials + 2 * BATCH
+    return (context.rollout * rollouts + context.reservation).within(room * _LARGEST_SHARE)
 
 
 def _affordable(context: Context) -> int:
     """The validation tasks that the cap pays for. A look that it cuts off would decide nothing."""
     each = context.rollout * context.evaluator.trials
-    left = context.budget.left - context.reservation - each * (3 * _guarded(context) + BATCH)
+    room = context.budget.left - context.reservation - each * BATCH
+    gated = int(min(room.times(each * 2), len(context.suites.split("validation")), MAX_TASKS))
+    left = room - each * _for_vetoes(context, gated)
     return int(min(left.times(each * 2), 2 * MAX_TASKS))
 
 
-def _guarded(context: Context) -> int:
-    return sum(map(len, guarded(context.evaluator.suites).values()))
+def _for_vetoes(context: Context, gated: int) -> int:
+    """The rollouts that the vetoes take, for each trial, after a gate of so many tasks."""
+    regression = sum(map(len, guarded(context.evaluator.suites).values()))
+    return 3 * regression + fewest_rollouts(context, gated)
 
 
 def _ids(edits: Sequence[Candidate]) -> list[str]:

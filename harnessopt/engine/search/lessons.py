@@ -8,6 +8,7 @@ from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.engine.search.context import Context
+from harnessopt.engine.search.observe import VETOED
 from harnessopt.harness.content import EXAMPLES, RETRIEVAL
 from harnessopt.harness.pieces import skill_folder
 from harnessopt.harness.snapshot import Harness
@@ -98,7 +99,7 @@ def _citation(context: Context, candidate: Candidate) -> Citation | None:
     helped = candidate.verdict == "accepted" and not (context.run.rolled_back or candidate.declined)
     detail = candidate.reason
     if candidate.stage == "regression":  # its reason may name a task
-        detail = "it did not pass the regression suites"
+        detail = VETOED
     elif effect := candidate.effect:
         detail += f": {effect.before:.0%} -> {effect.after:.0%} on {effect.tasks} tasks"
     if candidate.verdict == "accepted" and not helped:

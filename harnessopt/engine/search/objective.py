@@ -1,4 +1,4 @@
-"""What a run minimizes when its objective is not quality, and how that is judged."""
+"""What a run minimizes when its objective is an expense, and how that is judged."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from statistics import fmean
 from harnessopt.core import stats
 from harnessopt.core.config import Config
 from harnessopt.core.journal.result_events import ExpenseChange
-from harnessopt.core.nouns import Rollout, count_tokens, count_trace
+from harnessopt.core.nouns import Rollout
+from harnessopt.evaluate.metrics import expenses_of
 from harnessopt.models.base import Model
 
 DEFAULT_MARGIN = 0.05
@@ -20,21 +21,19 @@ def margin_of(config: Config) -> float:
 
 @dataclass(frozen=True)
 class Expense:
-    """The cost or the steps of the agent alone: a judge is no part of what the user ships."""
+    """What a rollout takes, by one measure."""
 
-    objective: str  # cost or steps
+    objective: str  # one of `EXPENSES`
     model: Model
 
     @property
     def unit(self) -> str:
-        return "steps" if self.objective == "steps" else "dollars" if self.model.paid else "tokens"
+        units = {"cost": "dollars" if self.model.paid else "tokens", "latency": "seconds"}
+        return units.get(self.objective, self.objective)
 
     def of(self, rollout: Rollout) -> float:
-        if self.unit == "steps":
-            return count_trace(rollout.trace)["steps"]
-        tokens = count_tokens(rollout.trace)
-        # At list prices, since the provider's cache is warmer for whichever harness ran first.
-        return sum(tokens) if self.unit == "tokens" else self.model.cost(*tokens) or rollout.cost
+        name = "tokens" if self.unit == "tokens" else self.objective
+        return expenses_of(rollout, self.model).get(name, 0)
 
     def mean(self, rollouts: Sequence[Rollout]) -> float | None:
         scored = [self.of(one) for one in rollouts if one.score is not None]

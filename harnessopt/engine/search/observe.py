@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.run_events import Observed, Seen
+from harnessopt.core.metrics import EXPENSES, SCORE
 from harnessopt.core.nouns import Edit, Rollout, count_trace
 from harnessopt.engine.search.checks import edit_fault, room_in
 from harnessopt.engine.search.context import Context
 from harnessopt.evaluate.evaluator import Arm
+from harnessopt.evaluate.metrics import confusion, values
 from harnessopt.harness.content import split_frontmatter
 from harnessopt.harness.snapshot import Harness
-from harnessopt.propose.base import Attempt, Evidence
+from harnessopt.propose.base import Attempt, Evidence, TrainMetrics
 from harnessopt.propose.briefing import text_of
 from harnessopt.propose.edit_tester import EditTester
 from harnessopt.propose.reflector import advice_in
@@ -22,6 +24,7 @@ MOST_OBSERVED = 256  # unless they hold too few failures
 _LARGEST_SHARE = 0.25  # of the cap, likewise
 _ENOUGH_FAILURES, _ENOUGH_SUCCESSES = 6, 2
 _FEWEST_TO_WITHHOLD, _MOST_WITHHELD = 48, 32
+VETOED = "it harmed a regression suite, a label, a slice or a required metric"
 
 
 def seen_of(rollouts: Iterable[Rollout]) -> dict[str, Seen]:
@@ -70,7 +73,7 @@ def sample(
         batch = tasks[start : max(start + BATCH, size if start else 0)]
         tried = known.keys() | {one.task.id for one in fresh}  # the unscored too
         batch = [task for task in batch if task.id not in tried]
-        fresh += context.evaluator.once(arm, batch)
+        fresh += context.once(arm, batch)
         if len(fresh) >= min(2 * BATCH, len(tasks)) and not seen_of(fresh):
             raise HarnessoptError(f"no train task could be scored: {fresh[-1].error}")
     return [one for one in fresh if one.score is not None]
@@ -80,7 +83,7 @@ def latest(context: Context) -> list[Rollout]:
     """The latest rollout of each observed task that proposers may see."""
     seen, hidden = context.run.seen, withheld(context)
     tasks = (t for t in context.fair_train(context.tip) if t.id in seen and t.id not in hidden)
-    return [context.evaluator.stored(seen[task.id].rollout, task) for task in tasks]
+    return context.regarded([context.evaluator.stored(seen[t.id].rollout, t) for t in tasks])
 
 
 def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> Evidence:
@@ -89,6 +92,13 @@ def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> 
     answers = (
         (task, context.suites.each[task.suite].scorer.answer(task)) for task in context.train
     )
+
+    rubrics = [
+        f"A model judges the metric {name} by this rubric: {scorer.judge}"
+        for suite in context.suites.each
+        for name, scorer in suite.config.metrics.items()
+        if scorer.judge
+    ]
 
     def fault(parent: Harness, edit: Edit) -> str | None:
         found = edit_fault(parent, edit, config, context.evaluator.runtime)
@@ -102,11 +112,15 @@ def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> 
         room_in(harness, config),
         config.runtime_settings.type,
         tester=EditTester(
-            context.evaluator, lambda task: context.suites.each[task.suite].world, fault
+            context.evaluator,
+            lambda task: context.suites.each[task.suite].world,
+            fault,
+            context.regarded,
         ),
-        objective=context.run.objective,
+        objective=context.run.objective if context.objective else "quality",
+        metrics=_train_metrics(context, rollouts),
         guidance=context.guidance,
-        scoring="\n".join(dict.fromkeys(map(_scoring, context.suites.each))),
+        scoring="\n".join(dict.fromkeys([*map(_scoring, context.suites.each), *rubrics])),
         agent_model=config.model.name,
         private=context.privacy.covers,
         advice=[
@@ -114,6 +128,22 @@ def evidence_of(context: Context, harness: Harness, rollouts: list[Rollout]) -> 
             for one in filter(context.run.recalls, context.run.entrants)
             if one.reflection and one.reflection.advice
         ],
+    )
+
+
+def _train_metrics(context: Context, rollouts: list[Rollout]) -> TrainMetrics:
+    """The metrics of the rollouts that a proposer is shown, and of no others."""
+    if context.aim:  # with their own scores
+        rollouts = [context.evaluator.stored(one.id, one.task) for one in rollouts]
+    tallies = list(filter(None, (context.metrics.tally([one]) for one in rollouts)))
+    found, limits = values(tallies), context.config.require
+    # An expense is left out unless it matters, so that the same evidence gives the same request.
+    matters = {context.run.objective, *limits}
+    return TrainMetrics(
+        {name: value for name, value in found.items() if name not in EXPENSES or name in matters},
+        confusion(tallies),
+        context.aim.name if context.aim else SCORE,
+        {name: limit.worded(name) for name, limit in limits.items()},
     )
 
 
@@ -140,7 +170,7 @@ def _attempt(context: Context, edit: Candidate, fresh: bool, shown: set[str]) ->
     """One earlier edit. Of validation it says only whether the line passed."""
     added, rationale, reason = context.added_by(edit), edit.rationale, edit.reason
     if edit.stage == "regression":  # its reason may name a task
-        reason = "it did not pass the regression suites"
+        reason = VETOED
     elif edit.stage == "gate":
         reason = "it passed the gate" if edit.verdict == "accepted" else "it did not pass the gate"
     elif reason.startswith("leak"):

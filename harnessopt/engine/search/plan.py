@@ -9,6 +9,7 @@ from harnessopt.core.config import Caps, Config
 from harnessopt.core.journal.events import Measuring, Played, Reserved, Settled
 from harnessopt.core.journal.run_events import Estimate, RunPlan, Started
 from harnessopt.core.journal.store import Journal
+from harnessopt.core.metrics import EXPENSES
 from harnessopt.core.nouns import SPLITS, as_text
 from harnessopt.core.stats import tasks_to_rule_out
 from harnessopt.engine.search import gate, sealed
@@ -85,7 +86,7 @@ def make_plan(
     regression = gain_found_by_test(len(suites.regression), config.alpha, config.trials)
     warnings = [*suites.warnings, *_too_few(suites, gated, shown, regression)]
     warnings += Privacy(config, suites).notices()
-    if config.objective != "quality":
+    if config.objective in EXPENSES:
         warnings += _too_few_for_margin(config, gated, sizes["test"])
     if affordable < min(rounds, 3):
         warnings.append(f"the cap is small: it buys about {int(affordable)} round(s) of edits")

@@ -66,8 +66,10 @@ class _Probe:
 
     def __init__(self, context: Context, candidate: Candidate, evaluator: Evaluator) -> None:
         self._context, self._candidate, self._evaluator = context, candidate, evaluator
-        self._before = Arm(context.harness(candidate.parent_commit))
-        self._after = Arm(context.harness(candidate.commit))
+        # An old rollout's latency says little of today's.
+        draw = f"{context.run.id}/probe/{candidate.id}" * (context.run.objective == "latency")
+        self._before = Arm(context.harness(candidate.parent_commit), draw)
+        self._after = Arm(context.harness(candidate.commit), draw)
         self._own_model = evaluator is context.evaluator
         self._seen = dict(context.run.seen)
         self._old: dict[str, Rollout] = {}  # the parent's, where it had to be run
@@ -76,6 +78,7 @@ class _Probe:
         self._confirmed: set[str] = set()
         # A task that the edit quotes would show nothing.
         self._fair = unquoted(context.fair_train(self._before.harness), self._after.harness)
+        self._weights = context.aim.weights(self._fair) if context.aim else {}
 
     @property
     def scores_vary(self) -> bool:
@@ -133,7 +136,7 @@ class _Probe:
         for start in range(0, min(len(unseen), room), BATCH):
             if sum(map(self._fails, self._fair)) < until:
                 batch = unseen[start : start + BATCH]
-                self._seen |= seen_of(self._context.evaluator.once(self._before, batch))
+                self._seen |= seen_of(self._context.once(self._before, batch))
         return len(self._seen) > known
 
     def _strata(self) -> Strata:
@@ -165,12 +168,11 @@ class _Probe:
         return lost > stats.MAX_UNSCORED * len(self._new) and not leads
 
     def _estimate(self, strata: Strata) -> tuple[float, float]:
-        samples = [
-            [self._changes[t.id] for t in tasks if t.id in self._changes] for tasks in strata
-        ]
+        changes = {name: one * self._weights.get(name, 1) for name, one in self._changes.items()}
+        samples = [[changes[t.id] for t in tasks if t.id in changes] for tasks in strata]
         # An edit for a few named tasks, which touched no other, is left for the sweep to doubt.
         broad = len(strata[0]) > STAGES[0] or any(map(any, samples[1:]))
-        doubt = max((one**2 for one in self._changes.values()), default=0) / 2 * broad
+        doubt = max((one**2 for one in changes.values()), default=0) / 2 * broad
         return estimate(zip(samples, map(len, strata), strict=True), doubt)
 
     def _is_large(self, gain: float, error: float, size: int) -> bool:
@@ -240,7 +242,9 @@ class _Probe:
             spare(self._evaluator, self._before, self._after, tasks, 1, deterministic)
 
     def _played(self, arm: Arm, tasks: Sequence[Task]) -> dict[str, Rollout]:
-        return {one.task.id: one for one in self._evaluator.once(arm, tasks)}
+        return {
+            one.task.id: one for one in self._context.regarded(self._evaluator.once(arm, tasks))
+        }
 
     def _result(self, good: bool, train: ProbeResult, unsure: Sequence[Task] = ()) -> Judged:
         """The verdict, and the rollouts to remember. `unsure` tasks are to be run again."""
@@ -291,7 +295,7 @@ def predictions(run: Run) -> dict[str, PredictionRecord]:
     """Each proposer's record in this run."""
     records = defaultdict[str, PredictionRecord](PredictionRecord)
     for edit in run.candidates:
-        if edit.predicted and edit.train and run.objective == "quality":
+        if edit.predicted and edit.train and not run.saves:
             records[edit.proposer].edits += 1
             records[edit.proposer].came_true += not {*edit.predicted}.isdisjoint(edit.fixed)
     return dict(records)

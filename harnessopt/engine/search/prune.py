@@ -56,7 +56,11 @@ def prune_after_search(context: Context, stopped: str) -> str:
     wanted = run.prunes_all or (run.settings.prune and run.incumbent != run.baseline)
     # Pruning looks at the score alone, and would take out what was added to save money.
     wanted = wanted and not run.line  # or the edits on offer would no longer fit
-    if not wanted or context.objective or (run.pruned and run.pruned.commit == run.incumbent):
+    if (
+        not wanted
+        or run.objective != "quality"
+        or (run.pruned and run.pruned.commit == run.incumbent)
+    ):
         return stopped
     require_untouched(context)
     context.record(Phase(phase="prune"))

@@ -11,8 +11,11 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Effect, Task
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import rows_of
+from harnessopt.engine.search.figures import reported
+from harnessopt.engine.search.harm import Guard, broken
 from harnessopt.engine.search.objective import margin_of
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
+from harnessopt.evaluate.metrics import scored
 from harnessopt.harness.branch import message
 from harnessopt.harness.repository import Entries
 from harnessopt.harness.snapshot import Harness
@@ -99,9 +102,11 @@ def harm(run: Run) -> str | None:
     if not test or test.commit != run.incumbent or not test.conclusive:
         return None
     saving = test.objective
+    if test.harm:
+        return f"On the sealed test, {test.harm}."
     if test.gain < -stats.TIE - (saving.margin if saving else 0):
         scores = f"{test.after:.1%}, against {test.before:.1%} at the start"
-        return f"The sealed test scored {scores}."
+        return f"The sealed test scored {scores}{f', by {test.metric}' if test.metric else ''}."
     if saving and saving.change > stats.TIE:
         return f"The sealed test took {saving.change:.0%} more {saving.unit}."
     return None
@@ -143,6 +148,15 @@ def _tested(
 ) -> Tested:
     p, threshold = stats.p_of_gain(pairs), threshold_for(context.journal, tasks)
     conclusive, saving, held = not stats.too_many_unscored(pairs), None, True
+    rows = context.recalled(before, after, tasks[: len(pairs) + _BATCH])
+    if len(pairs) < len(tasks):  # the cap left the others unplayed
+        rows = scored(rows)
+    if aim := context.aim:
+        effect = aim.effect(rows) or Effect(0, 0, 0, 0, 0, -1, 1)  # no test task may bear on it
+        p = stats.p_of_gain(aim.pairs(rows)) if effect.gain > stats.TIE else 1.0
+        p = 1.0 if stats.too_many_unscored(aim.pairs(rows)) else p
+    guard = Guard(context.metrics, context.config, context.run.objective, tasks, THRESHOLD)
+    harmed, missed = guard.harm(scored(rows)), list(broken(context.config.require, rows))
     if objective := context.objective:  # both must be shown, so neither needs a stricter threshold
         recall, paid = context.evaluator.recall, tasks[: len(pairs) + _BATCH]
         spent = [
@@ -155,14 +169,18 @@ def _tested(
         saving = Saving(**dict(change), loss=loss, margin=margin, tasks_needed=needed)
     return Tested(
         **vars(effect),
+        **dict(reported(context, rows)),
         objective=saving,
-        verified=p <= threshold and held and conclusive,
+        metric=aim.name if aim else None,
+        harm=harmed,
+        broken=missed or None,
+        verified=p <= threshold and held and conclusive and not (harmed or missed),
         conclusive=conclusive,
         caps=context.run.settings.caps,
         p=p,
         threshold=threshold,
         reused=threshold < THRESHOLD,
-        available=len(tasks),
+        available=len(aim.tasks(tasks) if aim else tasks),
         commit=context.run.incumbent,
         fingerprints=fingerprints(tasks),
         spent=context.budget.spent.recorded(),

@@ -47,10 +47,8 @@ def sweep(context: Context) -> None:
     seen, tip = context.run.seen, context.tip
     passed = [t for t in context.fair_train(tip) if t.id in seen and seen[t.id].score >= _DROP]
     passed.sort(key=lambda task: seen[task.id].rollout)  # those not run for longest
-    first = context.evaluator.once(Arm(tip), passed[:MOST_TASKS])
-    second = context.evaluator.once(
-        redrawn(tip), [one.task for one in first if _fails(context, one)]
-    )
+    first = context.once(Arm(tip), passed[:MOST_TASKS])
+    second = context.once(redrawn(tip), [one.task for one in first if _fails(context, one)])
     broken = [one.task for one in second if _fails(context, one)]
     broke = defaultdict[str, list[str]](list)
     for task in broken[:_TRACED]:
@@ -74,7 +72,7 @@ def _culprit(context: Context, task: Task) -> Candidate | None:
     edits = context.run.line
 
     def fails(arm: Arm) -> bool:
-        return _fails(context, context.evaluator.once(arm, [task])[0])
+        return _fails(context, context.once(arm, [task])[0])
 
     after = [context.harness(edit.commit) for edit in edits]
     place = bisect_left(after[:-1], True, key=lambda harness: fails(Arm(harness)))
@@ -95,9 +93,7 @@ def drop_idle(context: Context) -> None:
         witnesses = [tasks[name] for name in own_first if name in tasks][:_WITNESSES]
         if witnesses and rest and (without := line.stacked(context, rest)):
             arms, seen = (Arm(without), redrawn(without)), context.run.seen
-            rollouts = (
-                context.evaluator.once(arm, [task])[0] for arm in arms for task in witnesses
-            )
+            rollouts = (context.once(arm, [task])[0] for arm in arms for task in witnesses)
             wanted = {t.id: seen[t.id].score if t.id in seen else 1 for t in witnesses}
             if all((one.score or 0) > max(wanted[one.task.id] - TIE, 0) for one in rollouts):
                 kept, verdicts[edit.id] = rest, _IDLE

@@ -61,7 +61,7 @@ def _better_as_written(context: Context, parent: Harness, edit: Edit, restored: 
     if edit_fault(parent, edit, config, runtime):
         return False
     written, whole = parent.edited(edit), parent.edited(restored)
-    if context.run.objective == "cost":
+    if context.run.objective in ("cost", "tokens", "latency"):
         return written.size() < parent.size() <= whole.size()
     with suppress(CapReached):
         return _needs_it_gone(context, _failed(context, parent, edit), whole, written)

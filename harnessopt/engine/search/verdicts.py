@@ -9,17 +9,18 @@ from harnessopt.core import stats
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.core.journal.candidate import Candidate
 from harnessopt.core.journal.events import Phase, Played
-from harnessopt.core.journal.run_events import Judged, NoiseMeasured
+from harnessopt.core.journal.run_events import GateMetrics, Judged, NoiseMeasured
 from harnessopt.core.nouns import Task, Verdict
 from harnessopt.engine.search.checks import content_fault
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import advice_on_trials
-from harnessopt.engine.search.figures import weigh
+from harnessopt.engine.search.figures import reported, weigh
 from harnessopt.engine.search.gate import MAX_TASKS, gate
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.objective import margin_of
 from harnessopt.engine.search.observe import BATCH
 from harnessopt.engine.search.sealed import set_aside
+from harnessopt.engine.search.vetoes import harm_verdict, limit_verdict
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.snapshot import Harness
 from harnessopt.suites.suite import Suites
@@ -56,27 +57,40 @@ def at_gate(
     else:
         seed = context.seed("gate", context.run.landed_in)  # to reuse the current harness's
         some = context.shuffled("validation")
+        some = context.aim.tasks(some) if context.aim else some
         some = some[:tasks] if tasks < MAX_TASKS else some
         test = partial(gate, some, alpha=alpha, seed=seed, large=early)
-        verdict = _better(context, before, after, used, test)
+        if (aim := context.aim) and not aim.is_mean:
+            used += some[:MAX_TASKS]
+            verdict = aim.test(context.rows(before, after, used), alpha)
+        else:
+            verdict = _better(context, before, after, used, test)
+        if aim:
+            verdict = replace(verdict, reason=f"{verdict.reason}, by {aim.name}")
     weigh(context, {context.run.incumbent_id: before, candidate.id: after}, used)
+    if (found := reported(context, context.recalled(before, after, used))).metrics:
+        context.record(GateMetrics(id=candidate.id, **dict(found)))
     return verdict
 
 
 def _arms(context: Context, candidate: Candidate) -> tuple[Arm, Arm]:
     """Both sides of a comparison. The current harness is drawn anew, without its winning luck."""
     harness = context.harness(candidate.commit)
-    return context.arm(context.incumbent, "incumbent"), context.arm(harness, candidate.id)
+    # A provider's speed drifts, so for latency the two sides must take turns.
+    draw = f"against {candidate.id}" if context.run.objective == "latency" else "incumbent"
+    return context.arm(context.incumbent, draw), context.arm(harness, candidate.id)
 
 
 def _better(
     context: Context, before: Arm, after: Arm, used: list[Task], test: Callable[[Measure], Verdict]
 ) -> Verdict:
-    """Run `test` on the score or, under another objective, on the expense."""
+    """Run `test` on the score, or on the metric or the expense that is the objective."""
     objective, expenses = context.objective, list[stats.Pair]()
 
     def measure(tasks: Sequence[Task]) -> list[stats.Pair]:
         used.extend(tasks)
+        if context.aim:
+            return context.aim.pairs(context.rows(before, after, tasks))
         if not objective:
             return context.pairs(before, after, tasks)
         results = context.paired(before, after, tasks)
@@ -182,17 +196,22 @@ def guarded(suites: Suites) -> dict[str, list[Task]]:
 
 
 def vetoed(context: Context, edit: Candidate) -> Verdict | None:
-    """The verdict of the regression suites and critical tasks, if they refuse the line so far."""
+    """A veto of the line so far: by a regression suite, a critical task, harm or a limit."""
     incumbent, candidate = _arms(context, edit)
     # The start counts too, or small losses could add up unseen.
     start = context.arm(context.harness(context.run.baseline), "incumbent")
+    earlier = (incumbent, start)[: 1 + (start.harness.hash != incumbent.harness.hash)]
     # The user's own splits say what may veto, whichever fold teaches.
     for name, tasks in guarded(context.evaluator.suites).items():
         if tasks:
             context.record(Phase(phase="regression"))
-        for before in (incumbent, start)[: 1 + (start.harness.hash != incumbent.harness.hash)]:
+        for before in earlier:
             pairs = context.pairs(before, candidate, tasks)
             if verdict := regression_verdict(name, tasks, pairs, context.config.alpha):
+                return verdict
+    for before in earlier:
+        for veto in (harm_verdict, limit_verdict):
+            if verdict := veto(context, before, candidate):
                 return verdict
     return None
 

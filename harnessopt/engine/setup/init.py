@@ -73,7 +73,9 @@ def _example_files(name: str) -> dict[str, Path]:
 
 
 def _listing(cases: OwnCases | None) -> str:
-    return f"suites:\n  - {suite_entry(cases.entry if cases else _STARTER_SUITE)}"
+    listed = f"suites:\n  - {suite_entry(cases.entry if cases else _STARTER_SUITE)}"
+    objective = cases and cases.summary.objective
+    return f"{listed}\nobjective: {objective}" if objective else listed
 
 
 def _agent_config(directory: Path, runtime: str, cases: OwnCases | None) -> str:

@@ -18,7 +18,8 @@ from harnessopt.core.result import Result
 from harnessopt.core.settings import checked
 from harnessopt.engine.project.env_file import ENV_NAME
 from harnessopt.engine.setup.mistakes.template import placeholders, unfilled
-from harnessopt.engine.setup.scorer_choice import fitting_scorer, rubric
+from harnessopt.engine.setup.scorer_choice import fitting_objective, fitting_scorer, rubric
+from harnessopt.evaluate.metrics import Metrics
 from harnessopt.harness.layout import is_inside
 from harnessopt.harness.parts.splice import read_part
 from harnessopt.suites.columns import NoColumn, column_name
@@ -39,6 +40,7 @@ class PromptSummary(Result):
 
 
 class CasesSummary(Result):
+    optional = ("objective", "why_objective")
     path: str
     tasks: int
     input: str  # the columns
@@ -46,6 +48,8 @@ class CasesSummary(Result):
     unused: list[str]
     scorer: str
     why: str  # that scorer was chosen
+    objective: str | None = None  # if the score would mislead
+    why_objective: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -158,6 +162,8 @@ def take_cases(
         entry,
         notes=[note.replace(str(file.resolve()), str(given)) for note in suites.warnings],
     )
+    if (fitting := fitting_objective(suites.tasks)) and fitting[0] in Metrics(suites).names:
+        taken.summary.objective, taken.summary.why_objective = fitting
     if joined:
         _join(taken, reading, joined)
     return taken

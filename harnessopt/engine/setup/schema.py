@@ -46,7 +46,8 @@ _MEANINGS = {
     "limits": "Steps and seconds for one rollout.",
     "trials": "Rollouts per task at the gate and the test, averaged.",
     "alpha": "The chance that a run of useless edits lands anything.",
-    "objective": "Raise the score, or hold it and cut cost or steps.",
+    "objective": "The metric to raise, or the expense to cut while the score holds.",
+    "require": "Floors and ceilings on metrics, which no kept edit may break.",
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harnessopt.core.nouns import Task
+from harnessopt.suites.labels import label_counts
 from harnessopt.suites.scorers import targets
 
 Choice = tuple[str | dict[str, Any], str]  # as harness.yaml has it, and the reason
@@ -39,6 +40,17 @@ def fitting_scorer(tasks: Sequence[Task]) -> Choice:
         why = "the targets are so short that a wrong reply could contain one by chance"
         return {"type": "exact", "ignore_case": True}, why
     return "contains", "the targets are short answers, which a reply may put in a sentence"
+
+
+def fitting_objective(tasks: Sequence[Task]) -> tuple[str, str] | None:
+    """A metric that a constant answer cannot win, and why, if one would do well by the score."""
+    if not (counts := label_counts(tasks)):
+        return None
+    label, most = counts.most_common(1)[0]
+    if 2 * most < counts.total() or most < 2 * min(counts.values()):
+        return None
+    constant = f"always answering '{label}' would score {most / counts.total():.0%}"
+    return "macro_f1", f"{constant}, so every label is to count alike"
 
 
 def _is_structure(target: object) -> bool:

@@ -19,7 +19,7 @@ _PARTS = (1, 2, 4)  # a file is tried without all of its pieces, then each half,
 def savings(evidence: Evidence) -> Iterator[Edit]:
     """Edits that should cut cost or steps, each with its `strategy` set."""
     yield from _shortcuts(evidence)
-    if evidence.objective == "cost":
+    if evidence.objective != "steps":
         yield from _fewer_shown(evidence)
         yield from _brevity(evidence)
         yield from _removals(evidence)

@@ -102,6 +102,8 @@ class Overview:
         if labels := labels_of(evidence.rollouts):
             counts = ", ".join(f"{label} ({count})" for label, count in labels.most_common())
             yield f"The targets of these tasks, with their counts: {cut(counts, room // 12)}"
+        if measures := briefing.measures(evidence):
+            yield f"Metrics on these tasks: {cut(measures, room // 24)}"
 
     @cached_property
     def _texts(self) -> dict[str, str]:

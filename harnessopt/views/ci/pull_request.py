@@ -4,16 +4,18 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from harnessopt.core.escapes import markdown_code as code
+from harnessopt.core.metrics import EXPENSES, SCORE
 from harnessopt.core.nouns import Effect
 from harnessopt.core.result import CommandResult
 from harnessopt.engine.measure.compare import ChangedFile, ComparedTask, CompareResult
-from harnessopt.views import wording
+from harnessopt.views import metrics, wording
 from harnessopt.views.measure import SAME_SETTINGS
 from harnessopt.views.wording import count
 
 MARKER = "<!-- harnessopt compare -->"  # by which a workflow can find its earlier comment
 # GitHub takes 65,536 characters in a comment, and there are four lists.
 _LIST_BYTES, _LIST_ITEMS, _CHARACTERS = 14_000, 25, 200
+_METRICS_BYTES = 6000
 _CRITICAL = "broke the critical task "
 
 
@@ -37,9 +39,15 @@ def _comparison(result: CompareResult, effect: Effect) -> Iterator[str]:
     reason = result.reason
     if reason.startswith(_CRITICAL):
         reason = _CRITICAL + code(reason.removeprefix(_CRITICAL), _CHARACTERS)
+    elif result.stage == "regression" and not reason.startswith("worse on the "):
+        reason = code(reason, _CHARACTERS)  # it may name a label or a slice
     b = code(result.b, 80) if result.b else "the work tree"
     yield f"**{result.verdict.capitalize()}**: {reason}. A is {code(result.a, 80)}, B is {b}."
     yield "\n".join(_table(result, effect))
+    if (changes := result.metrics) and any(
+        one.limit or name not in (SCORE, *EXPENSES) for name, one in changes.items()
+    ):
+        yield from _metrics(result)
     yield f"This comparison spent {wording.spend(result)}."
     yield from (f"> **Note:** {text}" for text in _cautions(result))
     # Regression suites first, since theirs are the tasks that can veto.
@@ -63,7 +71,8 @@ def _table(result: CompareResult, effect: Effect) -> Iterator[str]:
     scores = f"{effect.before:.1%} | {effect.after:.1%}"
     yield "| | A | B | Change |\n|---|--:|--:|---|"
     change = f"{gain} points (95% interval {low} to {high})"
-    yield f"| Score on {count(effect.tasks, 'task')} | {scores} | {change} |"
+    measure = code(result.metric, 80).replace("|", "\\|") if result.metric else "Score"
+    yield f"| {measure} on {count(effect.tasks, 'task')} | {scores} | {change} |"
     if guards := [row.pair for row in result.results if row.split == "regression" and row.pair]:
         a, b = (fmean(one.score for one in side) for side in zip(*guards, strict=True))
         name = f"Score on {count(len(guards), 'regression task')}"
@@ -71,6 +80,13 @@ def _table(result: CompareResult, effect: Effect) -> Iterator[str]:
     if (costs := result.rollout_cost) and costs.before:
         amounts = " | ".join(wording.expense(one, "dollars") for one in (costs.before, costs.after))
         yield f"| Cost of a rollout | {amounts} | {costs.after / costs.before - 1:+.0%} |"
+
+
+def _metrics(result: CompareResult) -> Iterator[str]:
+    """The tables as plain text in a code block, where no label can pass for Markdown."""
+    rows = (f"    {row.plain}" for row in metrics.as_lines(metrics.of_two(result)))
+    text = "\n".join(rows).encode("utf-8", "replace")[:_METRICS_BYTES].decode("utf-8", "ignore")
+    yield from ("<details><summary>Metrics</summary>", text, "</details>")
 
 
 def _cautions(result: CompareResult) -> Iterator[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harnessopt.core.journal.candidate import PRUNER
+from harnessopt.core.metrics import EXPENSES
 from harnessopt.core.stats import TIE
 from harnessopt.engine.history.summary import CandidateSummary, RunSummary
 from harnessopt.engine.search.gate import POWER
@@ -86,6 +87,7 @@ def _verdict(summary: RunSummary, kept: Sequence[CandidateSummary]) -> tuple[Sta
             return "verified", f"Yes, it takes {-saving.change:.0%} {less}, and the score held."
         tasks = "held-out" if test.reused else "unseen"
         scores = f"from {share(test.effect.before)} to {share(test.effect.after)}"
+        scores = f"{test.metric} went {scores}" if test.metric else scores
         return "verified", f"Yes, it improved: {scores} on {tasks} tasks."
     if summary.stopped in _UNFINISHED:
         so_far = f"{counted(len(kept), 'edit')} kept" if kept else "no edit kept"
@@ -99,6 +101,8 @@ def _verdict(summary: RunSummary, kept: Sequence[CandidateSummary]) -> tuple[Sta
         return "unverified", f"Not verified: {counted(len(kept), 'edit')} kept, but not tested."
     if not test.conclusive:
         return "unverified", "Not verified: too many test tasks could not be scored."
+    if test.broken:
+        return "unverified", f"Not verified: on the test, {test.broken[0]}."
     if test.objective:
         return "unverified", "Not verified: the test did not show a saving at an equal score."
     if test.effect.gain <= TIE:
@@ -112,8 +116,10 @@ def _detail(summary: RunSummary, kept: Sequence[CandidateSummary]) -> str:
     parts = dict.fromkeys(plain(name) for one in kept for name in one.components)
     *others, last = parts or [""]
     said += f", changing the {', '.join(others)}{' and ' * bool(others)}{last}." if last else "."
-    if summary.objective != "quality":
+    if summary.objective in EXPENSES:
         said += f" Its aim was to cut {summary.objective} and hold the score."
+    elif summary.objective != "quality":
+        said += f" Its aim was to raise {summary.objective}, and the gains here are in that."
     if saving := summary.test and summary.test.objective:
         before, after = (expense(one, saving.unit) for one in (saving.before, saving.after))
         said += f" On the test, a rollout went from {before} to {after}."
@@ -173,6 +179,8 @@ def _about_edits(
 
 def _about_run(summary: RunSummary) -> Iterator[str]:
     if test := summary.test:
+        if test.harm:
+            yield f"On the test, {test.harm}."
         if test.stale:
             yield "An edit was committed after the test, so the test is of an earlier harness."
         if not test.conclusive:

@@ -20,6 +20,7 @@ from harnessopt.core.journal.store import IN_MEMORY, Journal
 from harnessopt.engine.feature import ReportSection, features
 from harnessopt.engine.history.summary import RunSummary, run_summary
 from harnessopt.engine.project import Project
+from harnessopt.views.metrics import Table, of_two
 from harnessopt.views.report import traces, words
 from harnessopt.views.report.answer import NO_RUN, Answer, answer
 from harnessopt.views.report.changes import Differ, FileDiff
@@ -33,6 +34,7 @@ from harnessopt.views.report.tree import MOST_ROWS, Node, tree
 
 FORMAT_VERSION = 1
 _MOST_ROWS_OF_RUN = 2000
+_MOST_METRICS = 200
 _SCRIPTS = ("page.js", "traces.js", "grid.js")
 
 
@@ -71,6 +73,7 @@ class PageFacts:
     roles: list[tuple[str, str, Tally]]  # each role, its model, and what it spent
     models: list[str]  # the agent's
     chart: Chart
+    metrics: list[Table]  # of the sealed test
     changes: list[FileDiff] | None
     tree: list[Node]
     remaining: Remaining | None
@@ -168,6 +171,7 @@ def _page_facts(
         roles=roles,
         models=[model for role, model, _ in roles if role == "agent"],
         chart=chart(summary, spending),
+        metrics=list(of_two(summary.test, _MOST_METRICS)) if summary.test else [],
         changes=differ.changes(run.baseline, run.incumbent, _MOST_ROWS_OF_RUN),
         tree=tree(summary, run, differ, contents.show_test),
         remaining=remaining(project, journal, run) if contents.show_traces else None,

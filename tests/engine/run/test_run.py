@@ -88,7 +88,8 @@ def test_a_noisy_incumbent_does_not_keep_the_rollouts_that_it_won_with(ws):
     ws.configure(
         proposers=editor("echo know-apples know-boats >> system.md", "echo know-all >> system.md")
     )
-    ws.tasks(make_tasks(validation=30))
+    # With these alternatives the targets are no labels, so only the gate runs validation tasks.
+    ws.tasks([row | {"target": [row["target"], "any"]} for row in make_tasks(validation=30)])
     assert verdicts(ws("run", "--no-prune")) == [("accepted", "gate")] * 2
     assert ws.events("noise")[0].data["deterministic"] is False
     first = [

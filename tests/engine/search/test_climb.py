@@ -245,7 +245,7 @@ def test_failed_looks_use_up_alpha_and_the_last_gets_most(ws):
 def test_one_large_gain_goes_straight_to_the_gate(ws):
     ws.tasks(make_tasks(train=120, validation=120, test=0))
     result = ws("run", "--rounds", 1)
-    assert stages(result) == [KEPT] and result["rollouts"] <= 42  # as many as 0.3.0 took
+    assert stages(result) == [KEPT] and result["rollouts"] <= 48  # 6 glance at the labels
 
 
 def test_without_rounds_a_search_ends_when_its_gains_dry_up(ws):
