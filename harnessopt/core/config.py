@@ -35,7 +35,7 @@ SIZE_LIMITS = dict.fromkeys(COMPONENTS, 64_000) | {
     "memory": 128_000,
 }
 # The scorers that compare an output with its target, and so need one.
-_COMPARING = ("exact", "contains", "prefix", "fuzzy", "regex", "numeric", "choice", "json")
+_COMPARING = ("exact", "contains", "prefix", "fuzzy", "regex", "numeric", "choice", "json", "grade")
 
 
 def _component(name: str) -> str:
@@ -113,6 +113,7 @@ class ScorerConfig(Settings):
     command: str | None = None
     judge: str | None = None
     ignore_case: bool | None = None
+    whole_words: bool = True
     tolerance: Amount = 1e-6
     choices: list[str] = []
     timeout: Seconds = 60

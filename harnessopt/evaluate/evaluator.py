@@ -19,15 +19,18 @@ from harnessopt.envs.box import Confinement
 from harnessopt.envs.wrappers.stack import FAULT
 from harnessopt.evaluate.executor import Executor, Workers
 from harnessopt.evaluate.play import PlayResult, play
+from harnessopt.evaluate.ungraded import Ungraded
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget, Spend
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Agent, Runtime
+from harnessopt.suites.scorers.matching import Exact
 from harnessopt.suites.suite import Suites
 
 T = TypeVar("T")
 _GIVE_UP_AFTER = 16
+_UNGRADED_TO_STOP = 3  # fewer may be chance, early in a run
 _LOADED = 8  # agents kept ready: the current harness, a round's siblings and their parents
 
 
@@ -65,6 +68,7 @@ class Evaluator:
         self._agents: dict[str, Agent] = {}
         self._lock = threading.Lock()
         self._failed = 0
+        self.ungraded = Ungraded()
         self._costs: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
         self._seconds: dict[str, list[float]] = defaultdict(list)
 
@@ -101,6 +105,7 @@ class Evaluator:
         results = self.executor.run(
             [partial(self._rollout, key, *job) for key, job in jobs.items()]
         )
+        self.ungraded.require_few(fewest=_UNGRADED_TO_STOP)
         done = dict(zip(jobs, results, strict=True))
         fresh = [jobs[key][0].hash for key, rollout in done.items() if not rollout.reused]
         for harness in fresh:
@@ -163,8 +168,9 @@ class Evaluator:
         return digest(self.settings, arm.harness.hash, task.identity, scoring, arm.draw, trial)
 
     def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:
-        if stored := self._cached(key):
+        if (stored := self._cached(key)) and not self._outdated(stored, task):
             self._count(harness, _rollout_in(stored))
+            self.ungraded.note(key, _rollout_in(stored))
             return rollout_of(stored, task, reused=True)
         result, meter = self._play(key, harness, agent, task)
         played = Played(
@@ -181,9 +187,18 @@ class Evaluator:
         # An unscored rollout is filed under no key, so that it is tried again next time.
         scored = played.score is not None
         stored = self.journal.append(self.budget.run, played, key=key if scored else None)
+        self.ungraded.note(key, played)
         if not task.obstacles:  # which are no sign of an outage
             self._count(harness, _rollout_in(stored))
         return rollout_of(stored, task)
+
+    def _outdated(self, stored: Stored, task: Task) -> bool:
+        """Whether an earlier command failed an output that `exact` passes."""
+        suite, one = self.suites.each[task.suite], _rollout_in(stored)
+        alone = isinstance(suite.scorer, Exact) and not (suite.world or suite.tests)
+        if one.score or not alone or stored.run == self.budget.run:
+            return False
+        return suite.scorer.score(task, one.output, Meter({}, self.budget, "")).value == 1
 
     def _play(
         self, key: str, harness: Harness, agent: Agent, task: Task

@@ -29,6 +29,7 @@ from harnessopt.core.nouns import Rollout, Task, as_text, count_tokens, count_tr
 from harnessopt.core.text import find_json
 from harnessopt.models.base import Model
 from harnessopt.suites.labels import NO_LABEL, Labels, label_counts
+from harnessopt.suites.scorers.replies import without_reasoning
 from harnessopt.suites.slices import slices_of
 from harnessopt.suites.suite import Suites
 
@@ -204,7 +205,7 @@ class Metrics:
         means = {SCORE: score, **{name: one.value for name, one in rollout.metrics.items()}}
         means |= expenses_of(rollout, self._model) | dict.fromkeys(self.slices(task), score)
         if wanted := self._wanted(task):
-            got = dict(_leaves(find_json(rollout.output, "{"), "field"))
+            got = dict(_leaves(find_json(without_reasoning(rollout.output), "{"), "field"))
             for name in wanted.keys() & self._fields:
                 means[name] = score == 1 or self._same(task, wanted[name], got.get(name, _MISSING))
         ratios = {name: Ratio(float(value), 1) for name, value in means.items()}

@@ -4,6 +4,7 @@ NAMES = (
     "solve",
     "learn",
     "prune",
+    "judge",
     "coevolve",
     "transfer",
     "train",

@@ -49,6 +49,7 @@ class Request:
     relay: Relay | None = None
     continues: bool = False  # whether a later request is likely to begin with all these messages
     limit: int | None = None  # the meter's choice for one attempt, in place of the model's default
+    schema: Mapping[str, Any] | None = None  # of the reply, for a model that can be held to one
 
     def output_limit(self, ours: int) -> int:
         """The tokens to ask for: our limit, lowered to an outside agent's own."""
@@ -115,6 +116,10 @@ class Rejected(Unscored):
     @property
     def overflow(self) -> bool:
         return bool(OVERFLOWED.search(self.reason))
+
+
+class Unfinished(Unscored):
+    """The reply was cut off at the largest limit that could be tried."""
 
 
 class CallFailed(Exception):

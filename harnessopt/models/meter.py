@@ -11,7 +11,7 @@ from harnessopt.core.errors import CapReached, HarnessoptError, Unscored
 from harnessopt.core.journal.events import Settled
 from harnessopt.core.nouns import digest
 from harnessopt.core.stopwatch import Stopwatch
-from harnessopt.models.base import CallFailed, Model, Rejected, Reply, Request
+from harnessopt.models.base import CallFailed, Model, Rejected, Reply, Request, Unfinished
 from harnessopt.models.budget import Budget
 from harnessopt.models.output_limit import Attempts
 from harnessopt.models.retries import Retries
@@ -170,7 +170,7 @@ class Meter:
                 ):
                     raise
                 said = f"the reply needs over {call.limits.cut:,} tokens, and the cap has no room"
-                raise Unscored(f"{model.name}: {said}") from None
+                raise Unfinished(f"{model.name}: {said}") from None
             except CallFailed as failure:
                 if failure.fatal:
                     raise HarnessoptError(f"{model.name}: {failure}") from None
@@ -180,7 +180,8 @@ class Meter:
                 if not (failure.retry and wanted() and call.retries.allow(failure)):
                     if failure.rejected:
                         raise Rejected(model.name, str(failure), failure.rejected) from None
-                    raise Unscored(f"{model.name}: {failure}") from None
+                    kind = Unfinished if failure.reply and failure.reply.truncated else Unscored
+                    raise kind(f"{model.name}: {failure}") from None
                 pause = max(call.retries.backoff(FIRST_BACKOFF), failure.wait)
                 self._pause(min(pause, LONGEST_BACKOFF, seconds_left), wanted)
 

@@ -11,7 +11,7 @@ from harnessopt.core.text import canonical, find_json, one_line, words
 from harnessopt.propose.procedures import Move, moves, situation
 from harnessopt.runtimes.retrieval import Index
 from harnessopt.suites.scorers import targets
-from harnessopt.suites.scorers.matching import last_number
+from harnessopt.suites.scorers.numbers import last_number
 
 _LONGEST_LABEL, _TITLE = 60, 140
 _ALIKE = 0.5  # the cosine from which two texts count as saying the same

@@ -49,5 +49,4 @@ class Labels:
         folded = output.strip().casefold()
         if folded in self._by_case:
             return self._by_case[folded]
-        likely = (label for key, label in self._by_case.items() if key[:2] in folded)
-        return next((label for label in likely if self._choice.matches(label, output)), NO_LABEL)
+        return self._choice.chosen(output) or NO_LABEL

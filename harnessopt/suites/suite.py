@@ -19,7 +19,7 @@ from harnessopt.models.meter import Meter
 from harnessopt.suites.formats import read_suite
 from harnessopt.suites.formats.reading import Reading, Row
 from harnessopt.suites.obstacles import Guarded, obstacle_notes
-from harnessopt.suites.scorers import Scorer, custom, matching, targets
+from harnessopt.suites.scorers import REVISIONS, Scorer, custom, matching, targets
 from harnessopt.suites.slices import check_slices
 from harnessopt.suites.tasks import assign_splits, distinct
 
@@ -32,9 +32,10 @@ SCORERS: dict[str, Callable[[ScorerConfig, Path, Sequence[Task]], Scorer]] = {
     "numeric": matching.Numeric,
     "choice": matching.Choice,
     "json": matching.Json,
+    "grade": matching.Grade,
     "python": custom.PythonScorer,
     "command": custom.CommandScorer,
-    "judge": custom.JudgeScorer,
+    "judge": custom.JudgeScorer.named,
 }
 _HIDDEN_SPELLING = (
     "have a no-break space or a separate accent in their target, so a reply that looks the same "
@@ -63,6 +64,13 @@ class Suite:
         own = self.read or [self.path]
         code = (file for one in (self.scorer, *self.named.values()) for file in one.files)
         return [*own, *code, *(self.world.files if self.world else ())]
+
+    @property
+    def rubric(self) -> str | None:
+        """The text that its judge grades by, if its scorer is one."""
+        if isinstance(self.scorer, custom.JudgeScorer):
+            return self.scorer.config.judge
+        return self.config.scorer.judge
 
     def checked(self, task: Task, where: str) -> Task:
         """Return the task, or raise `InputError` if it could never be played or scored.
@@ -188,9 +196,10 @@ def _suite(reading: Reading, path: Path, root: Path, tasks: list[Task], regressi
 
 def _identity(config: ScorerConfig, scorer: Scorer, tasks: Sequence[Task]) -> str:
     return digest(
-        config.model_dump(exclude={"timeout"}),
+        config.model_dump(exclude={"timeout", "whole_words"}),
         [hashlib.sha256(file.read_bytes()).hexdigest() for file in scorer.files],
         sorted({digest(t.target) for t in tasks}) if config.kind == "choice" else [],
+        *([REVISIONS[config.kind], config.whole_words] if config.kind in REVISIONS else ()),
     )
 
 

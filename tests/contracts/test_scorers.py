@@ -30,6 +30,7 @@ CASES = [
     ("choice", "spam", "Spam!", "not spam"),
     ("json", {"a": [1, True]}, 'Sure:\n```json\n{"a": [1.0, true]}\n```', '{"a": [1, 1]}'),
     ("json", '{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"x": {"a": 1, "b": 2}'),
+    ("grade", "fail", '{"feedback": "rude", "score": 0.2}', '{"score": 0.5}'),
     ({"python": "score.py"}, "Paris", "Paris", "Lyon"),
     ({"command": "sh score.sh"}, "Paris", "Paris", "Lyon"),
     ({"judge": "It is the reference."}, "Paris", "Paris", "Lyon"),

@@ -4,7 +4,7 @@ import pytest
 
 from harnessopt.core.config import ScorerConfig
 from harnessopt.core.nouns import Task
-from harnessopt.suites.scorers.matching import last_number
+from harnessopt.suites.scorers.numbers import last_number
 from harnessopt.suites.suite import SCORERS
 from tests.conftest import ended, make_tasks, wait_for
 from tests.support.scripted import Response
@@ -88,8 +88,9 @@ def test_a_judge_gets_the_rubric_and_a_reply_without_a_grade_is_an_error(ws):
 
     ws.server.script = script
     scored_by(ws, {"judge": "Be {strict}"})
-    result = ws("eval")
-    assert (result["score"], result["errors"], result["results"][0]["feedback"]) == (0.5, 1, "thin")
+    result = ws("eval", status=1)
+    graded = result["results"][0]
+    assert (graded["score"], graded["feedback"], result["errors"]) == (0.5, "thin", 1)
 
 
 @pytest.mark.parametrize("labels", [("-1", "1"), ("<=50K", ">50K"), ("C", "C++", "C#")])

@@ -129,6 +129,7 @@ def compare(
         guarded = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), guards)
         pairs = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), tasks)
         threshold = sealed.note_look(evaluator.budget, tasks)
+        evaluator.ungraded.require_few()
         rows = table.rows(tasks, guards)
         metrics, config = Metrics(project.suites, evaluator.models.get("agent")), project.config
         found = ([evaluator.recall(Arm(one), task) for one in (before, after)] for task in tasks)

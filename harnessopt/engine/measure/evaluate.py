@@ -24,6 +24,7 @@ from harnessopt.engine.search.leaks import unquoted
 from harnessopt.evaluate.evaluator import Arm, Evaluator
 from harnessopt.evaluate.executor import Placement
 from harnessopt.evaluate.metrics import Metrics, Tally, confusion, merged, values
+from harnessopt.evaluate.ungraded import no_score
 from harnessopt.harness.snapshot import Harness
 from harnessopt.suites.tasks import distinct
 
@@ -106,15 +107,16 @@ def score_tasks(
     rows, trials_of = [row for row, _ in tallied], defaultdict[str, list[Tally]](list)
     for row, tally in tallied:
         trials_of[row.id] += filter(None, [tally])
-    tallies = list(filter(None, map(merged, trials_of.values())))
-    found = values(tallies)
-    limits = ((name, one) for name, one in project.config.require.items() if name in found)
     by_task = groupby((row for row in rows if row.score is not None), attrgetter("id"))
     scores = [fmean([row.score or 0 for row in scored]) for _, scored in by_task]
+    biased = (evaluator.ungraded.fault() or _flattered(rows)) if scores else None
+    tallies = [] if biased else list(filter(None, map(merged, trials_of.values())))
+    found = values(tallies)
+    limits = ((name, one) for name, one in project.config.require.items() if name in found)
     return EvalResult(
         run=evaluator.budget.run,
-        score=fmean(scores) if scores else None,
-        interval=stats.mean_interval(scores) if scores else None,
+        score=fmean(scores) if scores and not biased else None,
+        interval=stats.mean_interval(scores) if scores and not biased else None,
         objective=project.config.objective,
         metrics=found,
         confusion=confusion(tallies),
@@ -131,7 +133,7 @@ def score_tasks(
         **dict(SpendSummary.of(evaluator.budget)),
         warnings=project.suites.warnings,
         results=rows,
-        error=_failure(tasks, rows, errors),
+        error=biased or _failure(tasks, rows, errors),
     )
 
 
@@ -185,6 +187,15 @@ def _rows(
         rows, stopped = [row(one) for task in tasks for one in evaluator.recall(arm, task)], "cap"
     note_evaluated(evaluator.journal, evaluator.budget.run, {"": (one.trace for one, _ in rows)})
     return rows, list(filter(None, fresh.values())), stopped
+
+
+def _flattered(rows: Sequence[EvalRow]) -> str | None:
+    """The command's error, if the replies that broke the scorer could refute the interval."""
+    scores = [row.score for row in rows if row.score is not None]
+    lost = [row.error for row in rows if row.error and row.output]
+    if not lost or sum(scores) / (len(scores) + len(lost)) >= stats.mean_interval(scores)[0]:
+        return None
+    return no_score(lost, len(scores) + len(lost))
 
 
 def _failure(tasks: Sequence[Task], rows: list[EvalRow], errors: list[str]) -> str | None:

@@ -152,7 +152,7 @@ def _scoring(suite: Suite) -> str:
         return "The environment checks what the agent did."
     scorer = suite.config.scorer
     if scorer.judge:
-        return f"A model judges each reply by this rubric: {scorer.judge}"
+        return f"A model judges each reply by this rubric: {suite.rubric}"
     return f"The scorer is `{scorer.type}`." if scorer.type else "The user's own code scores."
 
 

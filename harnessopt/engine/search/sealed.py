@@ -92,6 +92,8 @@ def verify(context: Context) -> None:
         context.branch.require_unchanged(run.incumbent)
         context.record(Phase(phase="test"))
         measure(context, context.harness(run.baseline), context.incumbent)
+    if not run.test:  # its figures then rest on all that it played
+        context.evaluator.ungraded.require_few()
     if not (run.needs_test or run.rolled_back) and (why := harm(run)):
         roll_back(context, why)
 
@@ -121,6 +123,7 @@ def measure(context: Context, start: Harness, end: Harness, by: Run | None = Non
     context.budget.set_aside = Spend()
     before, after = context.arm(start, "test"), context.arm(end, "test")
     pairs = pairs_within_cap(context.evaluator, before, after, tasks)
+    context.evaluator.ungraded.require_few({task.id for task in tasks})
     if not pairs:
         context.note("The cap paid for no test task, so the result is unverified.")
         return

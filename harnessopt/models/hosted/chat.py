@@ -79,6 +79,9 @@ class ChatClient:
         theirs = request.relay.options if request.relay else {}
         ours = {name: getattr(self._config, name) for name in ("temperature", "reasoning_effort")}
         settings = {name: value for name, value in theirs.items() if name != "max_tokens"}
+        if request.schema:
+            shape = {"name": "reply", "strict": True, "schema": dict(request.schema)}
+            settings["response_format"] = {"type": "json_schema", "json_schema": shape}
         return settings | {name: value for name, value in ours.items() if value is not None}
 
     def _limit_name(self, refused: Set[str]) -> str:

@@ -37,6 +37,7 @@ _PARAMETER = re.compile(
     r"\b(max_tokens|max_completion_tokens|temperature|top_p|reasoning_effort|stream_options|"
     r"stream(?=ing\b|\b))"
 )
+_SCHEMA = re.compile(r"response_format|json_schema|grammar", re.IGNORECASE)
 _UNKNOWN = re.compile(r"(unsupported|unrecognized|unknown) (request )?(argument|param|field)", re.I)
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|not permitted|not allowed|extra_forbidden|deprecated|"
@@ -83,6 +84,11 @@ class HostedModel:
         self._chat = ChatClient(provider, self._transport)
         self._refused: frozenset[str] = frozenset()  # parameters that the server does not take
         self._has_streamed = False
+        # Assumed of a model that LiteLLM does not list, until its server refuses one.
+        self._takes_schema = "response_format" not in config.params and bool(
+            provider.listed.get("supports_response_schema", not provider.listed)
+            or provider.is_ollama
+        )
 
     @property
     def _reasons(self) -> bool:
@@ -108,6 +114,7 @@ class HostedModel:
     def worst_cost(self, request: Request) -> float:
         # A token is at least one byte. JSON's punctuation pays for each message's framing.
         relay, options = request.relay, request.relay.options if request.relay else {}
+        options = {"response_format": request.schema} if request.schema else options
         sent: list[Any] = [*request.messages, *request.tools, *filter(None, [options])]
         shaped = "response_format" in options or "response_format" in self._config.params
         size = _TEMPLATE_TOKENS + _TOOL_TOKENS * bool(request.tools or shaped)
@@ -142,6 +149,7 @@ class HostedModel:
             yield
 
     def complete(self, request: Request, seconds_left: float) -> Reply:
+        request = self._as_sent(request)
         protocol, limit, refused = self._protocol(request), self._limit(request), self._refused
         streams = "stream" not in refused
         streams &= protocol != "chat" or self._chat.streams(request, limit)
@@ -150,7 +158,7 @@ class HostedModel:
         except CallFailed as failure:
             if failure.rejected and _OUT_OF_TOKENS.search(str(failure)) and self.output_limit:
                 return Reply("", True, None, None, None)
-            raise self._learned_from(failure, refused) from None
+            raise self._learned_from(failure, request, refused) from None
         try:
             body = with_sound_usage(protocol, self.provider.without_key(body))
             reply = read_answer(protocol, body)
@@ -181,10 +189,14 @@ class HostedModel:
         """Close idle connections. A call in flight cannot be recalled, and stays reserved."""
         self._transport.close()
 
+    def _as_sent(self, request: Request) -> Request:
+        """The request, without its schema if the model takes none."""
+        return request if self._takes_schema else replace(request, schema=None)
+
     def _needs_litellm(self, request: Request) -> bool:
         if request.relay and self._protocol(request) != "chat":
             return bool(passthrough.settings_of(self.provider, request.relay))
-        return self._chat.needs_litellm(request)
+        return self._chat.needs_litellm(self._as_sent(request))
 
     def _marks(self, request: Request) -> set[int]:
         """The messages to mark for the prompt cache. An outside agent marks its own."""
@@ -210,13 +222,19 @@ class HostedModel:
         messages = prompt_cache.marked(request.messages, self._marks(request))
         return self._chat.send(request, messages, limit, refused, seconds)
 
-    def _learned_from(self, failure: CallFailed, refused: frozenset[str]) -> CallFailed:
+    def _learned_from(
+        self, failure: CallFailed, request: Request, refused: frozenset[str]
+    ) -> CallFailed:
         """Leave out from now on a parameter that the server does not take."""
         name = _refused_parameter(str(failure)) if failure.rejected else None
         if NO_STREAM in str(failure) and not self._has_streamed:
             name = "stream"
         if name and name not in refused:
             self._refused |= {name}
+            return CallFailed(str(failure), retry=True, billed=failure.billed, mended=True)
+        # Servers refuse a schema in too many ways to tell from another fault of the request.
+        if request.schema and (failure.rejected or _SCHEMA.search(str(failure))):
+            self._takes_schema = False
             return CallFailed(str(failure), retry=True, billed=failure.billed, mended=True)
         return failure
 

@@ -25,7 +25,7 @@ from harnessopt.propose.mined.savings import savings
 from harnessopt.propose.mined.steps import StepMiner
 from harnessopt.propose.subject import with_subject
 from harnessopt.runtimes.retrieval import Index
-from harnessopt.suites.scorers.matching import last_number
+from harnessopt.suites.scorers.numbers import last_number
 
 _POOL_MIN = 24  # fewer examples than this have no useful neighbours
 _PROBE_SHARE, _PROBE_MAX = 0.2, 48  # train tasks left unquoted, so that edits can be probed

@@ -15,7 +15,11 @@ from harnessopt.suites.readers import rows_as_written
 
 _SCORERS: dict[str, dict[str, Any]] = {
     "evals.elsuite.basic.match:Match": {"type": "prefix"},
-    "evals.elsuite.basic.includes:Includes": {"type": "contains", "ignore_case": False},
+    "evals.elsuite.basic.includes:Includes": {
+        "type": "contains",
+        "ignore_case": False,
+        "whole_words": False,
+    },
     "evals.elsuite.basic.fuzzy_match:FuzzyMatch": {"type": "fuzzy"},
     "evals.elsuite.basic.json_match:JsonMatch": {"type": "json"},
 }

@@ -7,6 +7,11 @@ from typing import Protocol
 from harnessopt.core.nouns import Score, Task, as_text
 from harnessopt.models.meter import Meter
 
+# Raise a scorer's number when its verdicts change, so that its cached scores are not reused.
+REVISIONS = dict.fromkeys(
+    ("contains", "prefix", "fuzzy", "regex", "numeric", "choice", "json", "judge", "assertions"), 2
+)
+
 
 class Scorer(Protocol):
     """Gives an output a score from 0 to 1, with feedback for the proposers."""

@@ -9,16 +9,22 @@ from typing import Any
 
 from harnessopt.core.config import ScorerConfig
 from harnessopt.core.nouns import Score, Task
-from harnessopt.core.text import find_json, one_line, unfence, words
+from harnessopt.core.text import find_json, one_line, unfence
 from harnessopt.models.meter import Meter
 from harnessopt.suites.scorers import targets
+from harnessopt.suites.scorers.choices import Choices
+from harnessopt.suites.scorers.judge import PASS_MARK, NoScore, read_grade
+from harnessopt.suites.scorers.numbers import committed_number, is_ambiguous, last_number
+from harnessopt.suites.scorers.replies import without_reasoning, without_working
+from harnessopt.suites.scorers.words import holds_words
 
-_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_NUMBER = re.compile(
-    r"(?<![A-Za-z\d_^])(?<!\^[{-])[-\u2212]?[$€£]?"  # not part of a name, nor a unit's power
-    r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+|/0*[1-9]\d*)?"
-)
+
+
+def _answer_in(output: str, task: Task) -> str:
+    """The output without its reasoning, unless the target has such tags and so asks for them."""
+    tagged = any(without_reasoning(target) != target for target in targets(task))
+    return output if tagged else without_reasoning(output)
 
 
 class TargetScorer:
@@ -44,9 +50,12 @@ class TargetScorer:
         return next(iter(targets(task)), None)
 
     def score(self, task: Task, output: str, meter: Meter) -> Score:
-        if any(self.matches(target, output) for target in targets(task)):
+        if self.passes(task, _answer_in(output, task)):
             return Score(1.0)
         return Score(0.0, f"{self.expectation} {one_line(' or '.join(targets(task)), 300)}")
+
+    def passes(self, task: Task, output: str) -> bool:
+        return any(self.matches(target, output) for target in targets(task))
 
     def matches(self, target: str, output: str) -> bool:
         raise NotImplementedError
@@ -67,7 +76,10 @@ class Contains(TargetScorer):
     expectation = "expected the reply to contain"
 
     def matches(self, target: str, output: str) -> bool:
-        return self.fold(target) in self.fold(output)
+        if not self.config.whole_words:
+            return self.fold(target) in self.fold(output)
+        said = output if without_working(target) != target else without_working(output)
+        return holds_words(self.fold(said), self.fold(target))
 
 
 class Prefix(TargetScorer):
@@ -101,79 +113,70 @@ class Regex(TargetScorer):
             raise ValueError(f"the target is not a regular expression ({error})") from None
 
 
-def last_number(text: str) -> float | None:
-    if not (found := _numbers(text)):
-        return None
-    top, _, bottom = re.sub("[,$€£]", "", found[-1]).replace("\u2212", "-").partition("/")
-    return float(top) / float(bottom or 1)
-
-
-def _numbers(text: str) -> list[str]:
-    plain = text.translate(_FULL_WIDTH).replace("{,}", ",")
-    return _NUMBER.findall(re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", plain))
-
-
 class Numeric(TargetScorer):
-    expectation = "expected the last number to be"
+    """Passes an output that commits to the target's number."""
 
-    def matches(self, target: str, output: str) -> bool:
-        wanted, got = last_number(target), last_number(output)
-        if wanted is None:
+    expectation = "expected the final number to be"
+
+    def passes(self, task: Task, output: str) -> bool:
+        return any(self.matches(target, output, task.text) for target in targets(task))
+
+    def matches(self, target: str, output: str, question: str = "") -> bool:
+        if (wanted := last_number(target)) is None:
             raise ValueError(f"the target '{one_line(target, 60)}' holds no number")
-        if not re.search(r"[^\W\d_eE]", target) and len(_numbers(target)) > 1:
+        if is_ambiguous(target):
             raise ValueError(f"the target '{target}' is ambiguous; write it like 1234.5")
-        return got is not None and abs(got - wanted) <= self.config.tolerance
-
-
-def _spelling(label: str) -> str:
-    """`PlayMusic`, `play_music` and `Play music` are spelled alike."""
-    return "".join(words(label.replace("_", " "))) or label
+        readings = committed_number(without_working(output), question)
+        return any(abs(got - wanted) <= self.config.tolerance for got in readings)
 
 
 class Choice(TargetScorer):
-    """Passes an output that names the target and no other choice."""
+    """Passes an output that commits to the target, among the choices."""
 
     expectation = "expected the one choice"
 
     def __init__(self, config: ScorerConfig, root: Path, tasks: Sequence[Task]) -> None:
         super().__init__(config, root, tasks)
-        choices = config.choices or [target for task in tasks for target in targets(task)]
-        self._choices = set(map(_spelling, choices))
-        self._longest = max(map(len, self._choices), default=0)
-        # Where only symbols tell choices apart, as with C++ and C#, they are matched as written.
-        written = sorted({choice.casefold() for choice in choices}, key=len, reverse=True)
-        listed = "|".join(map(re.escape, written))
-        symbolic = len(written) > len(self._choices)
-        self._written = re.compile(rf"(?<!\w)(?:{listed})(?!\w)") if symbolic else None
+        listed = config.choices or [target for task in tasks for target in targets(task)]
+        self._choices = Choices(listed)
+        self._labels = {self._choices.key(label): label for label in reversed(listed)}
 
-    def matches(self, target: str, output: str) -> bool:
-        if _spelling(target) not in self._choices:
+    def chosen(self, output: str) -> str | None:
+        """The choice that the output commits to, as it is first listed."""
+        said = without_working(without_reasoning(output))
+        return self._labels.get(self._choices.chosen(said) or "")
+
+    def passes(self, task: Task, output: str) -> bool:
+        return any(self.matches(target, output, task.text) for target in targets(task))
+
+    def matches(self, target: str, output: str, question: str = "") -> bool:
+        if (wanted := self._choices.key(target)) not in self._labels:
             raise ValueError(f"the target '{one_line(target, 60)}' is not among the choices")
-        if self._written:
-            return set(self._written.findall(output.casefold())) == {target.casefold()}
-        if _spelling(output) in self._choices:
-            return _spelling(output) == _spelling(target)
-        stated = re.split(r"(?i)\banswer\b\W{0,3}(?:is\b|:)", output)[-1]
-        if self._longest == 1:  # letters: "a" and "A dog" are words, not choices
-            marked = re.findall(
-                r"\b(?:[B-Z\d]\b|A\b(?! (?!or\b|and\b|is\b|because\b)[a-z]))", stated
-            )
-            stated = " ".join(marked + re.findall(r"\(([a-z])\)", stated))
-        return self._named(words(stated.replace("_", " "))) == {_spelling(target)}
+        return self._choices.chosen(without_working(output), question) == wanted
 
-    def _named(self, tokens: list[str]) -> set[str]:
-        """The choices in the text. The longest wins, so `not spam` does not name `spam`."""
-        named, start = set(), 0
-        while start < len(tokens):
-            joined, found, following = "", None, start + 1
-            for end in range(start, len(tokens)):
-                if len(joined := joined + tokens[end]) > self._longest:
-                    break
-                if joined in self._choices:
-                    found, following = joined, end + 1
-            named |= {found} if found else set()
-            start = following
-        return named
+
+class Grade(TargetScorer):
+    """Passes a judge's reply whose grade agrees with the target, which is `pass` or `fail`."""
+
+    def answer(self, task: Task) -> str:
+        return json.dumps({"score": int(task.target == "pass")})
+
+    def score(self, task: Task, output: str, meter: Meter) -> Score:
+        if self.matches(task.target, output, task.text):
+            return Score(1.0)
+        why = task.metadata.get("why", "")
+        return Score(
+            0.0, f"expected a score by which the output would {task.target}. {why}".strip()
+        )
+
+    def matches(self, target: str, output: str, case: str = "") -> bool:
+        if target not in ("pass", "fail"):
+            raise ValueError(f"the target is pass or fail, not '{one_line(target, 60)}'")
+        try:
+            given = read_grade(output, case)
+        except NoScore:
+            return False
+        return given is not None and (given.value >= PASS_MARK) == (target == "pass")
 
 
 class Json(TargetScorer):
@@ -188,6 +191,7 @@ class Json(TargetScorer):
         return json.dumps(self._wanted(task), ensure_ascii=False)
 
     def score(self, task: Task, output: str, meter: Meter) -> Score:
+        output = _answer_in(output, task)
         try:
             got = json.loads(unfence(output))
         except (ValueError, RecursionError):

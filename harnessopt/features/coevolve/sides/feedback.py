@@ -22,16 +22,18 @@ from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.features.coevolve.events import GateDetails
 from harnessopt.features.coevolve.folder import path_of, text_in
 from harnessopt.features.coevolve.side import SearchInputs, Side, SideMove, Toolkit
-from harnessopt.features.coevolve.sides.labels import Label, read_labels
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
 from harnessopt.runtimes.base import Episode
 from harnessopt.sandbox.hooks import HookFailed
+from harnessopt.suites.labelled_outputs import Label, read_labels
 from harnessopt.suites.scorers.custom import JudgeScorer
+from harnessopt.suites.scorers.judge import PASS_MARK
 from harnessopt.suites.suite import Suite, Suites
 
 RUBRIC, TESTS = path_of("rubric.md"), path_of("tests/")
-_SHOWN, _MOST_LABELS, _PASS_MARK = 8, 200, 0.5
+_SHOWN, _MOST_LABELS = 8, 200
+_FEWEST = 8  # labels; the gate sees half of them, and can show nothing on fewer than four
 _WORD_TEST = '''\
 """Labelled outputs {how} this word were bad, though the scorer passed them."""
 
@@ -95,6 +97,10 @@ class Feedback(Side):
 
     def __init__(self, path: Path, suites: Suites) -> None:
         self._labels = read_labels(path, suites)
+        if (count := len(self._labels)) < _FEWEST:
+            raise InputError(
+                f"{path}:1: {count} label(s) outside the held-out tasks; {_FEWEST} are needed"
+            )
 
     def tasks(self, files: Harness, suites: Suites) -> list[Task]:
         _Grader.read(files)
@@ -151,7 +157,7 @@ def _agreement(toolkit: Toolkit, grader: _Grader, labels: Sequence[Label]) -> li
     def agrees(label: Label) -> float | None:
         meter = Meter(evaluator.models, evaluator.budget, digest("labelled", label))
         try:
-            passes = own_score(label, meter).value >= _PASS_MARK
+            passes = own_score(label, meter).value >= PASS_MARK
             if passes and suite.tests:
                 passes = suite.tests(label.task, label.output, meter).value == 1
         except Unscored:
@@ -185,7 +191,7 @@ def _mined(holder: _Grader, wrong: Sequence[Label], read: Sequence[Label]) -> It
 def _written(toolkit: Toolkit, holder: _Grader, wrong: Sequence[Label]) -> Iterator[_Grader]:
     if not toolkit.writes:
         return
-    own = toolkit.context.suites.each[0].config.scorer.judge
+    own = toolkit.context.suites.each[0].rubric
     rubric = own and (holder.rubric or own)
     cases = [
         f"Input: {clip(one.task.text, 600)}\nOutput: {clip(one.output, 900)}\n"

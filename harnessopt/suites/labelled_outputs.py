@@ -1,7 +1,7 @@
 """The user's file of outputs, each labelled good or bad."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harnessopt.core.errors import InputError
@@ -14,7 +14,6 @@ from harnessopt.suites.suite import Suite, Suites
 
 _GOOD = dict.fromkeys(("true", "yes", "1", "1.0", "pass", "good"), True)
 _GOOD |= dict.fromkeys(("false", "no", "0", "0.0", "fail", "bad"), False)
-_FEWEST = 8  # the gate sees half of them, and can show nothing on fewer than four
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,14 @@ class Label:
     output: str
     good: bool
     why: str
+    line: int = field(default=0, repr=False)
 
 
-def read_labels(path: Path, suites: Suites) -> list[Label]:
-    """Read the labels, ordered by digest. Held-out tasks' are left out: proposers read feedback."""
+def read_labels(path: Path, suites: Suites, *, with_held_out: bool = False) -> list[Label]:
+    """Read the labels, ordered by digest.
+
+    Held-out tasks' are left out by default, since proposers read what is learnt from the labels.
+    """
     own = [task for task in suites.tasks if not task.suite]
     by_id, by_text = {t.id: t for t in own}, {canonical(t.text): t for t in own}
     held_out, labels = {canonical(task.text) for task in suites.held_out}, dict[str, Label]()
@@ -39,16 +42,15 @@ def read_labels(path: Path, suites: Suites) -> list[Label]:
             raise InputError(f"{where}: 'label' is pass or fail, not '{said[:60]}'")
         if (name := _text(row.get("task"))) and name not in by_id:
             raise InputError(f"{where}: the first suite has no task '{name[:60]}'")
-        task = by_id.get(name) or _written_out(row, by_text, suites.each[0], where)
-        label = Label(task, _text(row["output"]), _GOOD[said], _text(row.get("why")))
-        if canonical(task.text) in held_out:
+        task = by_id.get(name) or _written_out(row, by_text, suites.each[:1], where)
+        if context := row.get("context"):
+            task = replace(task, metadata={**task.metadata, "context": context})
+        label = Label(task, _text(row["output"]), _GOOD[said], _text(row.get("why")), line)
+        if canonical(task.text) in held_out and not with_held_out:
             continue
-        if labels.setdefault(digest(task.text, label.output), label).good != label.good:
+        key = digest(task.text, label.output, *filter(None, [context]))
+        if labels.setdefault(key, label).good != label.good:
             raise InputError(f"{where}: an earlier row gives this output the other label")
-    if len(labels) < _FEWEST:
-        raise InputError(
-            f"{path}:1: {len(labels)} label(s) outside the held-out tasks; {_FEWEST} are needed"
-        )
     return [labels[key] for key in sorted(labels)]
 
 
@@ -57,9 +59,10 @@ def _text(cell: object) -> str:
 
 
 def _written_out(
-    row: Mapping[str, object], known: Mapping[str, Task], suite: Suite, where: str
+    row: Mapping[str, object], known: Mapping[str, Task], suites: Sequence[Suite], where: str
 ) -> Task:
     asked = parse_input(row.get("input"), where)
     if task := known.get(canonical(input_text(asked))):
         return task
-    return suite.checked(Task(digest(asked)[:10], asked, row.get("target")), where)
+    task = Task(digest(asked)[:10], asked, row.get("target"))
+    return suites[0].checked(task, where) if suites else task
