@@ -175,6 +175,7 @@ def gains(each, seeds, ours):
 
 def guards(each, seeds, cap):
     """What slices and floors cost, on the same seeds."""
+    every = []
     print("| World | Rollouts | Without | With | Change, points |")
     for name, budget in (row for row in ROWS if cap in (None, row[1])):
         without, guarded = (
@@ -182,10 +183,15 @@ def guards(each, seeds, cap):
             for on in (False, True)
         )
         changes = [100 * (b - a) for a, b in zip(without, guarded, strict=True)]
-        low, high = stats.difference_interval(changes)
+        every += changes
         scores = f"{fmean(without):.3f} | {fmean(guarded):.3f}"
-        change = f"{fmean(changes):+.1f} ({low:+.1f} to {high:+.1f})"
-        print(f"| {name} | {budget:,} | {scores} | {change} |", flush=True)
+        print(f"| {name} | {budget:,} | {scores} | {mean_change(changes)} |", flush=True)
+    print(f"| all | | | | {mean_change(every)} |")
+
+
+def mean_change(changes):
+    low, high = stats.difference_interval(changes)
+    return f"{fmean(changes):+.1f} ({low:+.1f} to {high:+.1f})"
 
 
 def errors(each, seeds, guarded):

@@ -66,18 +66,23 @@ class World:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=500)
+    parser.add_argument("--repeats", type=int, default=300)
     repeats, chance = range(parser.parse_args().repeats), random.Random(2026)
     print("| Objective | Useless edits accepted |")
     world = World(3, 96)
     for objective in ("macro_f1", "balanced_accuracy", f"f1.{RARE}", f"recall.{RARE}"):
         print(f"| {objective} | {share([world.kept(objective, chance) for _ in repeats])} |")
-    print("| Labels | Tasks | Good edits vetoed | More tasks | Harmful edits vetoed |")
+    print("| Labels | Tasks | Useless edits vetoed | Good ones | More tasks | Harmful ones |")
     for labels, size in ((2, 84), (2, 240), (12, 240), (77, 231), (77, 1540)):
         world = World(labels, size)
         good, more = zip(*(world.vetoed("good", chance) for _ in repeats), strict=True)
-        harmful = [world.vetoed("harmful", chance)[0] for _ in repeats]
-        print(f"| {labels} | {size:,} | {share(good)} | {fmean(more):.0f} | {share(harmful)} |")
+        useless, harmful = (
+            share([world.vetoed(edit, chance)[0] for _ in repeats])
+            for edit in ("useless", "harmful")
+        )
+        print(
+            f"| {labels} | {size:,} | {useless} | {share(good)} | {fmean(more):.0f} | {harmful} |"
+        )
 
 
 if __name__ == "__main__":

@@ -107,6 +107,7 @@ def as_lines(tables: Iterator[Table]) -> Iterator[Text]:
             yield line((_aligned(row, widths), "" if number else "bold"))
         if table.more:
             yield line((f"  and {count(table.more, 'more row')}, which --json has", "dim"))
+        yield line()
 
 
 def _aligned(row: Sequence[str], widths: Sequence[int]) -> str:

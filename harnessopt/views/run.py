@@ -77,6 +77,9 @@ def sealed_test(test: TestSummary) -> Iterator[Text]:
         why = "too many tasks could not be scored"
     again = "; the next run tests it again" if test.stale or not test.conclusive else ""
     yield line("  ", state, f": {why}{again}")
+    for name, one in (test.metrics or {}).items() if not test.broken else ():
+        if one.limit and one.limit.missed_by(one.after):
+            yield line(f"  As at the start, {name} is not {one.limit.worded(name)}.")
     if (paid := test.effect.tasks + test.effect.unscored) < test.available:
         yield line(f"  The cap paid for {paid} of the {test.available} test tasks.")
 

@@ -148,6 +148,13 @@ def test_a_limit_that_only_the_test_breaks_leaves_the_run_unverified(ws, named):
     assert "Not verified: polite is 92.9%, and must be at least 100.0%" in ws.text("run")
 
 
+def test_a_limit_that_the_start_misses_bars_no_edit_that_does_no_worse(ws, named):
+    rows = payments(lambda n: f"answer {n}.", 8, 12, 8)
+    prepare(ws, rows, lambda *_: "?", right, named, require={"polite": 0.5})
+    output = ws.text("run")
+    assert "Verified" in output and "As at the start, polite is not at least 50.0%." in output
+
+
 def test_proposers_see_the_metrics_of_train_alone(ws):
     rows = payments(train=12, validation=12, test=12)
     rows = [row | {"language": row["split"]} for row in rows]
