@@ -20,6 +20,7 @@ from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import Division
 from harnessopt.engine.search.loop import search_and_verify
 from harnessopt.evaluate import evaluator
+from harnessopt.evaluate.ungraded import Ungraded
 from harnessopt.models import budget
 from harnessopt.models.budget import Spend
 
@@ -108,7 +109,7 @@ class Evaluator:
 
     def __init__(self, runtime, suites, budget, trials=1):
         self.runtime, self.suites, self.budget, self.trials = runtime, suites, budget, trials
-        self.models = {"agent": runtime}
+        self.models, self.ungraded = {"agent": runtime}, Ungraded()
         self._done, self._stored, self._agents = {}, [], {}
 
     def agent(self, harness):
