@@ -72,6 +72,12 @@ class Suite:
             return self.scorer.config.judge
         return self.config.scorer.judge
 
+    @property
+    def scored_by_user(self) -> bool:
+        """Whether the user's own code grades its replies."""
+        own = isinstance(self.scorer, custom.CustomScorer) and not self.rubric
+        return own and not self.config.verified
+
     def checked(self, task: Task, where: str) -> Task:
         """Return the task, or raise `InputError` if it could never be played or scored.
 

@@ -117,3 +117,28 @@ def test_a_rubric_in_a_file_is_part_of_the_cache_key(bare):
     for rubric, score in (("Be kind.", 1), ("Be harsh.", 0)):
         bare.write("rubric.md", rubric)
         assert bare("eval")["score"] == score
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["openai/gpt-4o-mini", "anthropic/claude-sonnet-4-5"])
+def test_a_listed_model_is_sent_the_schema_in_its_own_protocol(name, bare, monkeypatch):
+    monkeypatch.setenv("MADE_UP", "made-up")
+    bare.tasks(make_tasks(1, 0, 0))
+    judged(bare, None)
+    bare.server.script = lambda _: '{"feedback": "", "score": 1}'
+    base = bare.server.url.removesuffix("/v1") if "claude" in name else bare.server.url
+    bare.configure(judge_model={"name": name, "api_base": base, "api_key_env": "MADE_UP"})
+    assert bare("eval")["score"] == 1
+    assert '"additionalProperties": false' in json.dumps(bare.server.requests[-1])
+
+
+def test_compare_gives_no_verdict_if_the_scorer_breaks_on_just_the_new_replies(ws):
+    ws.tasks(make_tasks(40, 0, 0))
+    ws.write("score.py", "def score(output, task): return 1 / (output != 'no idea')")
+    ws.configure(suites=[{"path": "tasks.jsonl", "scorer": {"python": "score.py"}}])
+    ws.commit()
+    ws.write("system.md", "Be careless.\n")
+    ws.server.script = lambda one: (
+        "no idea" if "careless" in system_of(one) and int(question_of(one).split()[1]) < 6 else "ok"
+    )
+    assert "6 of 40" in ws("compare", "HEAD", status=1)["error"]

@@ -109,7 +109,7 @@ def score_tasks(
         trials_of[row.id] += filter(None, [tally])
     by_task = groupby((row for row in rows if row.score is not None), attrgetter("id"))
     scores = [fmean([row.score or 0 for row in scored]) for _, scored in by_task]
-    biased = (evaluator.ungraded.fault() or _flattered(rows)) if scores else None
+    biased = (evaluator.ungraded.fault() or _flattered(project, tasks, rows)) if scores else None
     tallies = [] if biased else list(filter(None, map(merged, trials_of.values())))
     found = values(tallies)
     limits = ((name, one) for name, one in project.config.require.items() if name in found)
@@ -189,10 +189,11 @@ def _rows(
     return rows, list(filter(None, fresh.values())), stopped
 
 
-def _flattered(rows: Sequence[EvalRow]) -> str | None:
-    """The command's error, if the replies that broke the scorer could refute the interval."""
+def _flattered(project: Project, tasks: Sequence[Task], rows: Sequence[EvalRow]) -> str | None:
+    """The command's error, if replies that broke the user's scorer could refute the interval."""
     scores = [row.score for row in rows if row.score is not None]
-    lost = [row.error for row in rows if row.error and row.output]
+    own = {task.id for task in tasks if project.suites.each[task.suite].scored_by_user}
+    lost = [row.error for row in rows if row.error and row.output and row.id in own]
     if not lost or sum(scores) / (len(scores) + len(lost)) >= stats.mean_interval(scores)[0]:
         return None
     return no_score(lost, len(scores) + len(lost))

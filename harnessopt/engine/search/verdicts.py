@@ -27,6 +27,7 @@ from harnessopt.suites.suite import Suites
 
 Measure = Callable[[Sequence[Task]], list[stats.Pair]]
 _STRETCH = 20  # validation tasks between looks for a loss
+_BY_CHANCE = 0.05  # how often an outage may pass for the change's doing
 _FEW, _PATCHY = 4, 0.4  # so many unscored tasks, and such a share of all, suggest an outage
 CAPPED = Verdict("inconclusive", "cap", "the cap was reached before a verdict")
 
@@ -227,7 +228,10 @@ def regression_verdict(
             return Verdict("rejected", "regression", f"broke the critical task {task.id}", effect)
     if stats.p_value([-gain for gain in stats.differences(pairs)]) <= alpha:
         return Verdict("rejected", "regression", f"worse on {name}", effect)
-    if stats.too_many_unscored(pairs) or any(None in scores for _, *scores in critical):
+    # An outage strikes both sides alike. Replies that break the scorer may hide a regression.
+    one_sided = [(a is not None) - (b is not None) for a, b in pairs]
+    hidden = stats.too_many_unscored(pairs) or stats.p_value(one_sided) <= min(alpha, _BY_CHANCE)
+    if hidden or any(None in scores for _, *scores in critical):
         return Verdict("inconclusive", "unscored", f"tasks of {name} could not be scored", effect)
     return None
 
