@@ -184,7 +184,8 @@ def _harms(metrics: Metrics, config: Config, aim: Aim | None, rows: list[Row]) -
         yield f"worse by {aim.name}"
     yield from broken(config.require, rows)
     guard = Guard(metrics, config, config.objective, [row.task for row in rows], sealed.THRESHOLD)
-    yield from filter(None, [guard.harm(scored(rows))])
+    if harm := guard.harm(scored(rows)):
+        yield harm.why
 
 
 def _failure(result: CompareResult) -> str | None:

@@ -17,7 +17,7 @@ from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.gate import MAX_TASKS
 from harnessopt.engine.search.observe import BATCH
 from harnessopt.engine.search.verdicts import at_gate, guarded, raise_if_outage, vetoed
-from harnessopt.engine.search.vetoes import fewest_rollouts
+from harnessopt.engine.search.vetoes import fails_witnesses, fewest_rollouts
 from harnessopt.models.budget import Spend
 
 EARLY_SHARES = (0.2, 0.1)  # of alpha, for the first early looks that fail
@@ -110,8 +110,15 @@ def _vetoes(context: Context, edits: Sequence[Candidate]) -> dict[str, Verdict]:
     """The verdict on the first edit that is vetoed. Only it is at fault."""
     if not (veto := vetoed(context, edits[-1])):
         return {}
-    culprit = edits[bisect_left(edits[:-1], True, key=lambda one: bool(vetoed(context, one)))]
-    return {culprit.id: veto}
+
+    def at_fault(edit: Candidate) -> bool:
+        if veto.witnesses:
+            return fails_witnesses(
+                context, context.arm(context.harness(edit.commit), edit.id), veto
+            )
+        return bool(vetoed(context, edit))
+
+    return {edits[bisect_left(edits[:-1], True, key=at_fault)].id: veto.verdict}
 
 
 def gate_share(context: Context, room: Spend) -> Spend:
@@ -123,7 +130,9 @@ def gate_share(context: Context, room: Spend) -> Spend:
     tasks = min(len(suites.split("validation")), MAX_TASKS, max(_SURE / gain**2, _ENOUGH_TASKS))
     if context.aim and not context.aim.is_mean:  # its test reads them all
         tasks = min(len(suites.split("validation")), MAX_TASKS)
-    rollouts = (2 * tasks + _for_vetoes(context, int(tasks))) * context.evaluator.trials + 2 * BATCH
+    # A gate that accepts mostly does so early, and the vetoes have what it leaves.
+    gated = max(2 * tasks, tasks + fewest_rollouts(context, int(tasks / 2)))
+    rollouts = (gated + 3 * _guarded(context)) * context.evaluator.trials + 2 * BATCH
     return (context.rollout * rollouts + context.reservation).within(room * _LARGEST_SHARE)
 
 
@@ -132,14 +141,12 @@ def _affordable(context: Context) -> int:
     each = context.rollout * context.evaluator.trials
     room = context.budget.left - context.reservation - each * BATCH
     gated = int(min(room.times(each * 2), len(context.suites.split("validation")), MAX_TASKS))
-    left = room - each * _for_vetoes(context, gated)
+    left = room - each * (3 * _guarded(context) + fewest_rollouts(context, gated))
     return int(min(left.times(each * 2), 2 * MAX_TASKS))
 
 
-def _for_vetoes(context: Context, gated: int) -> int:
-    """The rollouts that the vetoes take, for each trial, after a gate of so many tasks."""
-    regression = sum(map(len, guarded(context.evaluator.suites).values()))
-    return 3 * regression + fewest_rollouts(context, gated)
+def _guarded(context: Context) -> int:
+    return sum(map(len, guarded(context.evaluator.suites).values()))
 
 
 def _ids(edits: Sequence[Candidate]) -> list[str]:

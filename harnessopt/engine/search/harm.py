@@ -7,10 +7,10 @@ so the parts share one error rate, and only those that are large enough to show 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from statistics import fmean
+from typing import NamedTuple
 
 from harnessopt.core import stats
 from harnessopt.core.config import Config
@@ -27,6 +27,7 @@ _TRADED = 0.2  # the F1 that one label may give up, where the objective itself w
 _GLANCE, _ALL_GLANCES = 6, 48  # tasks of one part, and of all, that are run to look for a loss
 _SUSPECTS, _FOLLOWED = 3, 40  # the parts in which a loss is followed up, and for how many tasks
 _FEW = 5
+_ALARMING = 4  # times the p-value of clear harm, which is two more lost tasks away
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Part:
     metric: str  # a label's recall, a slice's score, or the whole score
     tasks: list[Task]
     label: str | None = None
+
+
+class Harm(NamedTuple):
+    why: str
+    rows: Sequence[Row]  # of the tasks that it was done to
 
 
 class Guard:
@@ -77,21 +83,27 @@ class Guard:
         return sorted(free, key=lambda part: -len(part.tasks))
 
     def usual_tasks(self, measured: int) -> int:
-        """About how many tasks the glances take, once so many have been measured."""
+        """About how many tasks the glances take at the least, once so many have been measured."""
         share = min(measured / max(len(self.tasks), 1), 1)
-        short = sum(max(self._glance(part) - len(part.tasks) * share, 0) for part in self.parts)
+        short = sum(
+            max(self._half_glance(part) - len(part.tasks) * share, 0) for part in self.parts
+        )
         return int(min(short, _ALL_GLANCES))
 
     def _glance(self, part: Part) -> int:
         usual = min(max(_ALL_GLANCES // len(self.parts), 1), _GLANCE)
         return _FOLLOWED // 2 if part.metric == SCORE else usual
 
+    def _half_glance(self, part: Part) -> int:
+        return math.ceil(self._glance(part) / 2)
+
     def examine(
         self, known: Iterable[Row], measure: Callable[[Sequence[Task]], list[Row]]
     ) -> list[Row]:
         """The known rows, and as few more as it takes to see harm that they would miss.
 
-        Each part gets a glance, and only those that look worse get more, as far as the cap allows.
+        Each part gets a glance, and only those that look worse get more. At the cap, the rows
+        so far must do, unless they hold a loss that is alarming and not yet clear.
         """
         rows = {row.task.id: row for row in known}
 
@@ -108,29 +120,34 @@ class Guard:
             gains = stats.differences(_pairs(part, rows))
             return -sum(gains) / math.sqrt(sum(gain**2 for gain in gains) or 1)
 
-        run(missing(self.tasks, _FEW * bool(self._labels)))
-        most = len(rows) + _ALL_GLANCES
-        halves = (missing(part.tasks, math.ceil(self._glance(part) / 2)) for part in self.parts)
-        run(islice(chain(*halves), _ALL_GLANCES))
-        # Where the edit has passed every task so far, half a glance is enough.
-        failing = (part for part in self.parts if any(b != 1 for _, b in _pairs(part, rows)))
-        rests = (missing(part.tasks, self._glance(part)) for part in failing)
-        run(islice(chain(*rests), most - len(rows)))
-        if only := _only_answer(both_sides(rows.values())[1]):
-            others = [t for t in self.tasks if self._metrics.label(t) not in (only, None)]
-            run(missing(others, 2 * _GLANCE))
-        with suppress(CapReached):
+        try:
+            run(missing(self.tasks, _FEW * bool(self._labels)))
+            if only := _only_answer(both_sides(rows.values())[1]):
+                others = [t for t in self.tasks if self._metrics.label(t) not in (only, None)]
+                run(missing(others, _GLANCE))
+            most = len(rows) + _ALL_GLANCES
+            halves = (missing(part.tasks, self._half_glance(part)) for part in self.parts)
+            run(islice(chain(*halves), _ALL_GLANCES))
+            # Where the edit has passed every task so far, half a glance is enough.
+            failing = (one for one in self.parts if any(b != 1 for _, b in _pairs(one, rows)))
+            rests = (missing(part.tasks, self._glance(part)) for part in failing)
+            run(islice(chain(*rests), most - len(rows)))
             for part in sorted(self.parts, key=loss, reverse=True)[:_SUSPECTS]:
                 while loss(part) >= 1 - stats.TIE and (more := missing(part.tasks, _FOLLOWED)):
                     run(more[:_GLANCE])
+        except CapReached:
+            losses = ([-g for g in stats.differences(_pairs(one, rows))] for one in self.parts)
+            alarming = any(stats.p_value(one) <= _ALARMING * self._level for one in losses)
+            if alarming and not self.harm(list(rows.values())):
+                raise
         return list(rows.values())
 
-    def harm(self, rows: Sequence[Row]) -> str | None:
+    def harm(self, rows: Sequence[Row]) -> Harm | None:
         """What the second side clearly harms, if anything."""
         old, new = both_sides(rows)
         only = _only_answer(new)
         if only and only != _only_answer(old) and sum(t.label not in (only, None) for t in new) > 1:
-            return f"it answers '{only}' to every task"
+            return Harm(f"it answers '{only}' to every task", rows)
         by_id = {row.task.id: row for row in rows}
         for part in self.parts:
             pairs = _pairs(part, by_id)
@@ -143,7 +160,8 @@ class Guard:
             if not label or self._f1(label, old) - self._f1(label, new) > self._f1_margin:
                 before = fmean(score for score, _ in pairs if score is not None)
                 fall = f"from {before:.0%} to {before - fmean(losses):.0%}"
-                return f"{part.metric} fell {fall}, on {len(losses)} tasks"
+                own = [by_id[task.id] for task in part.tasks if task.id in by_id]
+                return Harm(f"{part.metric} fell {fall}, on {len(losses)} tasks", own)
         return None
 
     def _f1(self, label: str, tallies: Sequence[Tally]) -> float:

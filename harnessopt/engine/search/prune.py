@@ -103,7 +103,7 @@ def _judge_removal(context: Context, candidate: Candidate) -> None:
     try:
         verdict = check(context, candidate) or at_gate(context, candidate, context.config.alpha)
         if verdict.outcome != "rejected" and verdict.stage == "gate":
-            verdict = vetoed(context, candidate) or verdict
+            verdict = veto.verdict if (veto := vetoed(context, candidate)) else verdict
     except CapReached:
         context.record(Judged.of(candidate.id, CAPPED))
         raise

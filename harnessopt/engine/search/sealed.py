@@ -175,7 +175,7 @@ def _tested(
         **dict(reported(context, rows)),
         objective=saving,
         metric=aim.name if aim else None,
-        harm=harmed,
+        harm=harmed.why if harmed else None,
         broken=missed or None,
         verified=p <= threshold and held and conclusive and not (harmed or missed),
         conclusive=conclusive,

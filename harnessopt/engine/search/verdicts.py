@@ -20,7 +20,7 @@ from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.objective import margin_of
 from harnessopt.engine.search.observe import BATCH
 from harnessopt.engine.search.sealed import set_aside
-from harnessopt.engine.search.vetoes import harm_verdict, limit_verdict
+from harnessopt.engine.search.vetoes import Veto, harm_veto, limit_veto
 from harnessopt.evaluate.evaluator import Arm
 from harnessopt.harness.snapshot import Harness
 from harnessopt.suites.suite import Suites
@@ -196,7 +196,7 @@ def guarded(suites: Suites) -> dict[str, list[Task]]:
     return groups | {"validation": [task for task in suites.split("validation") if task.critical]}
 
 
-def vetoed(context: Context, edit: Candidate) -> Verdict | None:
+def vetoed(context: Context, edit: Candidate) -> Veto | None:
     """A veto of the line so far: by a regression suite, a critical task, harm or a limit."""
     incumbent, candidate = _arms(context, edit)
     # The start counts too, or small losses could add up unseen.
@@ -209,11 +209,11 @@ def vetoed(context: Context, edit: Candidate) -> Verdict | None:
         for before in earlier:
             pairs = context.pairs(before, candidate, tasks)
             if verdict := regression_verdict(name, tasks, pairs, context.config.alpha):
-                return verdict
-    for before in earlier:
-        for veto in (harm_verdict, limit_verdict):
-            if verdict := veto(context, before, candidate):
-                return verdict
+                return Veto(verdict)
+    for find in (harm_veto, limit_veto):
+        for before in earlier:
+            if veto := find(context, before, candidate):
+                return veto
     return None
 
 

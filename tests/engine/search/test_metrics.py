@@ -84,6 +84,22 @@ def test_harm_to_a_slice_is_vetoed_and_is_a_regression_in_compare(ws):
     assert "    " + "  Language=de" in ws.read("out.md")
 
 
+def test_only_the_edit_that_harms_a_slice_leaves_its_line(ws):
+    def script(request):
+        n, system = int(question_of(request).split()[-1]), system_of(request)
+        if n % 6 == 0:  # these are in validation alone, so train cannot show the harm
+            return "?" if "rule-2" in system else f"answer {n}"
+        return f"answer {n}" if n % 6 > 3 or f"rule-{n % 6}" in system else "?"
+
+    rows = payments(lambda n: f"answer {n}", 18, 48, 0)
+    rows = [row for row in rows if row["language"] == "en" or row["split"] != "train"]
+    prepare(ws, rows, right, right, {"slices": "language"})
+    ws.server.script = script
+    ws.configure(proposers=editor(*(f"echo rule-{n} >> system.md" for n in (1, 2, 3))))
+    first, second, third = ws("run", "--rounds", 3)["candidates"]
+    assert first["landed"] and third["landed"] and second["stage"] == "regression"
+
+
 def test_a_label_that_was_given_to_everything_may_lose_recall(ws):
     rows = payments(lambda n: "abcd"[n % 4] + "-label")
     prepare(ws, rows, lambda *_: "a-label", lambda t, n: t if n % 8 else "?")
