@@ -66,7 +66,7 @@ class World:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=300)
+    parser.add_argument("--repeats", type=int, default=200)
     repeats, chance = range(parser.parse_args().repeats), random.Random(2026)
     print("| Objective | Useless edits accepted |")
     world = World(3, 96)
