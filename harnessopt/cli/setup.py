@@ -31,7 +31,7 @@ def init(
             metavar="NAME",
             help="How to score the cases (default: by their targets).",
             autocompletion=among(
-                "exact", "contains", "choice", "numeric", "json", "regex", "judge"
+                "exact", "contains", "choice", "numeric", "math", "set", "json", "regex", "judge"
             ),
         ),
     ] = None,

@@ -35,7 +35,18 @@ SIZE_LIMITS = dict.fromkeys(COMPONENTS, 64_000) | {
     "memory": 128_000,
 }
 # The scorers that compare an output with its target, and so need one.
-_COMPARING = ("exact", "contains", "prefix", "fuzzy", "regex", "numeric", "choice", "json", "grade")
+_COMPARING: tuple[str, ...] = (
+    "exact",
+    "contains",
+    "prefix",
+    "fuzzy",
+    "regex",
+    "numeric",
+    "choice",
+    "json",
+    "grade",
+)
+_COMPARING += ("math", "set", "json_match")
 
 
 def _component(name: str) -> str:
@@ -170,7 +181,8 @@ class SuiteConfig(Settings):
     held_out_scorer: ScorerConfig | None = None  # these two judge in audits, and never choose
     held_out_environment: EnvironmentConfig | None = None
     sheet: str | None = None  # of a workbook
-    choices: bool | None = None  # for Inspect: whether a row's `choices` follow its input
+    context: str | None = None  # a column that comes before each input, or `none`
+    choices: bool | None = None  # whether a row's `choices` follow its input
     prompt: str | None = None  # for promptfoo: a prompt's number, a template, or `none`
     eval: str | None = None  # of an OpenAI Evals registry
     repo: str | None = None  # for SWE-bench instances: a clone, or a folder of clones

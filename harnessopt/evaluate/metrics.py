@@ -144,7 +144,11 @@ class Metrics:
         self._labels: dict[int, Labels] = {}
         self._slices: dict[str, tuple[str, ...]] = {}  # by task, since the search asks at each step
         for number, suite in enumerate(suites.each):
-            if not suite.config.verified and suite.config.scorer.kind not in ("regex", "json"):
+            if not suite.config.verified and suite.config.scorer.kind not in (
+                "regex",
+                "json",
+                "set",
+            ):
                 own = [task for task in suites.tasks if task.suite == number]
                 if labels := list(label_counts(own)):
                     self._labels[number] = Labels(labels)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from harnessopt.core.errors import HarnessoptError, Unscored
+from harnessopt.core.language import is_english
 from harnessopt.core.metrics import SCORE, Confusion
 from harnessopt.core.nouns import Edit, Rollout, Task, count_tokens, count_trace
 from harnessopt.harness.snapshot import Harness
@@ -75,6 +76,12 @@ class Evidence:
     assigned: Sequence[Rollout] = ()  # the shortfalls to concentrate on; empty means all
     stuck: bool = False  # recent rounds added nothing, so a rewrite is worth trying
     metrics: TrainMetrics = field(default_factory=TrainMetrics)
+
+    @property
+    def in_english(self) -> bool:
+        """Whether its prompt, or else its tasks, are in English, as our ready sentences are."""
+        prompt = " ".join(map(self.harness.text, self.harness.paths("system_prompt")))
+        return is_english(prompt.strip() or " ".join(one.task.text for one in self.rollouts[:50]))
 
     @property
     def failures(self) -> list[Rollout]:

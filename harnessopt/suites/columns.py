@@ -1,7 +1,10 @@
 """Which of a table's columns hold the input and the target, where they have other names."""
 
+import ast
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from statistics import median
 from typing import Any, Literal
 
@@ -14,13 +17,13 @@ _NAMES: dict[Role, tuple[str, ...]] = {
     "input": (
         "input",
         "question prompt query text utterance message instruction problem request sentence",
-        "ticket review email body content comment task conversation q",
+        "ticket review email body content comment task conversation ctx goal hypothesis q",
     ),
     "target": (
         "target",
         "expected ideal gold golden correct truth groundtruth reference desired should",
         "answer label output response completion reply",
-        "category intent class sentiment classification result solution a",
+        "category intent class sentiment classification result solution tag topic categories a",
     ),
 }
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
@@ -53,6 +56,24 @@ class NoColumn(InputError):
 def column_name(name: object) -> str:
     """A column's name in the one spelling by which names are compared."""
     return re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
+
+
+def listed_in(cell: object) -> list[Any]:
+    """A cell's items: from a list, its JSON or Python text, or text with separators."""
+    if not isinstance(cell, str):
+        return cell if isinstance(cell, list) else [cell] * (cell is not None)
+    if (cell := cell.strip()).startswith("[") and cell.endswith("]"):
+        quoted = re.findall(r"'[^']*'|\"[^\"]*\"", cell)
+        # NumPy prints no commas, and Python would join its texts into one.
+        spaced = " ".join(cell[1:-1].split()) == " ".join(quoted)
+        with suppress(ValueError, RecursionError):
+            return list(json.loads(cell))
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            items = list(ast.literal_eval(f"[{','.join(quoted)}]" if spaced else cell))
+            return [str(item) for item in items]
+        cell = cell[1:-1]
+    separator = next((mark for mark in "\n|;" if mark in cell), ",")
+    return [item.strip() for item in cell.split(separator) if item.strip()]
 
 
 def is_assertion(name: object) -> bool:

@@ -31,7 +31,10 @@ SCORERS: dict[str, Callable[[ScorerConfig, Path, Sequence[Task]], Scorer]] = {
     "regex": matching.Regex,
     "numeric": matching.Numeric,
     "choice": matching.Choice,
+    "math": matching.Math,
+    "set": matching.Set,
     "json": matching.Json,
+    "json_match": matching.JsonMatch,
     "grade": matching.Grade,
     "python": custom.PythonScorer,
     "command": custom.CommandScorer,
@@ -204,7 +207,7 @@ def _identity(config: ScorerConfig, scorer: Scorer, tasks: Sequence[Task]) -> st
     return digest(
         config.model_dump(exclude={"timeout", "whole_words"}),
         [hashlib.sha256(file.read_bytes()).hexdigest() for file in scorer.files],
-        sorted({digest(t.target) for t in tasks}) if config.kind == "choice" else [],
+        sorted({digest(t.target) for t in tasks}) if config.kind in ("choice", "set") else [],
         *([REVISIONS[config.kind], config.whole_words] if config.kind in REVISIONS else ()),
     )
 

@@ -77,13 +77,12 @@ def test_public_folders_load_as_their_main_files_do(tmp_path):
         assert len(read(tmp_path, folder).tasks) == sum(counts), folder.name
 
 
-def test_choices_are_listed_when_asked_for_and_their_absence_is_said(tmp_path):
-    before = load(tmp_path, "t.csv", MCQ)
-    assert [(t.id, t.input) for t in before.tasks] == [(digest(SHOWN[:13])[:10], SHOWN[:13])]
-    assert "set `choices: true`" in before.warnings[0]
-    assert not load(tmp_path, "t.csv", MCQ, choices=False).warnings
+def test_choices_are_listed_unless_they_are_turned_off(tmp_path):
+    hidden = load(tmp_path, "t.csv", MCQ, choices=False)
+    assert [(t.id, t.input) for t in hidden.tasks] == [(digest(SHOWN[:13])[:10], SHOWN[:13])]
+    assert not hidden.warnings
     renamed = MCQ.replace("input,target", "question,answer")
-    for suites in (load(tmp_path, "t.csv", MCQ, choices=True), load(tmp_path, "t.csv", renamed)):
+    for suites in (load(tmp_path, "t.csv", MCQ), load(tmp_path, "t.csv", renamed)):
         assert suites.tasks[0].input == SHOWN
         assert suites.each[0].config.scorer.choices == ["A", "B", "C"]
         # Ray's workers read it again, with the settings that it implied.
@@ -148,6 +147,9 @@ def registry(folder, grader, rows, more=""):
         ("match:Match", ["No", "Nope"], "No, it is not", "Well, No"),
         ("includes:Includes", "No", "Well, No", "no"),
         ("fuzzy_match:FuzzyMatch", "The Eiffel Tower", "eiffel tower!", "a tower of Pisa"),
+        ("json_match:JsonMatch", ['{"a": 1}', '{"a": 2}'], '{"a": 2}', '```\n{"a": 2}\n```'),
+        ("json_match:JsonMatch", ['{"a": 1}', '{"a": null}'], '{"a": true}', '{"a": null}'),
+        ("json_match:JsonMatch", '["a"]', '["a"]', '["a "]'),
         ("json_match:JsonMatch", ['{"a": 1}'], '{ "a": 1 }', '["{\\"a\\": 1}"]'),
     ],
 )

@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 _LARGEST = 16 * MEGABYTE
 # Others hand a task to the user's own code, which runs outside the sandbox, or need more of it.
 # A model's regular expression could take for ever to match.
-_SCORERS = ("exact", "contains", "prefix", "fuzzy", "numeric", "choice", "json", "judge")
+_SCORERS = ("exact", "contains", "prefix", "fuzzy", "numeric", "math", "choice", "json", "judge")
 
 
 class DraftCase(NamedTuple):

@@ -24,8 +24,8 @@ from harnessopt.harness.layout import is_inside
 from harnessopt.harness.parts.splice import read_part
 from harnessopt.suites.columns import NoColumn, column_name
 from harnessopt.suites.formats import read_suite
+from harnessopt.suites.formats.multiple_choice import options_in
 from harnessopt.suites.formats.reading import Reading
-from harnessopt.suites.formats.records import UNSEEN_CHOICES
 from harnessopt.suites.suite import load_suites
 
 _PART = re.compile(r"(.+?\.py)(::)(.+)|(.+?\.(?:ya?ml|jsonc?))(#)(.+)", re.IGNORECASE)
@@ -122,17 +122,20 @@ def take_cases(
         entry["path"] = os.path.relpath(file, root)
     if reading.scorer and variables:  # the prompt is to be edited, so it is no part of the inputs
         entry["prompt"] = "none"
+    if column_name(reading.settings.context) in map(column_name, variables):  # it is joined below
+        entry["context"] = "none"
+        reading = _read(file, entry, root, variables)
     settings, tasks = reading.settings, [task for task, _, _ in reading.rows]
-    if settings.choices or UNSEEN_CHOICES in reading.notes:
-        entry["choices"] = True
-        settings = (reading := _read(file, entry, root, variables)).settings
     entry |= {
         role: name for role in ("input", "target") if (name := getattr(settings, role)) != role
     }
+    entry |= {name: one for name in ("context", "choices") if (one := getattr(settings, name))}
+    options = options_in(tasks[0].metadata) if settings.choices else None
+    shown = {*map(column_name, [settings.context, *(options.columns if options else ())])}
     fields = list(dict.fromkeys(name for task in tasks for name in task.metadata))
-    fields = [name for name in fields if name != "choices" or not settings.choices]
+    fields = [name for name in fields if column_name(name) not in shown]
     used, has_targets = {*map(column_name, variables)}, any(t.target is not None for t in tasks)
-    why = "you named it" if scorer else "the file itself says how it is scored"
+    why = "you named it" if scorer else reading.why or "the file itself says how it is scored"
     if scorer == "judge":
         entry["scorer"] = rubric(tasks)
     elif not (reading.chose("scorer") or settings.environment):
@@ -141,7 +144,7 @@ def take_cases(
                 f"{given}: none of these is clearly the expected answer: {', '.join(others)[:300]}."
                 " Name it with --target-column NAME, or give --scorer judge if there is none"
             )
-        entry["scorer"], why = fitting_scorer(tasks)
+        entry["scorer"], why = fitting_scorer(tasks, settings.target)
     if "scorer" in entry:
         entry["scorer"] = entry.pop("scorer")  # last, as people write it
     # Read again as every command will, so that nothing is written for a table that they refuse.
@@ -152,7 +155,7 @@ def take_cases(
     taken = OwnCases(
         CasesSummary(
             path=entry["path"],
-            tasks=len(tasks),
+            tasks=len(suites.tasks),
             input=settings.input,
             target=settings.target if has_targets else None,
             unused=[name for name in fields if name not in joined] if is_table else [],

@@ -2,16 +2,22 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from harnessopt.core.nouns import Task
+from harnessopt.suites.columns import column_name
+from harnessopt.suites.formats.odd_rows import MOST_ODD
 from harnessopt.suites.labels import label_counts
 from harnessopt.suites.scorers import targets
 
 Choice = tuple[str | dict[str, Any], str]  # as harness.yaml has it, and the reason
 # No leading zero: 007 is a code, which 7 does not match.
 _NUMBER = re.compile(r"[-+]?[$€£]?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d{0,14})(?:\.\d+)?%?")
+_NO_VALUE = re.compile(r"(?i)\W*(?:n\W?a|nan|null|tb[dc])?\W*|#\S+")
+_LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|circ|infty)(?![a-z])")
+_ALTERNATIVES = re.compile("answers|alias|accept|alternativ|ideal")  # in a column's name
 _LABEL_WORDS, _SHORT_WORDS, _MOST_LABELS = 8, 6, 200
 
 
@@ -21,14 +27,49 @@ def rubric(tasks: Sequence[Task]) -> dict[str, str]:
     return {"judge": "The output does what the input asks, correctly and completely."}
 
 
-def fitting_scorer(tasks: Sequence[Task]) -> Choice:
+def fitting_scorer(tasks: Sequence[Task], column: str = "target") -> Choice:
+    """The scorer for these tasks, whose targets come from `column`."""
+    tasks = [task for task in tasks if not task.obstacles] or tasks
+    if not any(isinstance(task.target, list) and len(task.target) > 1 for task in tasks):
+        return _by_answers(tasks)
+    if _are_sets(tasks) and not _ALTERNATIVES.search(column_name(column)):
+        return "set", "each list is read as all of them, since its labels recur in other company"
+    scorer, why = _by_answers(tasks)
+    read = "; each list is read as any one of them (for all of them, give --scorer set)"
+    return scorer, why + read * (scorer != "json")
+
+
+def _are_sets(tasks: Sequence[Task]) -> bool:
+    """Whether the lists mix a few labels. Other names for one answer always come together."""
+    if any(task.target and _is_structure(task.target) for task in tasks):
+        return False
+    lists = {frozenset(targets(task)) for task in tasks}
+    company = Counter(label for one in lists for label in one)
+    mixed = sum(count > 1 for count in company.values())
+    return 2 * mixed > len(company) and sum(len(one) > 1 for one in lists) > 1
+
+
+def _are_numbers(answers: Sequence[str]) -> bool:
+    """Whether all are numbers, but for a few such as `n/a`, which are too rare to be a label."""
+    odd = [answer for answer in answers if not _NUMBER.fullmatch(answer)]
+    worded = [answer for answer in odd if not _NO_VALUE.fullmatch(answer)]
+    is_code = any(re.fullmatch(r"[\d-]+|\S*[A-Za-z]-?\d\S*", answer) for answer in worded)
+    few = len(odd) <= MOST_ODD * len(answers) and 20 * len(worded) <= len(answers)
+    return few and not is_code
+
+
+def _by_answers(tasks: Sequence[Task]) -> Choice:
     answers = [answer for task in tasks for answer in targets(task)]
     if not answers:
         return rubric(tasks), "there are no targets, so a model grades each reply by a rubric"
     if all(_is_structure(task.target) for task in tasks if task.target is not None):
         return "json", "every target is JSON, and key order or spacing should not count"
-    if all(map(_NUMBER.fullmatch, answers)):
-        return "numeric", "every target is a number, to match with the reply's last one"
+    if _are_numbers(answers):
+        return "numeric", "the targets are numbers, to match with the one that a reply commits to"
+    if 20 * sum(bool(_LATEX.search(answer)) for answer in answers) > len(answers) and all(
+        len(answer) <= 200 for answer in answers
+    ):
+        return "math", "the targets are formulas, which a reply may write in another way"
     labels = {answer.casefold() for answer in answers}
     lengths = sorted(len(answer.split()) + len(answer) // 60 for answer in answers)
     if 1 < len(labels) <= min(len(answers) * 0.6, _MOST_LABELS) and lengths[-1] <= _LABEL_WORDS:

@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 from itertools import chain, zip_longest
 from statistics import fmean
 
+from harnessopt.core.language import is_english
 from harnessopt.core.nouns import Edit, Rollout, Task, input_text
 from harnessopt.core.personal import PERSONAL, masked
 from harnessopt.core.text import find_json, words
@@ -36,6 +37,8 @@ _MAX_K = 16
 _PREDICTABLE, _DOUBT = 0.4, 0.2
 _AGREEMENT_POOL, _AGREEMENT_SAMPLE = 2000, 100
 _MAX_LISTED_LABELS = 30
+_CONFUSION = "- Answer {right}, not {wrong}, when the input is about: {cues}."
+_WORDLESS_CONFUSION = "- {cues} → {right}"
 
 
 class Mined:
@@ -73,6 +76,8 @@ def _adopt(lesson: Lesson, evidence: Evidence) -> Edit | None:
     for added in lesson.additions:
         path = harness.layout.file_for(added.component, added.name)
         if not path or len(added.text.encode()) >= evidence.room.get(added.component, 0):
+            return None
+        if is_english(added.text) != evidence.in_english:
             return None
         if added.text.strip() not in (text := harness.text(path)):
             files[path] = harness.encode(path, appended(text, added.text))
@@ -119,6 +124,8 @@ class _Miner:
     def format_rule(self) -> Edit | None:
         wordy = [one for one in self.failures if self._holds_answer(one)]
         if not wordy or len(wordy) < len(self.evidence.failures) / 2:
+            return None
+        if not self.evidence.in_english:  # examples show the format in any language
             return None
         answers = list(self.answer.values())
         if 1 < len(self.labels) <= _MAX_LISTED_LABELS:
@@ -205,8 +212,9 @@ class _Miner:
             if one.output in self.labels and one.output != self.answer[one.task.id]:
                 confused[self.answer[one.task.id], one.output].append(one)
         commonest = sorted(confused, key=lambda pair: -len(confused[pair]))[:3]
+        note = _CONFUSION if self.evidence.in_english else _WORDLESS_CONFUSION
         notes = [
-            f"- Answer {right}, not {wrong}, when the input is about: {', '.join(cues)}."
+            note.format(right=right, wrong=wrong, cues=", ".join(cues))
             for right, wrong in commonest
             if (cues := self._cues(right))
         ]

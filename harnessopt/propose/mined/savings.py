@@ -54,7 +54,7 @@ def _brevity(evidence: Evidence) -> Iterator[Edit]:
     path = harness.layout.file_for("system_prompt", "format.md")
     if not path or "system_prompt" not in evidence.room or _BRIEF in (text := harness.text(path)):
         return
-    if excess and fmean(excess) > _WORDY:
+    if excess and fmean(excess) > _WORDY and evidence.in_english:
         files = {path: harness.encode(path, appended(text, _BRIEF))}
         reason = "Ask for the answer alone. The replies are much longer than their answers."
         yield replace(citing(files, reason, evidence.shortfalls), strategy="brevity")

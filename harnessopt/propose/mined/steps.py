@@ -37,7 +37,7 @@ class StepMiner:
 
     def strategies(self) -> list[Callable[[], Edit | None]]:
         """The strategies to try. Advice comes before plugins, which take choices from the model."""
-        advice = [self.procedure_skill, self.invalid_call_notes]
+        advice = [self.procedure_skill, self.invalid_call_notes] * self.evidence.in_english
         native = [self.procedure_plugin, self.worked_episodes, self.loop_breaker]
         return advice + (native if self.evidence.runtime == "native" else [])
 

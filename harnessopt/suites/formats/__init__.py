@@ -128,7 +128,6 @@ def _read_folder(whole: Reading, root: Path | None) -> Reading:
     parts, unread = [], []
     for file in files:
         part = Reading(file.resolve(), whole.settings, whole.suite, whole.sandbox)
-        part.in_folder = True
         try:
             _read_file(part, root)
             parts.append(part)
@@ -159,9 +158,10 @@ def _joined(whole: Reading, parts: list[Reading]) -> Reading:
         raise InputError(f"{folder}: these are scored in their own ways, so list each: {names}")
     else:
         columns = {"input": whole.settings.input, "target": whole.settings.target}
+        context = whole.settings.context
         whole.settings = max((one.settings for one in parts), key=lambda s: len(s.scorer.choices))
-        if len({(one.settings.input, one.settings.target) for one in parts}) > 1:
-            whole.imply(**columns)  # one file's guess is not another's
+        if len({(s.input, s.target, s.context) for s in (one.settings for one in parts)}) > 1:
+            whole.imply(**columns, context=context)  # one file's guess is not another's
     if any(one.settings.choices for one in parts):
         whole.imply(choices=True)
     ids = [task.id for part in parts for task, _, _ in part.rows]

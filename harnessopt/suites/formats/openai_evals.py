@@ -21,7 +21,7 @@ _SCORERS: dict[str, dict[str, Any]] = {
         "whole_words": False,
     },
     "evals.elsuite.basic.fuzzy_match:FuzzyMatch": {"type": "fuzzy"},
-    "evals.elsuite.basic.json_match:JsonMatch": {"type": "json"},
+    "evals.elsuite.basic.json_match:JsonMatch": {"type": "json_match"},
 }
 
 

@@ -40,8 +40,8 @@ class Reading:
     files: list[Path] = field(default_factory=list)  # all that no agent or proposer may see
     notes: list[str] = field(default_factory=list)
     scorer: Scorer | None = None  # where the file brings its own
+    why: str = ""  # the targets imply their scorer
     judged: bool = False  # whether that one asks the judge
-    in_folder: bool = False  # whether the user named its folder
     unscorable: InputError | None = None  # why the tasks can be played and not scored
 
     def __post_init__(self) -> None:
@@ -61,6 +61,7 @@ class Reading:
         """Use this scorer, unless the user chose one."""
         if not (self.chose("scorer") or self.settings.environment):
             self.imply(scorer=ScorerConfig(**scorer))
+            self.why = reason.removeprefix("since ") if reason.startswith("since ") else ""
             self.notes.append(f"the scorer is {self.settings.scorer.kind}, {reason}")
 
     def imply_workspace(self) -> dict[str, Any]:

@@ -2,23 +2,34 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import islice
 from statistics import median
 from string import ascii_uppercase
 from typing import Any
 
 from harnessopt.core.errors import InputError
+from harnessopt.core.language import is_english
 from harnessopt.core.nouns import as_text
-from harnessopt.suites.columns import NoColumn, Role, column_name, likeliest, likeliest_input
-from harnessopt.suites.formats.reading import Reading
-from harnessopt.suites.readers import BINARY, NoRows, tidied
+from harnessopt.suites.columns import (
+    NoColumn,
+    Role,
+    column_name,
+    likeliest,
+    likeliest_input,
+    listed_in,
+)
+from harnessopt.suites.formats import chats, multiple_choice
+from harnessopt.suites.formats.odd_rows import MOST_ODD, is_total, leave_out_non_numbers
+from harnessopt.suites.formats.reading import MAX_TASKS, Reading
+from harnessopt.suites.readers import NoRows, tidied
+from harnessopt.suites.scorers.latex import boxed
 
 _SAMPLE = 1000  # rows whose fields show which columns there are
 _ASSERTION = re.compile(r"(not-)?(i?contains(-\w+)?|equals|llm-rubric|starts-with):|is-json$")
-UNSEEN_CHOICES = (
-    "the targets are letters, and the agent is not shown `choices`; set `choices: true` on the "
-    "suite to list them after each input"
-)
+_CONTEXTS = ("context", "passage", "paragraph", "article", "story", "premise")
+_SETS = re.compile(r"(?:\w+_)?(?:labels|tags|categories|topics|intents|classes)")
+_WORKED = re.compile(r"(?:^|\s)#### *[-$]*\d[\d.,/]*$")
 _HUMANEVAL = {
     "answer_file": "solution.py",
     "answer_prefix": "{prompt}",
@@ -30,32 +41,87 @@ _HUMANEVAL = {
 }
 
 
+@dataclass(frozen=True)
+class _Shape:
+    """What a file's rows have in common, beside their columns."""
+
+    answered: bool  # whether an input is a conversation that ends with its target
+    way: str | None  # how a target names one of its row's choices
+    english: bool
+
+
 def read_records(
     reading: Reading, rows: Iterable[tuple[int, Any]], obstacles: Sequence[str] = ()
 ) -> None:
     """Make a task of each row. `obstacles` are those of every task."""
-    path, rows = reading.path, iter(rows)
-    if not (first := list(islice(rows, _SAMPLE))):
+    path = reading.path
+    if not (rows := list(islice(rows, MAX_TASKS + 1))):
         return
-    if not isinstance(first[0][1], dict):
-        raise NoRows(f"{path}:{first[0][0]}: a task is an object with 'input'")
-    sample = [row for _, row in first if isinstance(row, dict)]
-    guessed = _find_columns(reading, sample, f"{path}:{first[0][0]}")
-    # A text file with `input` and `target` has always been read without its choices.
-    if guessed or reading.in_folder or path.suffix.lower() in BINARY:
-        shows = reading.settings.choices is not False
-    else:
-        shows = bool(reading.settings.choices)
-    letters = 0
-    for line, row in chain(first, rows):
+    if not isinstance(rows[0][1], dict):
+        raise NoRows(f"{path}:{rows[0][0]}: a task is an object with 'input'")
+    sample = [row for _, row in rows[:_SAMPLE] if isinstance(row, dict)]
+    answered = _find_conversations(reading, sample)
+    guessed = not answered and _find_columns(reading, sample, f"{path}:{rows[0][0]}")
+    for line, row in rows:
         if not isinstance(row, dict):
             raise InputError(f"{path}:{line}: a task is an object with '{reading.settings.input}'")
-        letters = max(letters, _add(reading, line, tidied(row, path), list(obstacles), shows))
+    _drop_totals(reading, rows)
+    asked = " ".join(as_text(_cell(row, reading.settings.input))[:200] for row in sample)
+    shape = _Shape(answered, _find_choices(reading, [row for _, row in rows]), is_english(asked))
+    letters = max(_add(reading, at, tidied(row, path), [*obstacles], shape) for at, row in rows)
     if obstacles:
         reading.unscorable = None
     if letters:
         reading.imply(choices=True)
     _note_scoring(reading, letters, guessed)
+    if reading.settings.scorer.kind == "numeric":
+        leave_out_non_numbers(reading)
+
+
+def _cell(row: dict[Any, Any], name: str) -> Any:
+    if name in row:
+        return row[name]
+    return next((row[key] for key in row if column_name(key) == column_name(name)), None)
+
+
+def _find_conversations(reading: Reading, sample: list[dict[Any, Any]]) -> bool:
+    """Whether each row is a conversation that ends with its target. If so, that is the input."""
+    settings = reading.settings
+    if settings.target != "target" or not (name := chats.answered_column(sample, settings.input)):
+        return False
+    reading.imply(input=name)
+    reading.notes.append(
+        f"the last message of '{name}' is the target, and the agent is not sent it"
+    )
+    return True
+
+
+def _drop_totals(reading: Reading, rows: list[tuple[int, Any]]) -> None:
+    while len(rows) > 1:
+        (line, last), settings = rows[-1], reading.settings
+        if not is_total(last, _cell(last, settings.input), _cell(last, settings.target)):
+            return
+        reading.notes.append(f"left out line {line}, which is a total")
+        rows.pop()
+
+
+def _find_choices(reading: Reading, rows: list[dict[Any, Any]]) -> str | None:
+    """How the targets name their rows' choices, if those are to be shown."""
+    settings = reading.settings
+    if settings.environment or settings.choices is False:
+        return None
+    if not any(map(multiple_choice.options_in, rows[:_SAMPLE])):
+        return None
+    pairs = ((multiple_choice.options_in(row), _cell(row, settings.target)) for row in rows)
+    way = multiple_choice.likeliest_way([(options, one) for options, one in pairs if options])
+    if way in (None, "letter"):
+        return way
+    # A scorer that the user chose for these targets might not know letters.
+    takes_letters = settings.scorer.kind == "choice" and not settings.scorer.choices
+    if reading.chose("scorer") and not (takes_letters or settings.choices):
+        return None
+    reading.notes.append(f"a target names its choice by its {way}; the agent sees them lettered")
+    return way
 
 
 def _find_columns(reading: Reading, sample: list[dict[Any, Any]], where: str) -> bool:
@@ -92,18 +158,34 @@ def _find_columns(reading: Reading, sample: list[dict[Any, Any]], where: str) ->
         guess("target", others)
     if guesses:
         reading.imply(**guesses)
-        used = {*map(column_name, (reading.settings.input, reading.settings.target))}
-        unused = [n for n in names if column_name(n) not in {*used, "id", "split", "critical"}]
+        _find_context(reading, names, sample)
+        settings = reading.settings
+        options = multiple_choice.options_in(sample[0]) if settings.choices is not False else None
+        used = [settings.input, settings.target, settings.context, "id", "split", "critical"]
+        used += options.columns if options else []
+        unused = [name for name in names if column_name(name) not in map(column_name, used)]
         taken = " and ".join(f"'{name}' as the {role}" for role, name in guesses.items())
         unseen = f"; the agent is not shown {', '.join(unused)[:200]}" * bool(unused)
         reading.notes.append(f"took {taken} (to change that, set `input:` or `target:`){unseen}")
     return bool(guesses)
 
 
+def _find_context(reading: Reading, names: list[str], sample: list[dict[Any, Any]]) -> None:
+    """Show the passage that the questions are about, or the instruction for each `input`."""
+    settings = reading.settings
+    usual = ("instruction",) if column_name(settings.input) == "input" else _CONTEXTS
+    for name in names if settings.context is None else ():
+        is_free = name not in (settings.input, settings.target) and column_name(name) in usual
+        if is_free and any(isinstance(row.get(name), str) for row in sample):
+            reading.imply(context=name)
+            reading.notes.append(f"each input follows its '{name}' (`context: none` hides that)")
+            return
+
+
 def _add(
-    reading: Reading, line: int, row: dict[Any, Any], obstacles: list[str], shows: bool
+    reading: Reading, line: int, row: dict[Any, Any], obstacles: list[str], shape: _Shape
 ) -> int:
-    """Add a row as a task. Returns the number of lettered choices that were added to its input."""
+    """Add a row as a task. Returns the number of its choices, if it is answered by a letter."""
     settings, fields = reading.settings, {column_name(key): key for key in row}
 
     def take(name: str) -> Any:
@@ -115,17 +197,28 @@ def _add(
     given, target = take(settings.input), take(settings.target)
     own = {"name": take("id"), "split": take("split"), "critical": take("critical")}
     metadata = {str(key): row[key] for key in fields.values()}
-    choices = []
-    if not settings.environment:
-        obstacles += _inspect_obstacles(metadata) if settings.scorer.needs_target else []
-        unseen = _unseen_choices(given, target, metadata.get("choices"))
-        if unseen and shows and isinstance(target, list) and len(target) > 1:
-            obstacles.append("a question with several right choices")
-        elif unseen and shows:
-            choices, target = unseen, target[0] if isinstance(target, list) else target
-            given = _with_choices(given, choices)
-        elif unseen and settings.choices is None and UNSEEN_CHOICES not in reading.notes:
-            reading.notes.append(UNSEEN_CHOICES)
+    given, target = _without_answer(given, target, shape.answered, obstacles)
+    if settings.context not in (None, "none"):
+        if column_name(settings.context) not in fields and not reading.rows:
+            raise InputError(
+                f"{reading.path}:{line}: no '{settings.context}' column, for `context`"
+            )
+        given = _after(_cell(metadata, str(settings.context)), given)
+    if settings.scorer.kind != "json" and column_name(settings.target) in ("answer", "answers"):
+        target = _accepted_answers(target, obstacles)
+    if not settings.environment and settings.scorer.needs_target:
+        obstacles += _inspect_obstacles(metadata)
+    letters = 0
+    if given and shape.way and (options := multiple_choice.options_in(metadata)):
+        right = multiple_choice.right_letters(options, target, shape.way)
+        if len(right) != 1:
+            fault = "several right choices" if right else "an answer that is none of its choices"
+            obstacles.append(f"a question with {fault}")
+        elif not multiple_choice.lists_choices(given):
+            given = multiple_choice.with_choices(given, options, shape.english)
+            target, letters = right[0], len(options.texts)
+        elif shape.way != "letter":
+            target, letters = right[0], len(options.texts)
     is_eval = column_name(settings.target) == "ideal"
     if is_eval and target in (None, "", []):
         obstacles += ["a row with no `ideal` answer"] * settings.scorer.needs_target
@@ -134,28 +227,39 @@ def _add(
     if faults := list(_message_obstacles(given, is_eval)):
         given, obstacles = as_text(given)[:2000], obstacles + faults
     reading.add(reading.path, line, given, target, metadata, obstacles=obstacles, **own)
-    return len(choices)
+    return letters
 
 
-def _unseen_choices(given: object, target: object, choices: object) -> list[str]:
-    """Inspect's `choices`, where the target is one's letter and the input does not list them."""
-    choices = choices.split(",") if isinstance(choices, str) else choices
-    if not (given and isinstance(choices, list)):
-        return []
-    texts = [as_text(choice).strip() for choice in choices]
-    right, letters = target if isinstance(target, list) else [target], ascii_uppercase[: len(texts)]
-    if not (1 < len(texts) <= 26 and right and all(one in list(letters) for one in right)):
-        return []
-    lettered = re.search(r"(?s)(\b|\\n)A[).:].+(\b|\\n)B[).:]", as_text(given))
-    return [] if lettered or {*texts} <= {*letters} else texts
+def _without_answer(given: Any, target: Any, answered: bool, obstacles: list[str]) -> Any:
+    """The input and the target, where the input may be a conversation that ends with the target."""
+    if not (answered or isinstance(given, list)) or not (messages := chats.messages_in(given)):
+        return given, target
+    if (answer := chats.final_answer(messages)) and (answered or answer == target):
+        return messages[:-1], answer
+    obstacles += ["a conversation that does not end with the assistant's answer"] * answered
+    return messages, target
 
 
-def _with_choices(given: Any, choices: list[str]) -> Any:
-    listed = "\n".join(f"{a}) {b}" for a, b in zip(ascii_uppercase, choices, strict=False))
-    asked = f"{listed}\n\nAnswer with the letter of your choice."
+def _after(context: object, given: Any) -> Any:
+    if context in (None, ""):
+        return given
     if isinstance(given, list):
-        return [*given, {"role": "user", "content": asked}]
-    return f"{given}\n\n{asked}"
+        return [{"role": "user", "content": as_text(context)}, *given]
+    return f"{as_text(context).strip()}\n\n{'' if given is None else as_text(given)}"
+
+
+def _accepted_answers(target: Any, obstacles: list[str]) -> Any:
+    """The texts of an answer that comes with its places in a passage, or with its aliases."""
+    spans = target if isinstance(target, list) and target else [target]
+    if all(isinstance(one, dict) and {"text", "answer_start"} <= one.keys() for one in spans):
+        found = [one["text"] for one in spans]
+    elif isinstance(target, dict) and {"value", "aliases"} <= target.keys():
+        found = [target["value"], target["aliases"]]
+    else:
+        return target
+    texts = [text for one in found for text in (one if isinstance(one, list) else [one])]
+    obstacles += ["a question with no answer"] * (not texts)
+    return list(dict.fromkeys(map(as_text, texts)))
 
 
 def _is_system(message: object) -> bool:
@@ -191,14 +295,28 @@ def _are_prose(answers: list[str]) -> bool:
     return median([len(re.findall(r"[.,] \w+ ", one)) for one in answers[:_SAMPLE]] or [0]) >= 3
 
 
+def _are_sets(cells: list[Any]) -> bool:
+    lists = list(map(listed_in, cells))
+    plain = not any(isinstance(item, dict | list) for one in lists for item in one)
+    # A label for each word of a text is a sequence, in which labels repeat.
+    unique = plain and sum(len({*one}) < len(one) for one in lists) <= MOST_ODD * len(lists)
+    has_lists = any(len(one) > 1 for one in lists) or all(isinstance(one, list) for one in cells)
+    return unique and has_lists and not any(str(cell).startswith("{") for cell in cells)
+
+
 def _note_scoring(reading: Reading, letters: int, guessed: bool) -> None:
-    tasks = [task for task, _, _ in reading.rows]
+    tasks = [task for task, _, _ in reading.rows if not task.obstacles]
     answers = [task.target for task in tasks if isinstance(task.target, str)]
+    most, column = max((1 - MOST_ODD) * len(tasks), 1), reading.settings.target
     if letters and len(answers) == len(tasks) and {*answers} <= {*ascii_uppercase}:
         choices = list(ascii_uppercase[:letters])
         reading.imply_scorer("since the targets are letters", type="choice", choices=choices)
-    elif guessed and answers and all(re.search(r"\n#### [-\d.,]+$", one) for one in answers):
-        reading.imply_scorer("since each target ends in `#### NUMBER`", type="numeric")
+    elif sum(bool(_WORKED.search(one)) for one in answers) >= most:
+        reading.imply_scorer("since the targets end in `#### NUMBER`", type="numeric")
+    elif sum(bool(boxed(one)) for one in answers) >= most:
+        reading.imply_scorer("since the targets have their answer in `\\boxed{}`", type="math")
+    elif _SETS.fullmatch(column_name(column)) and _are_sets([task.target for task in tasks]):
+        reading.imply_scorer(f"since each list in '{column}' is read as all of them", type="set")
     elif guessed and any(map(_ASSERTION.match, answers[:_SAMPLE])):
         reading.notes.append(
             "some targets look like promptfoo's assertions; to run them, name the column __expected"

@@ -23,6 +23,7 @@ _GOES_ON = re.compile(
     r"it|this|that|the|there|he|she|we|you|they)\b)[a-z]"
 )
 _OPTION = re.compile(r"(?:^|(?<=\s)\(|^\()([A-Z])[).:] +(.+?)(?= \([A-Z]\) |$)", re.MULTILINE)
+_BULLET = re.compile(r"^ *(?:[-*•]|\d+[.)]) ", re.MULTILINE)
 _statements = Statements(phrases.LABEL)
 
 
@@ -56,20 +57,31 @@ class Choices:
         if self.key(reply) in self.keys:
             return self.key(reply)
         reply = unicodedata.normalize("NFKC", reply)
-        options = self._options(question)
+        letters = self._options(question)
+        texts = Choices(list(letters)) if letters else self
+        by_text = {texts.key(text): letter for text, letter in letters.items()}
         for statement in _statements(reply):
-            if (alone := options.get(self.key(statement), self.key(statement))) in self.keys:
+            if (alone := by_text.get(texts.key(statement), self.key(statement))) in self.keys:
                 return alone
             if named := self._affirmed(statement):
                 return None if _is_list(statement, named) else named[0].choice
             if _NONE.match(statement):
                 return None
-        return options.get(self.key(reply)) or self._unstated(reply)
+        if by_text and (texts.key(reply) in by_text or not self._affirmed(reply)):
+            return by_text.get(texts.chosen(reply) or "")
+        return self._unstated(reply)
+
+    def all_chosen(self, reply: str) -> set[str]:
+        """The keys of all the choices in the reply's stated answer, or else in the whole of it."""
+        reply = unicodedata.normalize("NFKC", reply)
+        parts = [reply] if _BULLET.search(reply) else [*_statements(reply), reply]
+        named = next(filter(None, map(self._affirmed, parts)), [])
+        return {one.choice for one in named}
 
     def _options(self, question: str) -> dict[str, str]:
         """The letter of each option that the question lists, by the option's text."""
         listed = _OPTION.findall(question) if self._longest == 1 else []
-        return {self.key(text): self.key(letter) for letter, text in listed}
+        return {text: self.key(letter) for letter, text in listed}
 
     def _unstated(self, reply: str) -> str | None:
         """The only choice in the reply, or else in a part of it that is likely to be the answer."""

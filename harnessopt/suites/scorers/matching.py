@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import ScorerConfig
-from harnessopt.core.nouns import Score, Task
+from harnessopt.core.nouns import Score, Task, as_text
 from harnessopt.core.text import find_json, one_line, unfence
 from harnessopt.models.meter import Meter
-from harnessopt.suites.scorers import targets
+from harnessopt.suites.columns import listed_in
+from harnessopt.suites.scorers import latex, targets
 from harnessopt.suites.scorers.choices import Choices
 from harnessopt.suites.scorers.judge import PASS_MARK, NoScore, read_grade
 from harnessopt.suites.scorers.numbers import committed_number, is_ambiguous, last_number
@@ -130,6 +131,55 @@ class Numeric(TargetScorer):
         return any(abs(got - wanted) <= self.config.tolerance for got in readings)
 
 
+class Math(Numeric):
+    """Passes an output that commits to the expression in the target's box, or to all the target."""
+
+    expectation = "expected the answer of"
+
+    def matches(self, target: str, output: str, question: str = "") -> bool:
+        wanted = latex.boxed(target) or target
+        return latex.commits_to(without_working(output), wanted, question, self.config.tolerance)
+
+
+class Set(TargetScorer):
+    """Passes an output that gives all of the target's labels and no other, in any order."""
+
+    def __init__(self, config: ScorerConfig, root: Path, tasks: Sequence[Task]) -> None:
+        super().__init__(config, root, tasks)
+        listed = [*config.choices, *(label for task in tasks for label in self._wanted(task))]
+        self._choices = Choices(listed)
+        self._labels = {self._choices.key(label): label for label in reversed(listed)}
+
+    def check(self, task: Task) -> None:
+        """An empty target means that no label applies."""
+
+    def answer(self, task: Task) -> str:
+        wanted = self._wanted(task)
+        plain = wanted and listed_in(", ".join(wanted)) == wanted
+        return ", ".join(wanted) if plain else json.dumps(wanted, ensure_ascii=False)
+
+    def score(self, task: Task, output: str, meter: Meter) -> Score:
+        wanted = set(map(self._choices.key, self._wanted(task)))
+        given = self._given(without_working(_answer_in(output, task)))
+        faults = [f"{self._labels.get(key, key)} is missing" for key in sorted(wanted - given)]
+        faults += [
+            f"{self._labels.get(key, key)} is not expected" for key in sorted(given - wanted)
+        ]
+        return Score(float(not faults), one_line("; ".join(faults), 300))
+
+    def _wanted(self, task: Task) -> list[str]:
+        return [as_text(label).strip() for label in listed_in(task.target)]
+
+    def _given(self, output: str) -> set[str]:
+        """The labels that the output names. In a bare list, a word that is no label counts too."""
+        named = self._choices.all_chosen(output)
+        items = [as_text(item) for item in listed_in(unfence(output))]
+        keys = set(map(self._choices.key, items))
+        strangers = [item for item in items if self._choices.key(item) not in self._labels]
+        is_bare = named <= keys and all(re.fullmatch(r"[\w-]+\.?", one) for one in strangers)
+        return keys if is_bare and keys & self._labels.keys() else named
+
+
 class Choice(TargetScorer):
     """Passes an output that commits to the target, among the choices."""
 
@@ -222,3 +272,24 @@ class Json(TargetScorer):
         else:
             same = wanted == got and isinstance(wanted, bool) == isinstance(got, bool)
         return [] if same else [f"{at} should be {one_line(json.dumps(wanted), 200)}"]
+
+
+class JsonMatch(TargetScorer):
+    """OpenAI Evals' grader: the whole output is one of the targets' JSON, with no null in it."""
+
+    expectation = "expected only the JSON"
+
+    def matches(self, target: str, output: str) -> bool:
+        try:
+            wanted = json.loads(target)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"the target is not valid JSON ({error})") from None
+        try:
+            return bool(json.loads(output) == wanted) and not _has_null(wanted)
+        except (ValueError, RecursionError):
+            return False
+
+
+def _has_null(value: object) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is None or any(map(_has_null, inner))
