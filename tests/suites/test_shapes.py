@@ -13,6 +13,7 @@ from harnessopt.suites.suite import load_suites
 from tests.suites.test_answers import passes
 from tests.suites.test_formats import lines, user
 from tests.suites.test_suites import load
+from tests.support.scripted import question_of, system_of
 
 ROOMS = ["cellar", "loft", "porch", "yard"]
 LISTED = "Where?\n\nA) cellar\nB) loft\nC) porch\nD) yard\n\nAnswer with the letter of your choice."
@@ -226,3 +227,16 @@ def test_english_is_told_from_other_languages():
         "Eres un asistente.",
     ]
     assert [text for text in english + others if is_english(text)] == english
+
+
+def test_mined_adds_no_english_rule_to_a_russian_prompt(ws):
+    ws.write("system.md", "Определи тему обращения.\n")
+    rows = [{"input": f"Вопрос {n * 7919}", "target": ("счёт", "сбой")[n % 2]} for n in range(60)]
+    ws.tasks(rows)
+    ws.configure(proposers=["mined"])
+    ws.commit()
+    answers = {row["input"]: row["target"] for row in rows}
+    ws.server.script = lambda request: f"Я думаю, что это {answers[question_of(request)]}."
+    ws("run", "--rounds", 2)
+    sent = {system_of(request) for request in ws.server.requests}
+    assert sent == {"Определи тему обращения."}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import median
 from string import ascii_uppercase
@@ -22,7 +22,7 @@ from harnessopt.suites.columns import (
 from harnessopt.suites.formats import chats, multiple_choice
 from harnessopt.suites.formats.odd_rows import MOST_ODD, is_total, leave_out_non_numbers
 from harnessopt.suites.formats.reading import MAX_TASKS, Reading
-from harnessopt.suites.readers import NoRows, tidied
+from harnessopt.suites.readers import TABLES, NoRows, tidied
 from harnessopt.suites.scorers.latex import boxed
 
 _SAMPLE = 1000  # rows whose fields show which columns there are
@@ -76,6 +76,8 @@ def read_records(
     _note_scoring(reading, letters, guessed)
     if reading.settings.scorer.kind == "numeric":
         leave_out_non_numbers(reading)
+    if reading.settings.scorer.kind == "set" and path.suffix.lower() in TABLES:  # an empty cell
+        reading.rows = [(replace(t, target=t.target or []), at, to) for t, at, to in reading.rows]
 
 
 def _cell(row: dict[Any, Any], name: str) -> Any:

@@ -151,7 +151,8 @@ class Set(TargetScorer):
         self._labels = {self._choices.key(label): label for label in reversed(listed)}
 
     def check(self, task: Task) -> None:
-        """An empty target means that no label applies."""
+        if task.target is None:
+            raise ValueError("no target, which the set scorer needs; write [] for no labels")
 
     def answer(self, task: Task) -> str:
         wanted = self._wanted(task)
