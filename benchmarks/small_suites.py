@@ -18,8 +18,9 @@ from harnessopt.core import stats
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.nouns import digest
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.engine.search.division import Division, Draft, divide, fingerprint
+from harnessopt.engine.search.division import Division, Draft, divide
 from harnessopt.engine.search.gate import gate
+from harnessopt.suites.tasks import fingerprint
 
 ALPHA, ROUNDS, GAINS = 0.10, 8, (0, 0.1, 0.2, 0.3)
 AGENTS = {"Deterministic": False, "Noisy": True}

@@ -178,6 +178,7 @@ class SuiteConfig(Settings):
     environment: EnvironmentConfig | None = None
     metrics: dict[Annotated[str, AfterValidator(scorer_name)], ScorerConfig] = {}
     slices: Annotated[list[str], BeforeValidator(as_list)] = []  # columns
+    group: str | None = None  # a column; rows with one value share a split, and count once
     held_out_scorer: ScorerConfig | None = None  # these two judge in audits, and never choose
     held_out_environment: EnvironmentConfig | None = None
     sheet: str | None = None  # of a workbook

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -83,6 +83,7 @@ class Task:
     origin: str = ""  # the id of the task that this is a variant of
     own_input: str | list[Message] | None = None  # that task's, if this one words it another way
     obstacles: tuple[str, ...] = ()  # what its file asks for that we cannot run
+    group: str = ""  # shared with its twins and the rows of its `group`, which all count as one
 
     @property
     def plain(self) -> "Task":
@@ -111,6 +112,14 @@ class Task:
     def identity(self) -> object:
         """Its part of a cache key. That of an unwrapped task must stay as journals have it."""
         return [self.as_dict(), *self.wrappers] if self.wrappers else self.as_dict()
+
+
+def groups_of(tasks: Iterable[Task]) -> list[list[Task]]:
+    """The tasks, with those that count as one together."""
+    groups: dict[str | int, list[Task]] = {}
+    for place, task in enumerate(tasks):
+        groups.setdefault(task.group or place, []).append(task)
+    return list(groups.values())
 
 
 @dataclass(frozen=True)

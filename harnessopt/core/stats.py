@@ -1,12 +1,13 @@
-"""Paired statistics. The task is the unit."""
+"""Paired statistics. The unit is the task, or the group of tasks that count as one."""
 
 import math
 from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from statistics import NormalDist, fmean, stdev
 
-from harnessopt.core.nouns import Effect
+from harnessopt.core.nouns import Effect, Task
 
 # One task's mean score before and after; None where that side was unscored.
 Pair = tuple[float | None, float | None]
@@ -15,6 +16,24 @@ _FLIPS = 20_000
 _MOST_TASKS = 1_000_000
 TIE = 1e-9
 MAX_UNSCORED = 0.2
+
+
+def by_group(tasks: Sequence[Task], pairs: Sequence[Pair]) -> list[Pair]:
+    """One pair for each group, from one for each task. Twins are no new evidence."""
+    groups = defaultdict[str | int, list[Pair]](list)
+    for place, (task, pair) in enumerate(zip(tasks, pairs, strict=True)):
+        groups[task.group or place].append(pair)
+    return [own[0] if len(own) == 1 else _mean_pair(own) for own in groups.values()]
+
+
+def _mean_pair(pairs: Sequence[Pair]) -> Pair:
+    """As in `dropped_out`, a task that only the candidate left unscored counts as its failure."""
+    known = [(a, b or 0) for a, b in pairs if a is not None]
+    before, after = (fmean(one[side] for one in known) if known else 0 for side in (0, 1))
+    if not too_many_unscored(pairs):
+        return before, after
+    lost = [sum(pair[side] is None for pair in pairs) for side in (0, 1)]
+    return (before, None) if lost[1] > lost[0] else (None, after if lost[0] > lost[1] else None)
 
 
 def differences(pairs: Sequence[Pair]) -> list[float]:
@@ -49,9 +68,14 @@ def effect_of(pairs: Sequence[Pair]) -> Effect | None:
     return Effect(len(scored), len(pairs) - len(scored), before, after, after - before, low, high)
 
 
-def mean_interval(scores: Sequence[float]) -> tuple[float, float]:
-    """Wilson's 95% interval. Scores between 0 and 1 vary less, so it is safe for them too."""
-    size, mean = len(scores), fmean(scores)
+def mean_interval(scores: Sequence[float], tasks: Sequence[Task] = ()) -> tuple[float, float]:
+    """Wilson's 95% interval. Scores between 0 and 1 vary less, so it is safe for them too.
+
+    Given the scores' `tasks`, a group counts once, by Kish's effective size.
+    """
+    groups = Counter(task.group or place for place, task in enumerate(tasks)).values()
+    size = len(tasks) ** 2 / sum(count**2 for count in groups) if tasks else len(scores)
+    mean = fmean(scores)
     centre = mean + _Z95**2 / (2 * size)
     half = _Z95 * math.sqrt(mean * (1 - mean) / size + _Z95**2 / (4 * size**2))
     scale = 1 + _Z95**2 / size

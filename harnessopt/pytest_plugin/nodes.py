@@ -121,7 +121,7 @@ class MeanScore(MeasuredTest):
         self.user_properties.append(("score", mean := fmean(scores)))
         if mean >= least - stats.TIE:
             return
-        low, high = stats.mean_interval(scores)
+        low, high = stats.mean_interval(scores, self.tasks)
         lines = [
             f"scored {mean:.1%} on {len(scores)} tasks (95% interval {low:.1%} to {high:.1%}), "
             f"and needs {least:.1%}"

@@ -1,4 +1,4 @@
-"""The slices that a task is in: its values in the columns that its suite lists under `slices`."""
+"""A task's values in the columns that its suite names under `slices` and `group`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,6 +21,23 @@ def slices_of(task: Task, config: SuiteConfig) -> list[tuple[str, str]]:
         given = (one for one in (cell if isinstance(cell, list) else [cell]) if one is not None)
         found += [(column, text) for one in given if (text := one_line(as_text(one), _LONGEST))]
     return list(dict.fromkeys(found))
+
+
+def group_of(task: Task, config: SuiteConfig) -> str | None:
+    """The task's value in its suite's `group` column, unless the cell is empty."""
+    if not config.group:
+        return None
+    cells = {column_name(name): cell for name, cell in _cells(task, config).items()}
+    cell = cells.get(column_name(config.group))
+    return None if cell is None else as_text(cell).strip() or None
+
+
+def check_group(tasks: Sequence[Task], config: SuiteConfig) -> None:
+    """Raise `InputError` if the `group` column is in no row."""
+    if config.group and not any(group_of(task, config) for task in tasks):
+        known = dict.fromkeys(name for task in tasks for name in _cells(task, config))
+        hint = did_you_mean(config.group, [name for name in known if name != config.group])
+        raise InputError(f"{config.path}: group: no row has a value for '{config.group}'; {hint}")
 
 
 def check_slices(tasks: Sequence[Task], config: SuiteConfig) -> None:

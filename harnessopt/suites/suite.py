@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harnessopt.core.config import Config, ScorerConfig, SuiteConfig
 from harnessopt.core.errors import InputError
-from harnessopt.core.nouns import Score, Split, Task, digest
+from harnessopt.core.nouns import Score, Split, Task, digest, groups_of
 from harnessopt.core.registry import find
 from harnessopt.core.text import canonical
 from harnessopt.envs.base import World
@@ -20,8 +20,9 @@ from harnessopt.suites.formats import read_suite
 from harnessopt.suites.formats.reading import Reading, Row
 from harnessopt.suites.obstacles import Guarded, obstacle_notes
 from harnessopt.suites.scorers import REVISIONS, Scorer, custom, matching, targets
-from harnessopt.suites.slices import check_slices
-from harnessopt.suites.tasks import assign_splits, distinct
+from harnessopt.suites.slices import check_group, check_slices
+from harnessopt.suites.splits import Dealer
+from harnessopt.suites.tasks import distinct
 
 SCORERS: dict[str, Callable[[ScorerConfig, Path, Sequence[Task]], Scorer]] = {
     "exact": matching.Exact,
@@ -40,6 +41,11 @@ SCORERS: dict[str, Callable[[ScorerConfig, Path, Sequence[Task]], Scorer]] = {
     "command": custom.CommandScorer,
     "judge": custom.JudgeScorer.named,
 }
+_GROUPED = "are near-duplicates of another or in its group, and count as one with it"
+_APART = (
+    "are given another split than a near-duplicate or a row of their group, which flatters "
+    "held-out scores; `harnessopt check` names them"
+)
 _HIDDEN_SPELLING = (
     "have a no-break space or a separate accent in their target, so a reply that looks the same "
     "may not match; type them again"
@@ -109,6 +115,7 @@ class Suites:
     regression: list[Task]
     warnings: list[str]
     left_out: Sequence[Task] = ()  # the regression tasks that cannot be run
+    dealer: Dealer | None = None  # deals `tasks` again, in the light of earlier runs
 
     @property
     def everything(self) -> list[Task]:
@@ -117,6 +124,10 @@ class Suites:
     def split(self, name: Split) -> list[Task]:
         """The distinct tasks of a split that can be run."""
         return [task for task in self._distinct if task.split == name]
+
+    def size(self, name: Split) -> int:
+        """How many tasks a split has for a test, in which a group counts once."""
+        return len(groups_of(self.split(name)))
 
     @property
     def held_out(self) -> list[Task]:
@@ -162,10 +173,13 @@ def load_suites(config: Config, root: Path, sandbox: str = "auto") -> Suites:
             regression += [replace(task, split="validation") for task in tasks]
         else:
             main += rows
-    tasks, moved = assign_splits(main)
+    configs = [suite.config for suite in each]
+    dealer = Dealer([task for task, _, _ in main], [split for _, _, split in main], configs)
+    tasks = dealer.deal({})
+    regression = Dealer(regression, ["validation"] * len(regression), configs).deal({})
     guards = distinct(task for task in regression if not task.obstacles)
     left_out = [task for task in regression if task.obstacles]
-    return Suites(each, tasks, guards, notes + _warnings(tasks, moved), left_out)
+    return Suites(each, tasks, guards, notes + _warnings(tasks, dealer.moved), left_out, dealer)
 
 
 def _suite(reading: Reading, path: Path, root: Path, tasks: list[Task], regression: bool) -> Suite:
@@ -192,6 +206,7 @@ def _suite(reading: Reading, path: Path, root: Path, tasks: list[Task], regressi
     }
     suite = replace(suite, named=named)
     check_slices(tasks, settings)
+    check_group(tasks, settings)
     # First: a world's identity covers what it has checked.
     for task, (_, line, _), file in zip(tasks, reading.rows, reading.sources, strict=True):
         suite.checked(task, f"{file}:{line}")
@@ -221,9 +236,13 @@ def _warnings(tasks: list[Task], moved: int) -> list[str]:
     answers: dict[tuple[int, str], set[str]] = defaultdict(set)
     for task in tasks:
         answers[task.suite, canonical(task.text)].add(digest(task.target))
+    groups = groups_of(distinct(tasks))
+    apart = (group for group in groups if len({task.split for task in group}) > 1)
     counted = (
         (moved, "share an input with a task of another split, and joined the less sealed one"),
         (len(tasks) - len(distinct(tasks)), "repeat another, and count once in a comparison"),
+        (sum(len(group) - 1 for group in groups), _GROUPED),
+        (sum(map(len, apart)), _APART),
         (sum(len(one) > 1 for one in answers.values()), "appear again with another target"),
         (sum(map(_has_hidden_spelling, tasks)), _HIDDEN_SPELLING),
     )

@@ -1,12 +1,10 @@
-"""A suite's tasks, and their splits."""
+"""A suite's tasks, and what tells one from another."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 
 from harnessopt.core.config import SuiteConfig
-from harnessopt.core.nouns import SPLITS, Split, Task, digest
+from harnessopt.core.nouns import Split, Task, digest
 from harnessopt.core.text import canonical
 from harnessopt.suites.formats import read_suite
 from harnessopt.suites.formats.reading import Row
@@ -17,25 +15,15 @@ def read_tasks(path: Path, config: SuiteConfig, suite: int) -> list[Row]:
     return read_suite(path, config, suite).rows
 
 
-def hashed_split(text: str) -> Split:
-    """A task's split, 40/30/30 by its input alone, so adding or sorting rows moves none."""
-    share = int(digest(canonical(text))[:8], 16) / 16**8
+def fingerprint(task: Task) -> str:
+    """A digest of a task's input. It outlasts a new id, file or split, and duplicates share it."""
+    return digest(canonical(task.text))[:12]
+
+
+def split_at(hashed: str) -> Split:
+    """The split that a digest falls in, 40/30/30."""
+    share = int(hashed[:8], 16) / 16**8
     return "train" if share < 0.4 else "validation" if share < 0.7 else "test"
-
-
-def assign_splits(rows: Sequence[Row]) -> tuple[list[Task], int]:
-    """The tasks, and how many left the split that they asked for to join a duplicate."""
-    asked: dict[str, set[Split]] = defaultdict(set)
-    for task, _, split in rows:
-        if split:
-            asked[canonical(task.text)].add(split)
-    tasks, moved = [], 0
-    for task, _, split in rows:
-        # The least sealed split wins: an input that the search sees cannot test it.
-        wishes = asked[canonical(task.text)] or {hashed_split(task.text)}
-        tasks.append(replace(task, split=min(wishes, key=SPLITS.index)))
-        moved += split not in (None, tasks[-1].split)
-    return tasks, moved
 
 
 def distinct(tasks: Iterable[Task]) -> list[Task]:

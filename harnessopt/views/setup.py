@@ -93,6 +93,9 @@ def check(result: CheckResult, directory: Path) -> Iterator[Text]:
         for one in repeats[:_REPEATS_SHOWN]:
             targets = " or ".join(map(repr, one.targets))
             yield line(f"  {word}: {one.input!r} -> {targets} ({len(one.ids)} rows)")
+    for twins in result.twins[:_REPEATS_SHOWN]:
+        rows = [f"{name} ({split})" for name, split in zip(twins.ids, twins.splits, strict=True)]
+        yield line(f"  Twins: {twins.input!r} in {some_of(rows, 6)}")
     yield from map(line, result.advice)
     if not result.warnings:
         yield line(("No problems found.", "green"))

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from harnessopt.core.config import Config
 from harnessopt.core.errors import InputError
+from harnessopt.core.nouns import Task
 from harnessopt.engine.project.settings import load_config
 from harnessopt.suites.suite import load_suites
-from harnessopt.suites.tasks import hashed_split
+from harnessopt.suites.tasks import fingerprint, split_at
 from tests.conftest import SHARED
 
 EXPECTED = [("Café, please", "007"), ("Two\nlines", "no")]
@@ -112,6 +113,9 @@ def test_any_text_gives_tasks_or_an_input_error(tmp_path_factory, name, pieces):
 
 
 def test_splits_are_stable_and_near_40_30_30():
+    def hashed_split(text):
+        return split_at(fingerprint(Task("", text)))
+
     shares = Counter(hashed_split(f"task {n}") for n in range(5000))
     assert [round(shares[split] / 500) for split in ("train", "validation", "test")] == [4, 3, 3]
     # Users' sealed tests depend on these never changing.

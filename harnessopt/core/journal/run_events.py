@@ -8,7 +8,7 @@ from harnessopt.core.config import Caps, Objective
 from harnessopt.core.journal.event import Event
 from harnessopt.core.journal.events import Spent, WithNotes
 from harnessopt.core.metrics import WithMetrics
-from harnessopt.core.nouns import Effect, Verdict
+from harnessopt.core.nouns import Effect, Split, Verdict
 from harnessopt.core.result import Result
 
 M = TypeVar("M", bound=BaseModel)
@@ -29,7 +29,7 @@ class Started(WithNotes):
 
     model_config = ConfigDict(extra="allow")
     kind: ClassVar[str] = "started"
-    optional = ("division", "teachers")
+    optional = ("division", "teachers", "splits")
     baseline: str  # the commit that it starts from
     ref: str = "HEAD"  # the branch that it commits to
     checked_out: bool = False  # whether that was the current branch
@@ -56,6 +56,7 @@ class Started(WithNotes):
     advice: list[str] = []
     division: Folds | None = None
     teachers: list[str] | None = None  # without folds, the fingerprints of a small train split
+    splits: dict[Split, list[str]] | None = None  # the fingerprints that no earlier run had there
 
     def extras(self, model: type[M]) -> M:
         """The keys that a feature added, as its own model."""

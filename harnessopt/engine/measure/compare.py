@@ -126,17 +126,15 @@ def compare(
         project, watch, caps, concurrency, scores, cache=cache, placement=placement
     ) as evaluator:
         table = _Table(evaluator, Arm(before), Arm(after))
-        guarded = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), guards)
-        pairs = sealed.pairs_within_cap(evaluator, Arm(before), Arm(after), tasks)
+        guarded = table.pairs(guards)
+        pairs = table.pairs(tasks)
         threshold = sealed.note_look(evaluator.budget, tasks)
         evaluator.ungraded.require_few()
         rows = table.rows(tasks, guards)
         metrics, config = Metrics(project.suites, evaluator.models.get("agent")), project.config
         found = ([evaluator.recall(Arm(one), task) for one in (before, after)] for task in tasks)
         tallied = metrics.rows(tasks, found)
-    guarded += [(None, None)] * (len(guards) - len(guarded))
-    pairs += [(None, None)] * (len(tasks) - len(pairs))  # those past the cap
-    effect, measured = stats.effect_of(pairs), pairs
+    effect = stats.effect_of(measured := stats.by_group(tasks, pairs))
     aim = aim_of(config.objective, metrics)
     aim = aim if aim and aim.effect(tallied) else None  # these tasks may not bear on it
     if aim:
@@ -240,6 +238,14 @@ class _Table:
             self._errors[played.task] = played.error
             for side, arm in self._arms.items():
                 self._traces[side] += [stored.id] * (arm.harness.hash == played.harness)
+
+    def pairs(self, tasks: Sequence[Task]) -> list[stats.Pair]:
+        """Play both sides. A task past the cap is unscored."""
+        paid, pairs = sealed.pairs_within_cap(
+            self._evaluator, self._arms["A"], self._arms["B"], tasks
+        )
+        found = {task.id: pair for task, pair in zip(paid, pairs, strict=True)}
+        return [found.get(task.id, (None, None)) for task in tasks]
 
     def rows(self, tasks: Sequence[Task], guards: Sequence[Task]) -> list[ComparedTask]:
         """The rows, whose rollouts are listed in the journal for `show` and `export`."""

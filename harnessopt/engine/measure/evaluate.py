@@ -109,6 +109,7 @@ def score_tasks(
         trials_of[row.id] += filter(None, [tally])
     by_task = groupby((row for row in rows if row.score is not None), attrgetter("id"))
     scores = [fmean([row.score or 0 for row in scored]) for _, scored in by_task]
+    graded = [task for task in tasks if trials_of.get(task.id)]
     biased = (evaluator.ungraded.fault() or _flattered(project, tasks, rows)) if scores else None
     tallies = [] if biased else list(filter(None, map(merged, trials_of.values())))
     found = values(tallies)
@@ -116,7 +117,7 @@ def score_tasks(
     return EvalResult(
         run=evaluator.budget.run,
         score=fmean(scores) if scores and not biased else None,
-        interval=stats.mean_interval(scores) if scores and not biased else None,
+        interval=stats.mean_interval(scores, graded) if scores and not biased else None,
         objective=project.config.objective,
         metrics=found,
         confusion=confusion(tallies),
@@ -147,12 +148,14 @@ def tasks_of(project: Project, split: str) -> list[Task]:
 
 
 def open_tasks(project: Project, split: str | None, harnesses: Sequence[Harness]) -> list[Task]:
-    """By default the test split stays sealed. Tasks that a harness quotes are left out."""
+    """By default the test split stays sealed. A quoted task is left out, with its group."""
     tasks = distinct(tasks_of(project, split or "all"))
     tasks = [task for task in tasks if not task.obstacles] or tasks
     if not split:
         tasks = [task for task in tasks if task.split != "test"] or tasks
-    return reduce(unquoted, harnesses, tasks) or tasks
+    fair = {task.id for task in reduce(unquoted, harnesses, tasks)}
+    known = {task.group for task in tasks if task.group and task.id not in fair}
+    return [task for task in tasks if task.id in fair and task.group not in known] or tasks
 
 
 def _rows(

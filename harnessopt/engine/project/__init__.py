@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from harnessopt.core.locks import locked
 from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
 from harnessopt.engine.feature import features
+from harnessopt.engine.project.earlier_splits import as_used
 from harnessopt.engine.project.overrides import OVERRIDES, ApiOverrides
 from harnessopt.engine.project.settings import guidance_file, load_config
 from harnessopt.envs.box import Confinement
@@ -122,6 +123,15 @@ class Project:
             self.config = self.config.model_copy(update={"size_limits": limits})
         if self._needs_git and self.repository:
             self.layout = self.repository.layout = self._earlier_layout(resume)
+        self.suites = self._as_used(self.suites, resume)
+        self.held_out_suites = self.held_out_suites and self._as_used(self.held_out_suites, resume)
+
+    def _as_used(self, suites: Suites, resume: bool) -> Suites:
+        """The suites, in splits that agree with those of stored runs."""
+        if suites.dealer and suites.dealer.has_choice and self.journal_path.exists():
+            with suppress(HarnessoptError), self.journal() as journal:  # its next use reports it
+                return as_used(suites, journal, resume)
+        return suites
 
     def check_metrics(self, objective: str | None = None) -> None:
         """Raise `InputError` if the objective or a limit names a metric that the suites lack."""

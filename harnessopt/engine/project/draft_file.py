@@ -14,9 +14,10 @@ from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.nouns import Task, digest
 from harnessopt.core.text import encodable
 from harnessopt.engine.project import Project
-from harnessopt.engine.search.division import Draft, fingerprint
+from harnessopt.engine.search.division import Draft
 from harnessopt.harness.ignoring import ignore_like
 from harnessopt.suites.suite import Suite
+from harnessopt.suites.tasks import fingerprint
 
 FORMAT_VERSION = 1
 _LARGEST = 16 * MEGABYTE

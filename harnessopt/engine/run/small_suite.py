@@ -106,7 +106,7 @@ def _arranged(
     notes += _on_drafts(suites, division)
     if project.config.small_suite.moves_rows and not plain:
         notes.append("small_suite applies to `run` alone, so the suite's own splits are used.")
-    advised, sizes = [], (len(suites.split(name)) for name in ("train", "validation"))
+    advised, sizes = [], (suites.size(name) for name in ("train", "validation"))
     if plain and not settings.moves_rows and folds_may_help(*sizes):
         folded = divided(SmallSuiteConfig(folds=FOLDS))[0]
         if folded.fewest_judges:

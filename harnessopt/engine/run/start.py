@@ -11,6 +11,7 @@ from harnessopt.core.journal.runs import Run, read_runs
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import digest
 from harnessopt.engine.project import Project, measuring
+from harnessopt.engine.project.earlier_splits import to_record
 from harnessopt.engine.project.identity import cache_identity, model_identity, runtime_identity
 from harnessopt.engine.project.unmetered import subscribers
 from harnessopt.engine.run import small_suite
@@ -58,6 +59,7 @@ def start(
         identity=_identity(project),
         protected=sorted(project.layout.protected),
         layout=record(project.layout),
+        splits=to_record(project.suites, journal),
         cache=cache_identity(project),
         cost_estimated=bool(subscribers(project)),
         notes=[*notes, *_on_repository(project, name, ref, baseline, committed), *on_caps],
@@ -126,7 +128,7 @@ def _identity(project: Project) -> dict[str, str]:
     """What must not change within a run, by the name that an error gives it."""
     suites, config = project.suites, project.config
     tasks = (digest(t.as_dict(), t.split, t.critical) for t in suites.tasks + suites.regression)
-    runtime = runtime_identity(project)
+    runtime, groups = runtime_identity(project), [suite.config.group for suite in suites.each]
     return {
         **({"the runtime": runtime} if runtime else {}),  # its command, arguments or version
         "the model settings": model_identity(project, any_local_port=True),
@@ -135,6 +137,7 @@ def _identity(project: Project) -> dict[str, str]:
         "the component paths": digest(config.components),
         "trials or alpha": digest(config.trials, config.alpha),
         **({"require": digest(config.require)} if config.require else {}),
+        **({"group": digest(groups)} if any(groups) else {}),
         **small_suite.identity(config),
     }
 

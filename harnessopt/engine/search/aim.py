@@ -14,7 +14,7 @@ from statistics import NormalDist
 
 from harnessopt.core import stats
 from harnessopt.core.metrics import EXPENSES, MACROS, SCORE
-from harnessopt.core.nouns import Effect, Rollout, Task, Verdict
+from harnessopt.core.nouns import Effect, Rollout, Task, Verdict, groups_of
 from harnessopt.evaluate.metrics import (
     Metrics,
     Ratio,
@@ -48,7 +48,17 @@ class Aim:
         return [task for task in tasks if self.metrics.bears_on(self.name, task)]
 
     def pairs(self, rows: Sequence[Row]) -> list[stats.Pair]:
-        """A pair for each task that bears on it. Their mean difference is about its change."""
+        """A pair for each group that bears on it. Their mean difference is about its change."""
+        tasks = self.tasks([row.task for row in rows])
+        pairs = stats.by_group(tasks, self.task_pairs(rows))
+        if self.is_mean:
+            return pairs
+        # A metric over labels is of all the rows, so a larger group has more of its change.
+        weights = (len(group) * len(pairs) / len(tasks) for group in groups_of(tasks))
+        return [(a and a * w, b and b * w) for (a, b), w in zip(pairs, weights, strict=True)]
+
+    def task_pairs(self, rows: Sequence[Row]) -> list[stats.Pair]:
+        """As `pairs`, for each task."""
         rows = [row for row in rows if self.metrics.bears_on(self.name, row.task)]
         if self.is_mean:
             return [(self._share(row.before), self._share(row.after)) for row in rows]

@@ -16,13 +16,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from harnessopt.core.journal.run_events import Started
-from harnessopt.core.nouns import Task, digest
+from harnessopt.core.nouns import Task, groups_of
 from harnessopt.core.small_suite import SmallSuiteConfig
-from harnessopt.core.text import canonical
 from harnessopt.engine.search.leaks import LeakCheck
 from harnessopt.runtimes.retrieval import Index
 from harnessopt.suites.scorers import targets
+from harnessopt.suites.splits import joined
 from harnessopt.suites.suite import Suites
+from harnessopt.suites.tasks import fingerprint
 
 MOST_ROWS = 1000  # past this the gate has all that it reads, and each commit lists its teachers
 _NEAR = 0.75  # a cosine over rare words, so a template's wording counts for little
@@ -34,11 +35,6 @@ FOLDS = 4
 _FEW, _FEW_FOR_NOISE = 30, 100  # validation tasks
 _FEWEST_ROWS = 20  # below this a fold is too small to learn from
 _WORTHWHILE = 1.5  # times as many judges
-
-
-def fingerprint(task: Task) -> str:
-    """A digest of a task's input. It outlasts a new id, file or split, and duplicates share it."""
-    return digest(canonical(task.text))[:12]
 
 
 @dataclass(frozen=True)
@@ -99,7 +95,7 @@ def _divided(suites: Suites, teachers: Collection[str]) -> Suites:
 def judges(suites: Suites, teachers: Collection[str]) -> int:
     """How many tasks the gate has while these rows teach."""
     teaching, pool = set(teachers), suites.split("train") + suites.split("validation")
-    return sum(fingerprint(task) not in teaching for task in pool)
+    return len(groups_of(task for task in pool if fingerprint(task) not in teaching))
 
 
 def rows_of(tasks: Sequence[Task]) -> set[str]:
@@ -120,16 +116,19 @@ def divide(
     """
     if not (spent or settings.moves_rows):
         return Division()
-    train, validation = rows_of(suites.split("train")), rows_of(suites.split("validation"))
-    always = (train | validation) & {*spent}
+    train = rows_of(suites.split("train"))
+    groups = _grouped_rows(suites.split("train") + suites.split("validation"))
+    always = {row for group in groups if not group.isdisjoint(spent) for row in group}
     plain = Division([sorted(train | always)]) if always - train else Division()
     if not (settings.moves_rows and is_small(suites)):
         return plain
-    free = sorted(train - always)
+    groups = [group for group in groups if not group & always]
+    free = [group for group in groups if group & train]
     if settings.folds:
         # A critical validation task vetoes edits in every round, so it must never teach.
         critical = rows_of([task for task in suites.split("validation") if task.critical])
-        lent = sorted(validation - always - critical)
+        lent = [group for group in groups if not (group & train or group & critical)]
+        free = [group - critical for group in free]
         for rows in (free, lent):  # apart, since only train rows have drafts
             random.Random(seed).shuffle(rows)
         dealt = [(free + lent)[start :: settings.folds] for start in range(settings.folds)]
@@ -137,9 +136,17 @@ def divide(
         dealt = [free[: max((settings.train_rows or 0) - len(always), 0)]]
 
     usual = judges(suites, train | always)
-    folds = [sorted({*always, *fold}) for fold in dealt if fold or always]
+    folds = [sorted(always.union(*fold)) for fold in dealt if fold or always]
     gainful = [fold for fold in folds if judges(suites, fold) > usual]
     return Division(gainful, usual) if gainful else plain
+
+
+def _grouped_rows(tasks: Sequence[Task]) -> list[set[str]]:
+    """The fingerprints that must stay in one fold, lest a row judge what its twin has taught."""
+    rows = sorted(rows_of(tasks))
+    place = {row: number for number, row in enumerate(rows)}
+    links = ([place[fingerprint(task)] for task in group] for group in groups_of(tasks))
+    return sorted(({rows[n] for n in found} for found in joined(len(rows), links)), key=min)
 
 
 class Admission:

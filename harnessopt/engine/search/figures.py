@@ -112,5 +112,5 @@ def _contribution(context: Context, edit: Candidate) -> Contribution:
         return Contribution(id=edit.id, effect=None, note="nothing of it is left")
     without, whole = (context.arm(harness, "incumbent") for harness in (rest, final))
     tasks = context.shuffled("validation")[:_CONTRIBUTION_TASKS]
-    effect = stats.effect_of(context.evaluator.pairs(without, whole, tasks))
+    effect = stats.effect_of(stats.by_group(tasks, context.evaluator.pairs(without, whole, tasks)))
     return Contribution(id=edit.id, effect=effect)

@@ -1,9 +1,9 @@
 """The sequential paired test that decides whether an edit is kept.
 
 If an edit is useless, the sign of each paired difference is a coin toss. So we follow the real
-running sum beside thousands of twins that have the same differences with random signs. At each
+running sum beside thousands of shadows that have the same differences with random signs. At each
 look, all face the same two rules: the hopeless stop, and the leaders are accepted, but only as
-many as `alpha` allows so far. A useless edit is just one more twin, so it is accepted at most
+many as `alpha` allows so far. A useless edit is just one more shadow, so it is accepted at most
 `alpha` of the time, however often we look and whatever the scores' scale.
 """
 
@@ -14,12 +14,13 @@ from statistics import NormalDist
 from typing import TypeVar
 
 from harnessopt.core import stats
-from harnessopt.core.nouns import Verdict
+from harnessopt.core.nouns import Task, Verdict, groups_of
 from harnessopt.core.stats import TIE, Pair
+from harnessopt.core.text import fair_share
 
 T = TypeVar("T")
 MAX_TASKS = 400
-_TWINS = 2000
+_SHADOWS = 2000
 _LOOK_EVERY = 10
 _SOON = 0.2  # spends three fifths of alpha on the first twelfth of the tasks
 # A sum is hopeless below a z-score that rises in a line between these two. They trade power
@@ -28,6 +29,27 @@ _HOPELESS_AT_START, _HOPELESS_AT_END = -1.4, 1.5
 POWER = 0.8
 _STEPS = 1000
 _CONTINUITY = 0.75  # tasks; a count of wins is whole, and the normal curve is not
+
+
+def gate_groups(
+    tasks: Sequence[Task],
+    measure: Callable[[Sequence[Task]], list[Pair]],
+    alpha: float,
+    seed: int,
+    large: bool = False,
+) -> Verdict:
+    """The gate, with each group measured together and counted once.
+
+    Of large groups it takes the first tasks only, so that it reads at most `MAX_TASKS` in all.
+    """
+    groups = groups_of(tasks)
+    each = max(fair_share([len(group) for group in groups], MAX_TASKS), 1)
+
+    def measured(batch: Sequence[list[Task]]) -> list[Pair]:
+        some = [task for group in batch for task in group[:each]]
+        return stats.by_group(some, measure(some))
+
+    return gate(groups, measured, alpha, seed, large)
 
 
 def gate(
@@ -46,18 +68,18 @@ def gate(
     random = np.random.default_rng(seed)
     order = [tasks[n] for n in random.permutation(len(tasks))[:MAX_TASKS]]
     step = _LOOK_EVERY if len(order) >= 40 else _LOOK_EVERY // 2
-    sums, running = np.zeros(_TWINS), np.ones(_TWINS, bool)  # the real sum is the first
+    sums, running = np.zeros(_SHADOWS), np.ones(_SHADOWS, bool)  # the real sum is the first
     pairs: list[Pair] = []
     squares, accepted = 0.0, 0
     for start in range(0, len(order), step):
         pairs += (batch := measure(order[start : start + step]))
         gains, share = np.array(stats.differences(batch)), len(pairs) / len(order)
-        signs = random.choice((-1.0, 1.0), (_TWINS, len(gains)))
+        signs = random.choice((-1.0, 1.0), (_SHADOWS, len(gains)))
         signs[0] = 1
         sums += signs @ gains
         squares += float(gains @ gains)
 
-        allowed = int(alpha * share ** (_SOON if large else 1) * _TWINS) - accepted
+        allowed = int(alpha * share ** (_SOON if large else 1) * _SHADOWS) - accepted
         ranked = np.sort(sums[running])[::-1]
         bar = max(ranked[allowed] if allowed < len(ranked) else 0, 0) + TIE
         # It must lead even if every task that it left unscored had been a failure.

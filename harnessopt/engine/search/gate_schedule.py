@@ -45,7 +45,7 @@ def begin_early(context: Context) -> bool:
     share = EARLY_SHARES[failed] if failed < len(EARLY_SHARES) else 0
     alpha = min(context.config.alpha * share, alpha_left(context) / (2 * _SURCHARGE))
     large, tasks = run.line[-1], _affordable(context) // 2  # the other half is for the last look
-    if not alpha or 0.5 ** min(len(context.suites.split("validation")), tasks) > alpha:
+    if not alpha or 0.5 ** min(context.suites.size("validation"), tasks) > alpha:
         return False
     if len(run.line) > 1 and not run.tidied:  # it may have made earlier edits idle
         sweep.before_gate(context, context.budget.left * 0.5, sweeps=False)

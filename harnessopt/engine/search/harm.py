@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from statistics import fmean
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from harnessopt.core import stats
 from harnessopt.core.config import Config
 from harnessopt.core.errors import CapReached
 from harnessopt.core.metrics import MACROS, SCORE, Limit, shown
-from harnessopt.core.nouns import Task
+from harnessopt.core.nouns import Task, groups_of
 from harnessopt.engine.search.aim import Aim, aim_of
 from harnessopt.engine.search.objective import margin_of
 from harnessopt.evaluate.metrics import Metrics, Row, Tally, both_sides, values
@@ -35,6 +36,11 @@ class Part:
     metric: str  # a label's recall, a slice's score, or the whole score
     tasks: list[Task]
     label: str | None = None
+
+    @cached_property
+    def least_p(self) -> float:
+        """The p-value if every one of its groups were harmed."""
+        return 0.5 ** len(groups_of(self.tasks))
 
 
 class Harm(NamedTuple):
@@ -63,10 +69,10 @@ class Guard:
         shares = next(
             count
             for count in range(1, len(parts) + 2)
-            if sum(0.5 ** len(part.tasks) <= alpha / count for part in parts) <= count
+            if sum(part.least_p <= alpha / count for part in parts) <= count
         )
         self._level = alpha / shares
-        self.parts = [part for part in parts if 0.5 ** len(part.tasks) <= self._level]
+        self.parts = [part for part in parts if part.least_p <= self._level]
 
     def _all_parts(self, aim: Aim | None) -> list[Part]:
         """The largest first. A part with a floor of the user's answers to that alone."""
@@ -108,8 +114,10 @@ class Guard:
         rows = {row.task.id: row for row in known}
 
         def missing(tasks: Sequence[Task], wanted: int) -> list[Task]:
-            unseen = [task for task in tasks if task.id not in rows]
-            return unseen[: max(wanted - (len(tasks) - len(unseen)), 0)]
+            """One task from each of enough groups, since a second would add no evidence."""
+            groups = groups_of(tasks)
+            unseen = [group[0] for group in groups if not any(t.id in rows for t in group)]
+            return unseen[: max(wanted - (len(groups) - len(unseen)), 0)]
 
         def run(tasks: Iterable[Task]) -> None:
             if distinct := list({task.id: task for task in tasks}.values()):
@@ -181,8 +189,10 @@ def _pairs(part: Part, rows: dict[str, Row]) -> list[stats.Pair]:
     def value(tally: Tally | None) -> float | None:
         return tally.ratios[part.metric].value if tally else None
 
-    known = (rows[task.id] for task in part.tasks if task.id in rows)
-    return [(value(row.before), value(row.after)) for row in known]
+    known = [task for task in part.tasks if task.id in rows]
+    return stats.by_group(
+        known, [(value(rows[t.id].before), value(rows[t.id].after)) for t in known]
+    )
 
 
 def _only_answer(tallies: Iterable[Tally]) -> str | None:

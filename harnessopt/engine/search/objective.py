@@ -7,7 +7,7 @@ from statistics import fmean
 from harnessopt.core import stats
 from harnessopt.core.config import Config
 from harnessopt.core.journal.result_events import ExpenseChange
-from harnessopt.core.nouns import Rollout
+from harnessopt.core.nouns import Rollout, Task
 from harnessopt.evaluate.metrics import expenses_of
 from harnessopt.models.base import Model
 
@@ -47,10 +47,12 @@ class Expense:
     def change(self, share: float) -> str:
         return f"{share:+.0%} in {self.unit}"
 
-    def compared(self, pairs: Sequence[stats.Pair]) -> ExpenseChange:
+    def compared(self, tasks: Sequence[Task], pairs: Sequence[stats.Pair]) -> ExpenseChange:
         """Means for each rollout, and the p-value that the second side is cheaper."""
         both = [(a, b) for a, b in pairs if a is not None and b is not None] or [(0, 0)]
         before, after = (fmean(side) for side in zip(*both, strict=True))
-        p = stats.p_value([(a - b) / (before or 1) for a, b in both])
+        whole = [(None, None) if None in pair else pair for pair in pairs]
+        added = stats.differences(stats.by_group(tasks, whole))
+        p = stats.p_value([-one / (before or 1) for one in added])
         change = after / before - 1 if before else float(after > 0)
         return ExpenseChange(unit=self.unit, before=before, after=after, change=change, p=p)

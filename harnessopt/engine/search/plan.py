@@ -10,7 +10,7 @@ from harnessopt.core.journal.events import Measuring, Played, Reserved, Settled
 from harnessopt.core.journal.run_events import Estimate, RunPlan, Started
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.metrics import EXPENSES
-from harnessopt.core.nouns import SPLITS, as_text
+from harnessopt.core.nouns import SPLITS, as_text, groups_of
 from harnessopt.core.stats import tasks_to_rule_out
 from harnessopt.engine.search import gate, sealed
 from harnessopt.engine.search.gate import POWER, gain_found_by_gate, gain_found_by_test
@@ -79,15 +79,16 @@ def make_plan(
     whole = (each * min(expected, affordable) + once * bool(rounds) + others + test).within(limit)
     low, high = _range(config, suites, prices, rounds, limit, beside)
 
+    judges, testers = min(suites.size("validation"), gate.MAX_TASKS), suites.size("test")
     shown = {
-        "validation": gain_found_by_gate(gated, config.alpha, config.trials),
-        "test": gain_found_by_test(sizes["test"], sealed.THRESHOLD, config.trials),
+        "validation": gain_found_by_gate(judges, config.alpha, config.trials),
+        "test": gain_found_by_test(testers, sealed.THRESHOLD, config.trials),
     }
-    regression = gain_found_by_test(len(suites.regression), config.alpha, config.trials)
-    warnings = [*suites.warnings, *_too_few(suites, gated, shown, regression)]
+    regression = gain_found_by_test(len(groups_of(suites.regression)), config.alpha, config.trials)
+    warnings = [*suites.warnings, *_too_few(suites, judges, shown, regression)]
     warnings += Privacy(config, suites).notices()
     if config.objective in EXPENSES:
-        warnings += _too_few_for_margin(config, gated, sizes["test"])
+        warnings += _too_few_for_margin(config, judges, testers)
     if affordable < min(rounds, 3):
         warnings.append(f"the cap is small: it buys about {int(affordable)} round(s) of edits")
     if (share := test.times(full_test)) < 1:
@@ -165,7 +166,7 @@ def _too_few(
             "and the best will be offered through `harnessopt approve`, unverified"
         )
     if shown["test"] is None:
-        yield f"{len(suites.split('test'))} test task(s) are too few to verify any gain"
+        yield f"{suites.size('test')} test task(s) are too few to verify any gain"
     if suites.regression and regression is None:
         yield "the regression tasks are too few to veto an edit, unless marked critical"
 

@@ -18,7 +18,7 @@ from harnessopt.core.journal.events import Spared
 from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
-from harnessopt.core.nouns import Rollout, Split, Task, digest
+from harnessopt.core.nouns import Rollout, Split, Task, digest, groups_of
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.loop import search
 from harnessopt.evaluate.evaluator import Evaluator
@@ -102,7 +102,7 @@ def small_search(
     """Search on the problem's train tasks alone, split three ways, and measure the gain."""
     tasks = sorted(own.suites.split("train"), key=lambda task: task.id)
     Random(seed).shuffle(tasks)
-    tasks = tasks[:_MOST_TASKS]
+    tasks = [task for group in groups_of(tasks) for task in group][:_MOST_TASKS]
     first, second = len(tasks) * 4 // 10, len(tasks) * 7 // 10
     gated = [replace(task, split="validation") for task in tasks[first:second]]
     evaluator = _Counting(**{one.name: getattr(own, one.name) for one in fields(own)})

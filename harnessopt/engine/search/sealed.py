@@ -8,7 +8,7 @@ from harnessopt.core.journal.events import Phase, Played, RolledBack, TestOpened
 from harnessopt.core.journal.result_events import Saving, Tested
 from harnessopt.core.journal.runs import Run
 from harnessopt.core.journal.store import Journal
-from harnessopt.core.nouns import Effect, Task
+from harnessopt.core.nouns import Effect, Task, groups_of
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import rows_of
 from harnessopt.engine.search.figures import reported
@@ -49,17 +49,18 @@ def set_aside(context: Context, final: Harness) -> None:
 
 def pairs_within_cap(
     evaluator: Evaluator, before: Arm, after: Arm, tasks: Sequence[Task]
-) -> list[stats.Pair]:
-    """Scores before and after, for as many of the tasks as the cap pays for."""
-    pairs: list[stats.Pair] = []
+) -> tuple[list[Task], list[stats.Pair]]:
+    """The tasks that the cap pays for, and their scores before and after."""
+    paid: list[tuple[Task, stats.Pair]] = []
     for start in range(0, len(tasks), _BATCH):
         batch = tasks[start : start + _BATCH]
         try:
-            pairs += evaluator.pairs(before, after, batch)
+            paid += zip(batch, evaluator.pairs(before, after, batch), strict=True)
         except CapReached:
-            done = ((evaluator.recall(before, t), evaluator.recall(after, t)) for t in batch)
-            return pairs + [(mean_score(a), mean_score(b)) for a, b in done if a and b]
-    return pairs
+            done = ((t, evaluator.recall(before, t), evaluator.recall(after, t)) for t in batch)
+            paid += [(t, (mean_score(a), mean_score(b))) for t, a, b in done if a and b]
+            break
+    return [task for task, _ in paid], [pair for _, pair in paid]
 
 
 def fingerprints(tasks: Sequence[Task]) -> list[str]:
@@ -122,13 +123,14 @@ def measure(context: Context, start: Harness, end: Harness, by: Run | None = Non
     tasks = context.shuffled("test")
     context.budget.set_aside = Spend()
     before, after = context.arm(start, "test"), context.arm(end, "test")
-    pairs = pairs_within_cap(context.evaluator, before, after, tasks)
+    paid, pairs = pairs_within_cap(context.evaluator, before, after, tasks)
+    pairs = stats.by_group(paid, pairs)
     context.evaluator.ungraded.require_few({task.id for task in tasks})
     if not pairs:
         context.note("The cap paid for no test task, so the result is unverified.")
         return
     if effect := stats.effect_of(pairs):
-        tested = _tested(context, before, after, tasks, pairs, effect)
+        tested = _tested(context, before, after, tasks, paid, pairs, effect)
         if by:
             tested.commit, tested.covers, tested.by = by.baseline, tested.commit, by.id
         context.record(tested)
@@ -146,13 +148,14 @@ def _tested(
     before: Arm,
     after: Arm,
     tasks: list[Task],
+    paid: list[Task],
     pairs: list[stats.Pair],
     effect: Effect,
 ) -> Tested:
     p, threshold = stats.p_of_gain(pairs), threshold_for(context.journal, tasks)
     conclusive, saving, held = not stats.too_many_unscored(pairs), None, True
-    rows = context.recalled(before, after, tasks[: len(pairs) + _BATCH])
-    if len(pairs) < len(tasks):  # the cap left the others unplayed
+    rows = context.recalled(before, after, paid)
+    if len(paid) < len(tasks):  # the cap left the others unplayed
         rows = scored(rows)
     if aim := context.aim:
         effect = aim.effect(rows) or Effect(0, 0, 0, 0, 0, -1, 1)  # no test task may bear on it
@@ -161,12 +164,12 @@ def _tested(
     guard = Guard(context.metrics, context.config, context.run.objective, tasks, THRESHOLD)
     harmed, missed = guard.harm(scored(rows)), list(broken(context.config.require, rows))
     if objective := context.objective:  # both must be shown, so neither needs a stricter threshold
-        recall, paid = context.evaluator.recall, tasks[: len(pairs) + _BATCH]
+        recall = context.evaluator.recall
         spent = [
             (objective.mean(recall(before, t)), objective.mean(recall(after, t))) for t in paid
         ]
         margin = margin_of(context.config)
-        loss, change = stats.loss_at_most(pairs, threshold), objective.compared(spent)
+        loss, change = stats.loss_at_most(pairs, threshold), objective.compared(paid, spent)
         p, held = change.p, loss <= margin + stats.TIE
         needed = stats.tasks_to_rule_out(margin, threshold, pairs)
         saving = Saving(**dict(change), loss=loss, margin=margin, tasks_needed=needed)
@@ -183,7 +186,7 @@ def _tested(
         p=p,
         threshold=threshold,
         reused=threshold < THRESHOLD,
-        available=len(aim.tasks(tasks) if aim else tasks),
+        available=len(groups_of(aim.tasks(tasks) if aim else tasks)),
         commit=context.run.incumbent,
         fingerprints=fingerprints(tasks),
         spent=context.budget.spent.recorded(),

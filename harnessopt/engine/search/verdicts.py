@@ -15,7 +15,7 @@ from harnessopt.engine.search.checks import content_fault
 from harnessopt.engine.search.context import Context
 from harnessopt.engine.search.division import advice_on_trials
 from harnessopt.engine.search.figures import reported, weigh
-from harnessopt.engine.search.gate import MAX_TASKS, gate
+from harnessopt.engine.search.gate import MAX_TASKS, gate_groups
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.objective import margin_of
 from harnessopt.engine.search.observe import BATCH
@@ -60,7 +60,7 @@ def at_gate(
         some = context.shuffled("validation")
         some = context.aim.tasks(some) if context.aim else some
         some = some[:tasks] if tasks < MAX_TASKS else some
-        test = partial(gate, some, alpha=alpha, seed=seed, large=early)
+        test = partial(gate_groups, some, alpha=alpha, seed=seed, large=early)
         if (aim := context.aim) and not aim.is_mean:
             used += some[:MAX_TASKS]
             verdict = aim.test(context.rows(before, after, used), alpha)
@@ -91,7 +91,7 @@ def _better(
     def measure(tasks: Sequence[Task]) -> list[stats.Pair]:
         used.extend(tasks)
         if context.aim:
-            return context.aim.pairs(context.rows(before, after, tasks))
+            return context.aim.task_pairs(context.rows(before, after, tasks))
         if not objective:
             return context.pairs(before, after, tasks)
         results = context.paired(before, after, tasks)
@@ -101,10 +101,10 @@ def _better(
     verdict = test(measure)
     if not objective:
         return verdict
-    change = objective.change(objective.compared(expenses).change)
+    change = objective.change(objective.compared(used, expenses).change)
     if verdict.outcome == "accepted":
         return _no_worse(context, after, change, used)
-    effect = stats.effect_of(context.pairs(before, after, used))
+    effect = stats.effect_of(stats.by_group(used, context.pairs(before, after, used)))
     if verdict.stage == "unscored":
         return replace(verdict, effect=effect)
     # Its score is not shown to hold either, so it is not one to offer for approval.
@@ -122,8 +122,10 @@ def _no_worse(context: Context, after: Arm, merit: str, used: list[Task]) -> Ver
         pairs += context.pairs(arms[-1], after, tasks[len(pairs) : len(pairs) + _STRETCH])
         used[:] = tasks[: len(pairs)]
         if sum(stats.differences(pairs)) < -margin * len(tasks):
-            return Verdict("rejected", "gate", "worse on validation", stats.effect_of(pairs))
-    against, effect = [context.pairs(arms[0], after, tasks), pairs], stats.effect_of(pairs)
+            effect = stats.effect_of(stats.by_group(used, pairs))
+            return Verdict("rejected", "gate", "worse on validation", effect)
+    against = [stats.by_group(tasks, one) for one in (context.pairs(arms[0], after, tasks), pairs)]
+    effect = stats.effect_of(against[-1])
     if any(map(stats.too_many_unscored, against)):
         return Verdict("inconclusive", "unscored", "validation tasks could not be scored", effect)
     loss = max(stats.loss_at_most(one, alpha) for one in against)
@@ -134,7 +136,7 @@ def _no_worse(context: Context, after: Arm, merit: str, used: list[Task]) -> Ver
         return Verdict("rejected", "gate", "worse on validation", effect)
     worst = max(against, key=lambda one: stats.loss_at_most(one, alpha))
     if needed := stats.tasks_to_rule_out(margin, alpha, worst):
-        bound += f"; that takes about {needed:,} validation tasks, and there are {len(tasks)}"
+        bound += f"; that takes about {needed:,} validation tasks, and there are {len(worst)}"
         bound += f" (the gate reads {MAX_TASKS} at most)" * (needed > MAX_TASKS)
     return Verdict("inconclusive", "gate", f"not shown to be no worse: {bound}", effect)
 
@@ -221,8 +223,8 @@ def regression_verdict(
     name: str, tasks: Sequence[Task], pairs: Sequence[stats.Pair], alpha: float
 ) -> Verdict | None:
     """A verdict against the change, if these pairs show a regression or cannot rule one out."""
-    effect = stats.effect_of(pairs)
     critical = [(task, *pair) for task, pair in zip(tasks, pairs, strict=True) if task.critical]
+    effect = stats.effect_of(pairs := stats.by_group(tasks, pairs))
     for task, before, after in critical:
         if before is not None and after is not None and after < before - stats.TIE:
             return Verdict("rejected", "regression", f"broke the critical task {task.id}", effect)

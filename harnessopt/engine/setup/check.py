@@ -24,7 +24,7 @@ from harnessopt.engine.run.small_suite import for_next_run
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.plan import make_plan
 from harnessopt.engine.setup.mistakes.scoring import ScorerReport, scorer_warnings, try_scorer
-from harnessopt.engine.setup.mistakes.tasks import RepeatedInput, repeats, size_advice
+from harnessopt.engine.setup.mistakes.tasks import RepeatedInput, Twins, repeats, size_advice, twins
 from harnessopt.engine.setup.mistakes.template import unfilled
 from harnessopt.harness.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.harness.inventory import counts, traps
@@ -57,6 +57,7 @@ class CheckResult(CommandResult):
     env_files: list[EnvFile]
     duplicates: list[RepeatedInput]
     conflicts: list[RepeatedInput]
+    twins: list[Twins] = []
     smallest_gain: dict[str, float | None] | None  # as in a run's plan, if one can be made
     advice: list[str]
     warnings: list[str]
@@ -107,6 +108,7 @@ def check(
         env_files=env_files,
         duplicates=duplicates,
         conflicts=conflicts,
+        twins=twins(loaded),
         smallest_gain=plan.smallest_gain if plan else None,
         advice=list(size_advice(project.config, plan, coming.advice)) if plan else [],
         warnings=list(dict.fromkeys(warnings)),

@@ -16,12 +16,13 @@ from harnessopt.engine.project import Project, Watcher, draft_file, measuring
 from harnessopt.engine.project.draft_file import DraftCase
 from harnessopt.engine.results import SpendSummary
 from harnessopt.engine.run import small_suite
-from harnessopt.engine.search.division import Admission, Draft, fingerprint, rows_of
+from harnessopt.engine.search.division import Admission, Draft, rows_of
 from harnessopt.models.base import Request
 from harnessopt.models.budget import Budget
 from harnessopt.models.meter import Meter
 from harnessopt.models.roles import build_models
 from harnessopt.propose.briefing import MATERIAL
+from harnessopt.suites.tasks import fingerprint
 
 _TRIES = 2  # for each case that is wanted
 _GIVE_UP_AFTER = 3  # provider errors in a row

@@ -177,7 +177,7 @@ def _partner_scores(
 
     def pairs(arm: Arm) -> list[stats.Pair]:
         scores = [mean_score(trials) for (trials,) in evaluator.rollouts([arm], put, trials=1)]
-        return list(zip(scores[::2], scores[1::2], strict=True))
+        return stats.by_group(tasks, list(zip(scores[::2], scores[1::2], strict=True)))
 
     now = pairs(end)
     gaps, effect = stats.differences(now), stats.effect_of(now)

@@ -43,7 +43,7 @@ def measured(evaluator: Evaluator, arm: Arm, tasks: Sequence[Task]) -> Figures:
     counts = [count_trace(one.trace) for one in rollouts]
     return Figures(
         held_out=fmean(scores) if scores else None,
-        interval=stats.mean_interval(scores) if scores else None,
+        interval=stats.mean_interval(scores, [one[0].task for one in played]) if scores else None,
         tasks=len(scores),
         steps=mean_steps(rollouts),
         invalid_actions=sum(count["invalid_actions"] for count in counts),

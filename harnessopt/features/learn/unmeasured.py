@@ -13,6 +13,7 @@ from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Verdict
 from harnessopt.engine.history.summary import run_summary
 from harnessopt.engine.project import Project, Watcher, measuring
+from harnessopt.engine.project.earlier_splits import to_record
 from harnessopt.engine.project.proposers import build_proposers, proposer_roles
 from harnessopt.engine.project.settings import read_guidance
 from harnessopt.engine.run.options import DEFAULT_ROUNDS, RunOptions
@@ -101,6 +102,7 @@ def _start(
         rounds=DEFAULT_ROUNDS if options.rounds is None else options.rounds,
         caps=caps,
         configured_caps=project.config.budget,
+        splits=to_record(project.suites, journal),
         identity={},  # so that `run --resume` never takes it up
         protected=sorted(project.layout.protected),
         layout=record(project.layout),

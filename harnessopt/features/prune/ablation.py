@@ -10,7 +10,7 @@ from typing import Any, Literal
 from harnessopt.core import stats
 from harnessopt.core.config import Caps
 from harnessopt.core.errors import CapReached, InputError, did_you_mean
-from harnessopt.core.nouns import COMPONENTS, Edit, Effect, Rollout, as_text
+from harnessopt.core.nouns import COMPONENTS, Edit, Effect, Rollout, Task, as_text
 from harnessopt.core.result import CommandResult, Result
 from harnessopt.core.text import some_of
 from harnessopt.engine.measure.evaluate import open_tasks
@@ -106,7 +106,7 @@ def ablate(
                 else:
                     without = [one for (one,) in evaluator.rollouts([Arm(rest)], tasks)]
                     errors += _errors(without)
-                    _compare(row, without, whole)
+                    _compare(row, tasks, without, whole)
                 rows.append(row)
         except CapReached:
             stopped = "cap"
@@ -171,15 +171,17 @@ def _without(harness: Harness, paths: list[str]) -> Harness:
     return harness.edited(Edit({path: b"" if path in needed else None for path in paths}, ""))
 
 
-def _compare(row: FileWorth, without: Trials, whole: Trials) -> None:
+def _compare(row: FileWorth, tasks: Sequence[Task], without: Trials, whole: Trials) -> None:
     """Fill in what the file adds to the score and the cost, and the verdict."""
     pairs = [(mean_score(a), mean_score(b)) for a, b in zip(without, whole, strict=True)]
-    if stats.too_many_unscored(pairs) or not (effect := stats.effect_of(pairs)):
+    effect = stats.effect_of(stats.by_group(tasks, pairs))
+    if stats.too_many_unscored(pairs) or not effect:
         row.reason = "too few tasks could be scored"
         return
-    scored = ((a, b) for a, b, pair in zip(without, whole, pairs, strict=True) if None not in pair)
-    costs = [[fmean(one.cost for one in side) for side in sides] for sides in scored]
-    low, high = stats.difference_interval([after - before for before, after in costs])
+    scored = [(a, b) for a, b, pair in zip(without, whole, pairs, strict=True) if None not in pair]
+    costs = [(fmean(one.cost for one in a), fmean(one.cost for one in b)) for a, b in scored]
+    grouped = stats.by_group([a[0].task for a, _ in scored], costs)
+    low, high = stats.difference_interval(stats.differences(grouped))
     before, after = map(fmean, zip(*costs, strict=True))
     row.verdict = "helps" if effect.low > 0 else "hurts" if effect.high < 0 else "unclear"
     row.score, row.cost = effect, CostChange(before=before, after=after, low=low, high=high)

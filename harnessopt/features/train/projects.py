@@ -12,7 +12,7 @@ from harnessopt.core.errors import InputError
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.nouns import Briefing, digest
 from harnessopt.engine.project import Project, Watcher, measuring
-from harnessopt.engine.search.division import fingerprint, rows_of
+from harnessopt.engine.search.division import rows_of
 from harnessopt.engine.search.leaks import LeakCheck
 from harnessopt.evaluate.evaluator import Evaluator
 from harnessopt.evaluate.executor import Threads
@@ -23,6 +23,7 @@ from harnessopt.features.train.settings import TrainConfig
 from harnessopt.models.base import Model
 from harnessopt.models.budget import Budget
 from harnessopt.models.roles import settings_for
+from harnessopt.suites.tasks import fingerprint
 
 
 class TrainingProjects(ExitStack):

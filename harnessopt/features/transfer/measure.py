@@ -78,8 +78,9 @@ def transfer(
                 if not rows:
                     sealed.note_look(evaluator.budget, [t for _, chosen in groups for t in chosen])
                 for path, chosen in groups:
-                    pairs = sealed.pairs_within_cap(evaluator, *arms, chosen)
-                    effect, capped = stats.effect_of(pairs), len(pairs) < len(chosen)
+                    paid, pairs = sealed.pairs_within_cap(evaluator, *arms, chosen)
+                    effect = stats.effect_of(stats.by_group(paid, pairs))
+                    capped = len(paid) < len(chosen)
                     rows.append(TransferRow(model=name, suite=path, capped=capped, effect=effect))
                     if stats.too_many_unscored(pairs):
                         unscored.append(f"{name} on {path}")

@@ -56,10 +56,10 @@ def gated(monkeypatch):
     """The ids of the tasks that each gate was given."""
     from harnessopt.engine.search import verdicts
 
-    seen, real = [], verdicts.gate
+    seen, real = [], verdicts.gate_groups
     monkeypatch.setattr(
         verdicts,
-        "gate",
+        "gate_groups",
         lambda ts, *rest, **more: seen.append({t.id for t in ts}) or real(ts, *rest, **more),
     )
     return seen

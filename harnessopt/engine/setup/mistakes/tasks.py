@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from harnessopt.core.config import Config
 from harnessopt.core.journal.run_events import RunPlan
-from harnessopt.core.nouns import as_text, digest
+from harnessopt.core.nouns import Split, Task, as_text, digest, groups_of
 from harnessopt.core.result import Result
 from harnessopt.core.text import canonical, one_line
 from harnessopt.engine.search.gate import MAX_TASKS, gain_found_by_gate
+from harnessopt.suites.slices import group_of
 from harnessopt.suites.suite import Suites
+from harnessopt.suites.tasks import fingerprint
 
 _MOST_LISTED = 100
 _AIM = 0.10  # the gain that a suite had best be able to show
@@ -39,6 +41,33 @@ def repeats(suites: Suites) -> tuple[list[RepeatedInput], list[RepeatedInput]]:
         repeated = RepeatedInput(ids=ids, input=given, targets=list(targets.values()))
         (conflicts if len(targets) > 1 else duplicates).append(repeated)
     return duplicates[:_MOST_LISTED], conflicts[:_MOST_LISTED]
+
+
+class Twins(Result):
+    """Tasks that count as one: near-duplicates, or the rows of one group."""
+
+    ids: list[str]
+    input: str  # the first one's
+    splits: list[Split]  # of each. They differ only where the rows' splits are given.
+
+
+def twins(suites: Suites) -> list[Twins]:
+    """Those that lie in several splits, and then the other near-duplicates."""
+
+    def is_apart(tasks: list[Task]) -> bool:
+        return len({task.split for task in tasks}) > 1
+
+    def is_news(tasks: list[Task]) -> bool:
+        """The user knows their own groups, and `repeats` has the tasks with one input."""
+        named = {group_of(task, suites.each[task.suite].config) for task in tasks}
+        return (None in named or len(named) > 1) and len(set(map(fingerprint, tasks))) > 1
+
+    groups = groups_of(task for task in suites.tasks if task.group)
+    found = sorted((g for g in groups if is_apart(g) or is_news(g)), key=is_apart, reverse=True)
+    return [
+        Twins(ids=[t.id for t in g], input=one_line(g[0].text, 80), splits=[t.split for t in g])
+        for g in found[:_MOST_LISTED]
+    ]
 
 
 def size_advice(config: Config, plan: RunPlan, on_folds: Sequence[str]) -> Iterator[str]:

@@ -223,11 +223,12 @@ def _compared(context: Context, searched: ControlSearched) -> ControlCompared | 
         for pair in zip(*(within_cap(evaluator, arm, tasks) for arm in arms), strict=True)
         if all(pair)
     ]
-    if not (effect := stats.effect_of([(mean_score(a), mean_score(b)) for a, b in both])):
+    played, scores = [a[0].task for a, _ in both], [(mean_score(a), mean_score(b)) for a, b in both]
+    if not (effect := stats.effect_of(stats.by_group(played, scores))):
         reason = "no task was scored for both within the cap"
         return ControlNotCompared(**dict(searched), reason=reason)
     steps = [(mean_steps(a) or 0, mean_steps(b) or 0) for a, b in both]
-    low, high = stats.difference_interval([after - before for before, after in steps])
+    low, high = stats.difference_interval(stats.differences(stats.by_group(played, steps)))
     before, after = map(fmean, zip(*steps, strict=True))
     better = effect.low > 0 and equal_budget  # to beat a control that was cut short shows nothing
     return ControlCompared(

@@ -102,7 +102,8 @@ def ablation(context: Context, tasks: Sequence[Task]) -> list[ComponentEffect]:
             needed = f"it is needed: {error}"
             rows.append(ComponentEffect(component=component, effect=None, reason=needed))
             continue
-        effect = stats.effect_of([pair for pair in zip(*sides, strict=True) if None not in pair])
+        pairs = [(None, None) if None in pair else pair for pair in zip(*sides, strict=True)]
+        effect = stats.effect_of(stats.by_group(tasks, pairs))
         reason = None if effect else "no validation task was scored within the cap"
         rows.append(ComponentEffect(component=component, effect=effect, reason=reason))
     return rows

@@ -14,7 +14,7 @@ from harnessopt.core.nouns import Rollout, Task, Verdict, digest
 from harnessopt.engine.feature import features
 from harnessopt.engine.project import Project, Watcher, measuring
 from harnessopt.engine.project.proposers import proposer_roles
-from harnessopt.engine.search.gate import gate
+from harnessopt.engine.search.gate import gate_groups
 from harnessopt.engine.search.leaks import unquoted
 from harnessopt.engine.search.verdicts import guarded, regression_verdict
 from harnessopt.evaluate.evaluator import Arm, Evaluator, mean_score
@@ -203,7 +203,7 @@ class _WorkerTraining:
             before, after = ([mean_score(one) for (one,) in s.rollouts(arms, tasks)] for s in sides)
             return list(zip(before, after, strict=True))
 
-        verdict = gate(suites.split("validation"), pairs, alpha, job.arguments.seed)
+        verdict = gate_groups(suites.split("validation"), pairs, alpha, job.arguments.seed)
         for name, tasks in guarded(suites).items():
             if verdict.outcome == "accepted" and tasks:
                 verdict = regression_verdict(name, tasks, pairs(tasks), alpha) or verdict
