@@ -26,6 +26,8 @@ _SOON = 0.2  # spends three fifths of alpha on the first twelfth of the tasks
 # A sum is hopeless below a z-score that rises in a line between these two. They trade power
 # for rollouts, and cannot affect the error rate. benchmarks/gate.py measures all three.
 _HOPELESS_AT_START, _HOPELESS_AT_END = -1.4, 1.5
+# Among the first tasks, one that is lost, and none won, says little even against a large gain.
+_PATIENT_TASKS, _ONE_LOSS = 20, -1 - TIE
 POWER = 0.8
 _STEPS = 1000
 _CONTINUITY = 0.75  # tasks; a count of wins is whole, and the normal curve is not
@@ -89,6 +91,8 @@ def gate(
         leaders[0] = False
         accepted += int(leaders.sum())
         hopeless = _HOPELESS_AT_START + (_HOPELESS_AT_END - _HOPELESS_AT_START) * share
+        if hopeless < 0 and step == _LOOK_EVERY and start < _PATIENT_TASKS:
+            hopeless = min(hopeless, _ONE_LOSS)
         running &= ~leaders & (sums >= hopeless * math.sqrt(squares or 1))
         if not running[0] or stats.unscored(pairs) > max(step, len(order) * stats.MAX_UNSCORED):
             break

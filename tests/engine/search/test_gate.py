@@ -60,3 +60,9 @@ def test_the_interval_covers_the_true_gain():
     random = np.random.default_rng(2)
     effects = [stats.effect_of(passes(0.1)(random)) for _ in range(500)]
     assert np.mean([effect.low <= 0.1 <= effect.high for effect in effects]) >= 0.93
+
+
+def test_one_early_loss_does_not_end_a_large_gain():
+    results = iter([(1, 0), *[(1, 1)] * 9, *[(0, 1), (1, 1)] * 20])
+    verdict = gate(range(50), lambda tasks: [next(results) for _ in tasks], 0.1, 0)
+    assert verdict.outcome == "accepted"
