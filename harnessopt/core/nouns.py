@@ -84,6 +84,7 @@ class Task:
     own_input: str | list[Message] | None = None  # that task's, if this one words it another way
     obstacles: tuple[str, ...] = ()  # what its file asks for that we cannot run
     group: str = ""  # shared with its twins and the rows of its `group`, which all count as one
+    cell: str = field(default="", compare=False)  # its input column's text, if that is not its text
 
     @property
     def plain(self) -> "Task":

@@ -49,6 +49,12 @@ def load(tmp_path):
     return loaded
 
 
+def forget_splits(ws):
+    """Make the stored runs like those of 0.3.0."""
+    with closing(sqlite3.connect(Project(ws.root).journal_path)) as journal, journal:
+        journal.execute("UPDATE events SET data = json_remove(data, '$.splits')")
+
+
 def splits_of(suites):
     return {task.text: task.split for task in suites.tasks}
 
@@ -183,8 +189,7 @@ def test_a_run_that_split_by_hash_resumes_and_its_train_tasks_stay_out_of_the_te
     rows = greeted()[:100]
     ws.tasks([row | {"split": hashed(row["input"])} for row in rows])
     first = ws("run", "--rounds", 0, status=None)["run"]
-    with closing(sqlite3.connect(Project(ws.root).journal_path)) as journal, journal:
-        journal.execute("UPDATE events SET data = json_remove(data, '$.splits')")
+    forget_splits(ws)
     ws.tasks(rows)
     assert ws("run", "--resume", "--rounds", 1, status=None)["run"] == first
     for _ in range(2):  # before a new run records its splits, and after
@@ -192,3 +197,16 @@ def test_a_run_that_split_by_hash_resumes_and_its_train_tasks_stay_out_of_the_te
         seen = [group for group in groups if any(hashed(t.text) == "train" for t in group)]
         assert {task.split for group in seen for task in group} == {"train"}
         ws("run", "--rounds", 0, status=None)
+
+
+def test_a_train_task_stays_there_when_its_choices_come_to_be_shown(ws):
+    rows = [{"input": question, "target": "A", "choices": ["x", "y"]} for question in QUESTIONS]
+    ws.tasks(rows)
+    ws.configure(suites=[{"path": "tasks.jsonl", "choices": False}])
+    ws("run", "--rounds", 0, status=None)
+    forget_splits(ws)
+    before = Project(ws.root).suites.tasks
+    ws.configure(suites=["tasks.jsonl"])
+    pairs = list(zip(before, Project(ws.root).suites.tasks, strict=True))
+    assert all(old.input != new.input for old, new in pairs)
+    assert {new.split for old, new in pairs if old.split == "train"} == {"train"}

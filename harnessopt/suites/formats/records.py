@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import median
@@ -9,8 +10,9 @@ from string import ascii_uppercase
 from typing import Any
 
 from harnessopt.core.errors import InputError
+from harnessopt.core.inputs import parse_input
 from harnessopt.core.language import is_english
-from harnessopt.core.nouns import as_text
+from harnessopt.core.nouns import as_text, input_text
 from harnessopt.suites.columns import (
     NoColumn,
     Role,
@@ -199,6 +201,7 @@ def _add(
     given, target = take(settings.input), take(settings.target)
     own = {"name": take("id"), "split": take("split"), "critical": take("critical")}
     metadata = {str(key): row[key] for key in fields.values()}
+    cell = given
     given, target = _without_answer(given, target, shape.answered, obstacles)
     if settings.context not in (None, "none"):
         if column_name(settings.context) not in fields and not reading.rows:
@@ -229,6 +232,11 @@ def _add(
     if faults := list(_message_obstacles(given, is_eval)):
         given, obstacles = as_text(given)[:2000], obstacles + faults
     reading.add(reading.path, line, given, target, metadata, obstacles=obstacles, **own)
+    if given is not cell:
+        task, at, split = reading.rows[-1]
+        with suppress(InputError):  # alone it is no input, so no run can have had it
+            text = input_text(parse_input(cell, ""))
+            reading.rows[-1] = replace(task, cell=text * (text != task.text)), at, split
     return letters
 
 
