@@ -64,7 +64,7 @@ scenarios:
     suites = read(tmp_path, NAME)
     said = ["Yes", "007", "no", "of a table", "nested"]
     assert inputs(suites) == [*(f"Say {one}, DRY" for one in said), "Say {{ 6 * 7 }}, WARM"]
-    assert scores(suites, "1.10", "1.1") == [1, 0]
+    assert scores(suites, "1.10", "1.1") == [0, 1]
     assert suites.tasks[3].split == "test" and len(suites.files) == 5
     assert inputs(read(tmp_path, NAME, prompt="2"))[0] == "Yes?"
     assert inputs(read(tmp_path, NAME, prompt="<{{word}}>"))[0] == "<Yes>"
@@ -82,7 +82,7 @@ def test_a_chat_prompt_keeps_quotes_in_a_variable(tmp_path):
 @pytest.mark.parametrize(
     ("cell", "right", "wrong"),
     [
-        ("007", "007\n", "7"),
+        ("007", "007", "7"),
         ("Note: this", "Note: this", "this"),
         ("contains: Bon", "a Bonjour", "bonjour"),
         ("icontains:DÓNDE", "¿dónde?", "donde"),
@@ -93,7 +93,7 @@ def test_a_chat_prompt_keeps_quotes_in_a_variable(tmp_path):
         (r"regex: ^(?<n>\d+)$", "42", "٤٢"),
         ("is-json", "[1]", "NaN"),
         ("is-json: {required: [a]}", '{"a": 1}', '{"b": 1}'),
-        ("contains-json", 'See {x} and {"a": 1}.', "See {x}."),
+        ("contains-json", 'See {x} and {"a": 1}.', "See [1]."),
         ("is-xml", "<a><b/></a>", "<a><b></a>"),
         ("levenshtein(1): kitten", "mitten", "sitting"),
     ],
@@ -159,7 +159,7 @@ def test_likely_slips_are_pointed_out(tmp_path, name, text, note):
     ("text", "message"),
     [
         ("prompts: [a]\ntests:\n- assert: [{type: regex, value: (}]", ":3: .*regular expression"),
-        ("prompts: [a]\ntests:\n- assert: [{type: contains}]", ":3: .*must be text"),
+        ("prompts: [a]\ntests:\n- assert: [{type: contains}]", ":3: .*has no value"),
         ("prompts: [a]\ntests:\n- assert: [{$ref: '#/no'}]", ":3: .*leads nowhere"),
         ("prompts: [a]\nx: {$ref: '#/x'}\ntests: [{$ref: '#/x'}]", "leads back to itself"),
         (f"prompts: [a]\ntests: file://{NAME}", "leads back to itself"),

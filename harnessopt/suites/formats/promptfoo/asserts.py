@@ -14,7 +14,7 @@ from harnessopt.suites.formats.promptfoo.documents import PREFIX, Documents
 from harnessopt.suites.formats.promptfoo.templates import CannotRun, Templates
 from harnessopt.suites.scorers.assertions import RUBRICS, Assertion
 from harnessopt.suites.scorers.assertions.code import LANGUAGES, Code, Graders
-from harnessopt.suites.scorers.assertions.text import CHECKS
+from harnessopt.suites.scorers.assertions.text import CHECKS, listed_values
 
 OWN_JUDGE = "rubrics are graded by `judge_model`, with our own prompt"
 _PROGRAMS = (".js", ".cjs", ".mjs", ".ts", ".py", ".rb", ".sh")
@@ -29,8 +29,8 @@ def expected_texts(listed: list[Assertion]) -> Iterator[Any]:
     """What a right answer holds, which no edit may copy from a held-out task."""
     for one in listed:
         if one["type"] in _LITERAL and not one.get("not"):
-            many = one["type"].endswith("-all") and isinstance(one["value"], list)
-            yield from one["value"] if many else [one["value"]]
+            many = one["type"].endswith("-all")
+            yield from listed_values(one["value"]) if many else [one["value"]]
 
 
 def quoted_answers(given: list[Any]) -> Iterator[str]:
@@ -109,7 +109,12 @@ class Preparer:
             raise ValueError("it has no value to grade by")
         elif given.get("provider") or given.get("rubricPrompt"):
             self.notes.append(OWN_JUDGE)
-        return {} if value is None else {"value": value}
+        ready = {} if value is None else {"value": value}
+        if (form := given.get("normalizeUnicode")) and kind in ("equals", "contains"):
+            if form not in (True, "NFC", "NFD", "NFKC", "NFKD"):
+                raise ValueError("normalizeUnicode is true, or a form such as NFKC")
+            ready["normalize"] = "NFC" if form is True else form
+        return ready
 
     def _value(self, given: Any) -> Any:
         if isinstance(given, list):
@@ -131,7 +136,7 @@ class Preparer:
             raise CannotRun(f"the code in {given[:100]}")
         if not given.startswith(PREFIX):
             text = given if transform else self.templates.render(given, self.variables)
-            return {"language": language, "text": text.strip()}
+            return {"language": language, "text": text if language == "python" else text.strip()}
         name, _, function = given.removeprefix(PREFIX).partition(":")
         path = self.documents.find(name, self.documents.base, self.where)[0]
         if path.suffix not in LANGUAGES[language]:

@@ -72,9 +72,8 @@ class Documents:
                 single = len(values) == 1 and not text.lstrip().startswith("[")
                 self._parsed[path] = values[0] if single else values, None
             else:
-                written = YamlFile(text, name)
-                typed = YamlFile(text, name, typed=True).data
-                self._parsed[path] = _as_written(typed, written.data), written
+                file = YamlFile(text, name, typed=True)
+                self._parsed[path] = file.data, file
         return self._parsed[path][0]
 
     def line(self, path: Path, *place: str | int) -> int:
@@ -115,14 +114,3 @@ class Documents:
             raise InputError(f"{where}: the $ref '{reference}' leads nowhere") from None
         found = self.resolved(found, path, line, (*chain, link), depth + 1)
         return found | own if isinstance(found, dict) else found
-
-
-def _as_written(typed: Any, written: Any, key: str = "", within: str = "") -> Any:
-    """The typed data, but with text such as `1.10` kept where the number is spelled another way."""
-    if isinstance(typed, list):
-        return [_as_written(a, b, key, within) for a, b in zip(typed, written, strict=True)]
-    if isinstance(typed, dict) and len(typed) == len(written):
-        pairs = zip(typed.values(), written.items(), strict=True)
-        return {name: _as_written(a, b, name, key) for a, (name, b) in pairs}
-    respelled = isinstance(typed, float) and str(typed) != written
-    return written if respelled and (key == "value" or within == "vars") else typed

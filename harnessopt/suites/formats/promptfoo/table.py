@@ -34,7 +34,8 @@ def assertion_in(cell: str) -> dict[str, Any]:
     if not (found := _ASSERTION.fullmatch(cell)):
         return {"type": "equals", "value": cell}
     negation, kind, threshold, value = found.groups("")
-    given = {"value": value.strip() or None, "threshold": threshold or None}
+    usual = "0.75" if kind == "levenshtein" else None  # in a table, it allows no edit by default
+    given = {"value": value.strip() or None, "threshold": threshold or usual}
     return {"type": negation + _OLDER.get(kind, kind), **given}
 
 

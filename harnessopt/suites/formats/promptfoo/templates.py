@@ -13,6 +13,7 @@ from jinja2.visitor import NodeTransformer
 from harnessopt.core.inputs import MAX_INPUT
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.suites.columns import column_name
+from harnessopt.suites.scorers.assertions.javascript import as_json
 
 MAX_WORK = 4 * MAX_INPUT  # characters handled for one text
 MAX_TOTAL = 256 * MEGABYTE  # and for a suite
@@ -44,9 +45,8 @@ def shown(value: Any) -> str:
 
 
 def _dump(value: Any, indent: int | None = None) -> str:
-    commas = (",", ": " if indent else ":")
-    return json.dumps(
-        value, ensure_ascii=False, indent=indent and min(indent, 8), separators=commas
+    return (
+        json.dumps(value, ensure_ascii=False, indent=min(indent, 8)) if indent else as_json(value)
     )
 
 

@@ -1,5 +1,6 @@
 """Scoring by a task's own assertions, as promptfoo does: it passes or it fails."""
 
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from harnessopt.core.nouns import Score, Task, as_text
 from harnessopt.core.text import one_line
 from harnessopt.models.meter import Meter
 from harnessopt.suites.scorers.assertions.code import LANGUAGES, Graders, code_result
+from harnessopt.suites.scorers.assertions.javascript import as_json
 from harnessopt.suites.scorers.assertions.text import CHECKS
 from harnessopt.suites.scorers.custom import JudgeScorer
 
@@ -67,13 +69,18 @@ class Assertions:
             output, error = self._graders.run(transform, output, context, meter)
             if error:
                 return _Result(False, 0, f"the transform raised {error}")
+            if output is None:
+                return _Result(False, 0, "the transform gave no value")
         if kind == "assert-set":
             return self._together(one, task, output, meter)
         if kind in LANGUAGES:
             returned, error = self._graders.run(one["code"], output, context, meter)
             if error:
                 return _Result(False, 0, f"the {kind} assertion raised {error}")
-            passed, score, why = code_result(returned, one.get("threshold"))
+            try:
+                passed, score, why = code_result(returned, one.get("threshold"), kind)
+            except ValueError as no_result:
+                return _Result(False, 0, f"the {kind} assertion {no_result}")
             if negated and not isinstance(returned, bool):
                 return _Result(not passed, score, f"expected the {kind} assertion to fail")
         elif kind in RUBRICS:
@@ -84,7 +91,7 @@ class Assertions:
             passed = graded.value >= one.get("threshold", _PASS_MARKS.get(kind, 0.5))
             score, why = graded.value, graded.feedback
         else:
-            passed = _holds(one, as_text(output))
+            passed = _holds(one, output if isinstance(output, str) else as_json(output))
             score, why = float(passed), ""
         shown = "" if value is None else f" {one_line(as_text(value), 200)}"
         fault = f"failed {'not-' * negated}{kind}{shown}" + f" ({one_line(why, 300)})" * bool(why)
@@ -104,11 +111,14 @@ class Assertions:
         if threshold is None:
             return _Result(not faults, score, "; ".join(faults))
         faults.insert(0, f"scored {score:.2f}, and needs {threshold:g}")
-        return _Result(score >= threshold - 1e-9, score, "; ".join(faults))
+        return _Result(score >= threshold, score, "; ".join(faults))
 
 
 def _holds(one: Assertion, output: str) -> bool:
-    return CHECKS[one["type"]](output, one.get("value"), one.get("threshold"))
+    value = one.get("value")
+    if (form := one.get("normalize")) and isinstance(value, str):
+        output, value = unicodedata.normalize(form, output), unicodedata.normalize(form, value)
+    return CHECKS[one["type"]](output, value, one.get("threshold"))
 
 
 def asks_judge(listed: Sequence[Assertion]) -> bool:

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from harnessopt.core.errors import HarnessoptError, Unscored
 from harnessopt.core.files import read_bytes, scratch_folder
@@ -30,15 +30,16 @@ _IMPORTS = re.compile(r"""(?m)["'](\.\.?/[^"'\n]+)["']|^\s*(?:from|import)\s+(\w
 # Each reads its job on stdin, and prints a last line with the value, what the code raised on this
 # output, or why it is broken for any.
 _PYTHON = """
-import json, math, os, re, runpy, sys, textwrap
+import json, os, runpy, sys, textwrap
 job = json.load(sys.stdin)
 try:
     if "file" in job:
         sys.path.insert(0, os.path.abspath(os.path.dirname(job["file"])))
         call = runpy.run_path(job["file"])[job["function"]]
     else:
-        body = job["text"] if "\\n" in job["text"] else "return " + job["text"].removeprefix("return ")
-        exec("def call(output, context):\\n" + textwrap.indent(body, "    "))
+        body = job["text"] if "\\n" in job["text"] else "return " + job["text"]
+        exec("def call(output, context):\\n" + textwrap.indent(body, "    "), names := {"json": json})
+        call = names["call"]
     try:
         result = {"value": call(job["output"], job["context"])}
     except (ImportError, OSError):
@@ -60,10 +61,14 @@ async function load() {
     return call;
   }
   const make = (body) => new Function("output", "context", body);
-  try { return make("return (" + job.text.replace(/;+$/, "") + "\\n)"); } catch {}
-  const statements = make(job.text);
-  return /\\breturn\\b/.test(job.text) ? statements
-    : make("return eval(" + JSON.stringify(job.text) + ")");
+  if (job.text.includes("\\n")) return make(job.text);
+  const text = job.text.replace(/;+\\s*$/, "");
+  // After declarations, the last statement is the value.
+  for (let cut = text.length; /^(const|let|var)\\s/.test(text) && cut > 0; ) {
+    cut = text.lastIndexOf(";", cut - 1);
+    try { return make(text.slice(0, cut + 1) + "return " + text.slice(cut + 1)); } catch {}
+  }
+  return make("return " + text);
 }
 load().then(async (call) => {
   try { return { value: await call(job.output, job.context) }; } catch (error) {
@@ -141,22 +146,34 @@ class Graders:
         return result.get("value"), result.get("raised") and one_line(str(result["raised"]), 300)
 
 
-def code_result(returned: Any, threshold: float | None) -> tuple[bool, float, str]:
-    """Whether it passed, its score and its reason."""
-    if isinstance(returned, str):
-        with suppress(ValueError, RecursionError):
-            returned = json.loads(returned if "{" in returned else returned.lower())
+def code_result(returned: Any, threshold: float | None, language: str) -> tuple[bool, float, str]:
+    """Whether it passed, its score and its reason. Raises ValueError if it is no result."""
+    if language == "python":
+        returned = _from_python(returned)
     if isinstance(returned, bool):
         return returned, float(returned), ""
-    if isinstance(returned, int | float) and abs(returned) < math.inf:
+    if _is_score(returned):
         passed = returned > 0 if threshold is None else returned >= threshold
         return passed, returned, f"it gave {returned:g}"
     if isinstance(returned, dict):
-        said = returned.get("pass", returned.get("pass_"))
-        if isinstance(said, bool) and isinstance(score := returned.get("score", said), int | float):
-            enough = threshold is None or score >= threshold
-            return said and enough, score, str(returned.get("reason") or "")
-    raise Unscored(
-        f"an assertion gave {one_line(repr(returned), 100)}, not a boolean, a number or "
-        "{pass, score, reason}"
+        said, score, reason = map(returned.get, ("pass", "score", "reason"))
+        if isinstance(said, bool) and _is_score(score) and isinstance(reason, str):
+            enough = threshold is None or language != "python" or score >= threshold
+            return said and enough, score, reason
+    raise ValueError(
+        f"gave {one_line(repr(returned), 100)}, not a boolean, a number or {{pass, score, reason}}"
     )
+
+
+def _is_score(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
+
+
+def _from_python(returned: Any) -> Any:
+    """Python may also give its result as text, and spell `pass` as `pass_`."""
+    if isinstance(returned, str):
+        if number := re.match(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", returned):
+            return float(number[0])
+        with suppress(ValueError, RecursionError):
+            returned = json.loads(returned if returned.startswith("{") else returned.lower())
+    return {"pass": returned.get("pass_"), **returned} if isinstance(returned, dict) else returned

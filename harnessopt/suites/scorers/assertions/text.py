@@ -3,53 +3,77 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
-from xml.etree import ElementTree
+from xml.parsers import expat
 
-from harnessopt.core.errors import Unscored
-from harnessopt.core.nouns import as_text
+from harnessopt.core.errors import InputError
+from harnessopt.core.files import YamlFile
+from harnessopt.suites.scorers.assertions.javascript import SPACE, as_string, code_units, has_match
+from harnessopt.suites.scorers.assertions.schemas import any_fits
 
 Check = Callable[[str, Any, float | None], bool]  # of the output, its value and its threshold
-_REGEX_SECONDS = 5
 _MOST_TRIED = 200  # places at which JSON might start
+_LONGEST_LOOSE = 20_000  # characters of an object that is not quite JSON
+_ITEM = re.compile(r'[\s,]*(?:"((?:\\["\\]|""|[^"])*+)"\s*(?=,|$)|([^",\s][^,]*)|\Z)')
+_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*"|://)|//')
+_EXPONENT = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.])\d{1,20}(?:\.\d+)?[eE][-+]?\d\d?\b""")
 
 
 def _text(value: Any) -> str:
-    if value in (None, "") or isinstance(value, dict | list):
+    if isinstance(value, int | float):
+        raise NotImplementedError("a value that promptfoo too needs in quotes")
+    if not isinstance(value, str):
         raise ValueError("its value must be text")
-    return as_text(value)
+    return value
+
+
+def _filled(value: Any) -> Any:
+    if value in (None, "", []):
+        raise ValueError("it has no value")
+    return value
+
+
+def listed_values(value: Any) -> list[Any]:
+    """A list, or the items of a text such as `a, "1,250"`."""
+    if isinstance(value, list):
+        return value
+    items, end = [], 0
+    while end < len(_text(value)):
+        if not (found := _ITEM.match(value, end)):
+            raise ValueError("a quoted item must end with its quote, and then a comma")
+        if found[1] is not None:
+            items.append(re.sub(r'\\(["\\])|"(")', r"\1\2", found[1]))
+        items, end = items + [(found[2] or "").strip()] * bool(found[2]), found.end()
+    return items
+
+
+def _same(wanted: Any, got: Any) -> bool:
+    """Whether they are equal JSON, in which `true` is not 1."""
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        return wanted.keys() == got.keys() and all(_same(wanted[key], got[key]) for key in got)
+    if isinstance(wanted, list) and isinstance(got, list):
+        return len(wanted) == len(got) and all(map(_same, wanted, got))
+    return bool(wanted == got) and isinstance(wanted, bool) == isinstance(got, bool)
 
 
 def _equals(output: str, value: Any, _: object) -> bool:
     if value is None:
         raise ValueError("it has no value")
     if isinstance(value, dict | list):
-        return any(parsed == value for parsed in _whole_json(output))
-    return output.strip() == as_text(value).strip()
+        return any(_same(value, parsed) for parsed in _whole_json(output))
+    return output == as_string(value)
 
 
 def _containing(quantifier: Callable[[list[bool]], bool] | None, fold: bool) -> Check:
     def check(output: str, value: Any, _: object) -> bool:
-        if quantifier and not isinstance(value, list):
-            value = [part.strip() for part in _text(value).split(",") if part.strip()]
-        wanted = list(map(_text, (value or [None]) if quantifier else [value]))
+        if not quantifier and isinstance(value, dict | list | bool):
+            _text(value)
+        wanted = map(as_string, listed_values(_filled(value)) if quantifier else [_filled(value)])
         found = [one.lower() in output.lower() if fold else one in output for one in wanted]
         return (quantifier or all)(found)
 
     return check
-
-
-def _regex(output: str, value: Any, _: object) -> bool:
-    import regex  # reads JavaScript's named groups, and can be stopped
-
-    if re.search(r"\{\d{6,}", pattern := _text(value)):
-        raise ValueError("the regular expression repeats too often")
-    try:
-        return bool(regex.search(pattern, output, regex.ASCII, timeout=_REGEX_SECONDS))
-    except (regex.error, RecursionError) as error:
-        raise ValueError(f"not a regular expression ({error})") from None
-    except TimeoutError:
-        raise Unscored(f"a regex assertion took over {_REGEX_SECONDS} seconds") from None
 
 
 def _no_constant(name: str) -> None:
@@ -67,37 +91,39 @@ def _whole_json(output: str) -> Iterator[Any]:
 
 
 def _inner_json(output: str) -> Iterator[Any]:
+    """The objects in the output. Like promptfoo, it takes no array, and is lenient."""
     end = 0
     for _ in range(_MOST_TRIED):
-        if not (start := re.compile(r"[{\[]").search(output, end)):
+        if (start := output.find("{", end, -1)) < 0:
             return
         try:
-            value, end = _DECODER.raw_decode(output, start.start())
-            yield value
+            value, end = _DECODER.raw_decode(output, start)
         except (ValueError, RecursionError):
-            end = start.end()
+            value, length = _loose_object(output[start : start + _LONGEST_LOOSE])
+            end = start + length
+        if value is not None:
+            yield value
+
+
+def _loose_object(text: str) -> tuple[Any, int]:
+    """The object that the text starts with, read as YAML with its braces closed, and its length."""
+    depth = 0
+    for brace in re.finditer("[{}]", text):
+        if not (depth := depth + (1 if brace[0] == "{" else -1)):
+            text = text[: brace.end()]
+            break
+    closed = _COMMENT.sub(lambda found: found[1] or "#", text + "}" * depth).replace("\t", " ")
+    closed = _EXPONENT.sub(lambda found: found[1] or f"{float(found[0]):f}", closed)
+    with suppress(InputError, RecursionError):
+        return YamlFile(closed, "output", typed=True).data, len(text)
+    return None, 1
 
 
 def _json(values: Callable[[str], Iterator[Any]]) -> Check:
     def check(output: str, schema: Any, _: object) -> bool:
         if schema is None:
             return any(True for _ in values(output))
-        import jsonschema  # type: ignore[import-untyped,unused-ignore]
-        from referencing import Registry
-        from referencing.exceptions import Unresolvable
-
-        if not isinstance(schema, dict):
-            raise ValueError("its value must be a JSON Schema")
-        kind = jsonschema.validators.validator_for(schema, jsonschema.Draft7Validator)
-        try:
-            if not output:  # when the suite is read
-                kind.check_schema(schema)
-            # With a registry of its own, it fetches no address that the schema names.
-            return any(map(kind(schema, registry=Registry()).is_valid, values(output)))
-        except jsonschema.SchemaError as error:
-            raise ValueError(f"not a JSON Schema ({error.message[:200]})") from None
-        except (Unresolvable, RecursionError) as error:
-            raise Unscored(f"the JSON Schema cannot be followed: {str(error)[:200]}") from None
+        return any_fits(schema, values(output), check_schema=not output)  # when the suite is read
 
     return check
 
@@ -105,14 +131,22 @@ def _json(values: Callable[[str], Iterator[Any]]) -> Check:
 def _is_xml(output: str, value: Any, _: object) -> bool:
     if value is not None:
         raise NotImplementedError("required elements")
+
+    def refuse_definitions(*doctype: object) -> None:
+        if doctype[-1]:
+            raise ValueError("it has an internal subset")
+
+    parser = expat.ParserCreate(namespace_separator=" ")
+    parser.StartDoctypeDeclHandler = refuse_definitions
     try:
-        return "<!ENTITY" not in output and ElementTree.fromstring(output.strip()) is not None
-    except (ElementTree.ParseError, ValueError):
+        return bool(parser.Parse(output, True))
+    except (expat.ExpatError, ValueError):
         return False
 
 
 def _levenshtein(output: str, value: Any, threshold: float | None) -> bool:
-    wanted, most = _text(value), 5 if threshold is None else threshold
+    wanted, output = code_units(_text(value)), code_units(output)
+    most = 5 if threshold is None else threshold
     if abs(len(wanted) - len(output)) > most:
         return False
     row = list(range(len(wanted) + 1))
@@ -124,11 +158,11 @@ def _levenshtein(output: str, value: Any, threshold: float | None) -> bool:
 
 
 def _word_count(output: str, value: Any, _: object) -> bool:
-    count = len(output.split())
+    count = len(re.findall(f"[^{SPACE}]+", output))
     try:
         if isinstance(value, dict) and value.keys() & {"min", "max"}:
-            return int(value.get("min", 0)) <= count <= int(value.get("max", count))
-        return count == int(value)
+            return float(value.get("min", 0)) <= count <= float(value.get("max", count))
+        return count == float(value)
     except (TypeError, ValueError):
         raise ValueError("its value is a number, or {min: ..., max: ...}") from None
 
@@ -140,8 +174,8 @@ CHECKS: dict[str, Check] = {
         for fold in (False, True)
         for ending, quantifier in (("", None), ("-any", any), ("-all", all))
     },
-    "starts-with": lambda output, value, _: output.startswith(_text(value)),
-    "regex": _regex,
+    "starts-with": lambda output, value, _: output.startswith(_text(_filled(value))),
+    "regex": lambda output, value, _: has_match(_text(_filled(value)), output),
     "is-json": _json(_whole_json),
     "contains-json": _json(_inner_json),
     "is-xml": _is_xml,
