@@ -187,13 +187,15 @@ for _kind, _pattern in (
 class YamlFile:
     """A YAML document that remembers where each value was written."""
 
-    def __init__(self, text: str, name: str, *, typed: bool = False) -> None:
+    def __init__(self, text: str, name: str, *, typed: bool = False, repeats: bool = False) -> None:
+        """With `repeats`, a key may be given twice, and the last value counts."""
         self.name = name
         try:
             require_bounded_yaml(text, name)
             loader = (_TypedLoader if typed else _Loader)(text)
             self._root = loader.get_single_node()
-            self._require_distinct_keys(self._root, set())
+            if not repeats:
+                self._require_distinct_keys(self._root, set())
             self.data: Any = loader.construct_document(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -115,7 +115,7 @@ def _loose_object(text: str) -> tuple[Any, int]:
     closed = _COMMENT.sub(lambda found: found[1] or "#", text + "}" * depth).replace("\t", " ")
     closed = _EXPONENT.sub(lambda found: found[1] or f"{float(found[0]):f}", closed)
     with suppress(InputError, RecursionError):
-        return YamlFile(closed, "output", typed=True).data, len(text)
+        return YamlFile(closed, "output", typed=True, repeats=True).data, len(text)
     return None, 1
 
 
