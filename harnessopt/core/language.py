@@ -5,9 +5,10 @@ import re
 _ENGLISH = re.compile(
     r"(?i)\b(?:the|of|and|you|your|with|that|this|what|which|are|it|from|each|how|be|or)\b"
 )
-# A word with a letter that English lacks, or a common one of another language in Latin script.
+# A word in another script, an accented one that is no name, or a common one of another language.
 _FOREIGN = re.compile(
-    r"[^\W\x00-\x7f\u0370-\u03ff]+|[\u0370-\u03ff]{2,}|\b(?:[Dd]e[rmn]|[Dd]as|[Dd]u|Sie|und|ist|"
+    r"[^\W\x00-\u024f\u0370-\u03ff]+|[\u0370-\u03ff]{2,}|\b[a-z]*[\xdf-\xf6\xf8-\u024f]\w*|"
+    r"\b(?:[Dd]e[rmn]|[Dd]as|[Dd]u|Sie|und|ist|"
     r"bist|eine?[mnr]?|mit|nur|oder|[Ll]es?|[Ll]a|une?|est|vous|[Tt]u|avec|et|ou|de|[Ee]l|los|"
     r"las|una|[Ee]res|que|con|por|para|uma?|[Ii]l|di|che|[Ss]ei|della|het|een|van|bent|jest|nie|"
     r"bir|yang|dan|dengan|adalah|och|og|ett|ja)\b(?![-.]\w)"

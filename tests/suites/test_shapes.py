@@ -112,7 +112,7 @@ SHAPES = {
     ),
     "columns.csv": ("question,A,B,C,D,answer\nWhere?,cellar,loft,porch,yard,c\n", LISTED, PORCH),
     "numpy.csv": (
-        "question,choices,answer\nWhere?,['cellar' 'loft' 'porch' 'yard'],2\n",
+        "question,choices,answer\nWhere?,['cellar' 'loft' 'porch' 'yard'],2.0\n",
         LISTED,
         PORCH,
     ),

@@ -68,7 +68,17 @@ def right_letters(options: Options, target: object, way: str) -> list[str]:
     wanted = [as_text(one).strip() for one in given]
     if way in ("letter", "label"):
         names, wanted = ([one.strip("().").upper() for one in each] for each in (names, wanted))
+    if way.startswith("place"):
+        wanted = list(map(_whole_number, wanted))
     return [options.letters[names.index(one)] for one in wanted] if {*wanted} <= {*names} else []
+
+
+def _whole_number(text: str) -> str:
+    """A place as plain digits. A table's column with a gap in it is often saved as `2.0`."""
+    try:
+        return f"{float(text):g}"
+    except ValueError:
+        return text
 
 
 def likeliest_way(questions: Sequence[tuple[Options, object]]) -> str | None:
