@@ -31,7 +31,7 @@ ROWS = [(world, budget) for world in ("plain", "fickle", "harsh") for budget in 
 USELESS_EDITS = 20
 # Sixty small slices and six large ones, and floors a little below the start.
 GUARDED = """
-suites: {path: tasks.jsonl, slices: [topic, area]}
+suites: {path: tasks.jsonl, group: customer, slices: [topic, area]}
 require: {score: 0.45, slice.area=0: 0.3}
 """
 
@@ -106,9 +106,10 @@ class InMemory:
 
 
 def with_columns(rows):
-    for row in rows:
+    """Each customer asks two questions."""
+    for number, row in enumerate(rows):
         topic = topics.topic_of(row["input"])
-        yield row | {"topic": topic, "area": topic % 6}
+        yield row | {"topic": topic, "area": topic % 6, "customer": number // 2}
 
 
 def simulated(name, budget, seed, rounds=None, guarded=False):
@@ -174,7 +175,7 @@ def gains(each, seeds, ours):
 
 
 def guards(each, seeds, cap):
-    """What slices and floors cost, on the same seeds."""
+    """What groups, slices and floors cost, on the same seeds."""
     every = []
     print("| World | Rollouts | Without | With | Change, points |")
     for name, budget in (row for row in ROWS if cap in (None, row[1])):
@@ -206,7 +207,7 @@ def main():
     parser.add_argument("table", choices=("gains", "errors", "guards"))
     parser.add_argument("--seeds", type=int, help="default: 500 for errors, and else 10")
     parser.add_argument("--in-memory", action="store_true")
-    parser.add_argument("--guarded", action="store_true", help="errors with slices and floors")
+    parser.add_argument("--guarded", action="store_true", help="errors with groups and floors")
     parser.add_argument("--rollouts", type=int, choices=(1000, 3000), help="one cap, for guards")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     given = parser.parse_args()
