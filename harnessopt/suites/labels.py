@@ -1,5 +1,6 @@
 """A suite's labels, where its targets are a few short texts that recur."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,6 +12,7 @@ from harnessopt.suites.scorers import matching, targets
 
 NO_LABEL = "(other)"  # what a wrong reply gives, unless it names one other label
 _MOST_LABELS, _MOST_NUMBERS, _LONGEST = 200, 12, 80
+_STRUCTURE = re.compile(r"\{|\[(?![^\W\d][\w -]*\])")  # JSON or a list, but not "[spam]"
 
 
 def label_counts(tasks: Sequence[Task]) -> Counter[str]:
@@ -19,7 +21,7 @@ def label_counts(tasks: Sequence[Task]) -> Counter[str]:
     for own in map(targets, tasks):
         if len(own) == 1:
             counts[spelled.setdefault(own[0].casefold(), own[0])] += 1
-    if any(len(label) > _LONGEST or label[0] in "{[" for label in counts):
+    if any(len(label) > _LONGEST or _STRUCTURE.match(label) for label in counts):
         return Counter()
     most = min(counts.total() * 0.6, _MOST_LABELS)
     if not any(letter.isalpha() for label in counts for letter in label):  # sums recur by chance

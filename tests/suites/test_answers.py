@@ -13,6 +13,7 @@ from harnessopt.suites.suite import SCORERS
 from tests.support.scripted import question_of
 
 LETTERS, SPAM, YES = "ABCD", ("spam", "ham"), ("yes", "no")
+DESKS, STARS = ("payments", "shipping", "other"), "12345"
 
 
 def passes(kind, target, reply, question="q", **options):
@@ -64,6 +65,22 @@ def test_eval_scores_what_the_reply_commits_to(bare, scorer, target, reply, righ
         (("垃圾邮件", "正常"), "这不是垃圾邮件，是正常的。", "正常"),
         (("好", "差"), "非常好", "好"),
         (("card", "card_not_working"), "Intent: card not working", "card_not_working"),
+        (DESKS, "I can't process payments", None),
+        (DESKS, "Sorry, I\u2019m unable to help with payments.", None),
+        (DESKS, "I don't think this is about payments.", None),
+        (DESKS, "It has nothing to do with payments.", None),
+        (DESKS, "This is not related to shipping.", None),
+        (DESKS, "I can't be sure but it looks like payments.", "payments"),
+        (DESKS, "I don't doubt that it is payments.", "payments"),
+        (DESKS, '"I cannot pay" goes to payments.', "payments"),
+        (DESKS, "It goes to shipping. Ask if you have any other questions.", "shipping"),
+        (DESKS, "It goes to the other desk.", "other"),
+        (DESKS, '{"reason": "shipping"}', "shipping"),
+        (STARS, "4/5", "4"),
+        (STARS, "I give it 4 out of 5.", "4"),
+        (STARS, "4.5", None),
+        (STARS, "1,000", None),
+        (("0", "1"), "0.7", None),
         (YES, "Yes, there is no reason to wait.", "yes"),
         (YES, "There is no way to tell.", None),
         (YES, "No it is not.", "no"),
@@ -108,6 +125,10 @@ def test_an_option_may_be_given_by_its_text():
         ("1. Take 6.\n2. Times 7 gives 42.\n3. Done.", 42, 3),
         ("Answer: She sells 9 eggs and makes **$18** in 2 days.", 18, 9),
         ("To find the answer:\n1. Take 6.\n2. Multiply.\nShe has 42.", 42, 1),
+        ("Here is the answer:\n\n1. Take 6.\n2. Times 7 gives 42.", 42, 1),
+        ("**Answer:** We start with 12 weeks. Doubling gives 24.", 24, 12),
+        ("Answer:\nShe has 10 apples. She doubles them.\nSo she has 20 apples.", 20, 10),
+        ("Answer: She has 20 apples. She began with 10.", 20, 10),
         ("x = 5, so she has 42 left. Check: 42 / 6 = 7.", 42, 7),
         ("It is 42, not 24.", 42, 24),
         ("She has **42** eggs after 3 days.", 42, 3),
@@ -145,6 +166,7 @@ def test_a_hedge_or_a_denial_is_no_number(reply):
     [
         ("art", "It is _art_.", "An artist"),
         ("42", "It weighs 42kg.", "3.42 or 42,000 or 420"),
+        ("42", "It costs $42.00.", "It costs $42.05."),
         ("C++", "Use C++17.", "ObjC++"),
         ("New York", "New\nYork's", "New Yorker"),
         ("кот", "Это кот.", "который"),

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from harnessopt.suites.scorers import phrases
 from harnessopt.suites.scorers.replies import Statements, sentences, without_reason
-from harnessopt.suites.scorers.words import WORD
+from harnessopt.suites.scorers.words import INSIDE_NUMBER, WORD
 
 _NOT_BEFORE = re.compile(phrases.NOT_BEFORE, re.IGNORECASE)
 _NOT_AFTER = re.compile(phrases.NOT_AFTER, re.IGNORECASE)
@@ -140,6 +140,11 @@ def _written(label: str) -> str:
 def _is_ordinary(text: str, one: _Mention) -> bool:
     """Whether these letters are a word of the sentence, as in "a dog", "I think" or "no way"."""
     said, before = text[one.start : one.end], text[max(one.start - 12, 0) : one.start]
+    if said.isdigit():  # a part of 4.5, or the scale of 4/5
+        inside = any(INSIDE_NUMBER.match(text, edge) for edge in (one.start, one.end))
+        return inside or bool(re.search(r"\d ?(?:/|out of) ?$", before))
+    if one.choice == "other":
+        return bool(re.search(r"\b(?:any|each|some) $", before, re.IGNORECASE))
     if len(said) == 1 and said.isascii() and said.islower():
         return not (text.startswith(")", one.end) or before.lower().endswith("option "))
     opens = not re.search(r"\w[ ,]*$", before)

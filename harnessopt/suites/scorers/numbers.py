@@ -64,7 +64,8 @@ def committed_number(reply: str, question: str = "") -> list[float]:
     """The ways to read the number that the reply commits to. Empty if it has none, or hedges."""
     reply = _plain(reply)
     for statement in _statements(reply):
-        if found := _numbers(statement) or _numbers(_in_digits(statement)):
+        found = _numbers(statement) or _numbers(_in_digits(statement))
+        if found and not _opens_working(found, reply.partition(statement)[2], question):
             return _readings(_stated(found, question), found, reply)
     if not re.search(r"\d", reply):  # where "one" is seldom a number, unless it is all there is
         reply = _in_digits(
@@ -94,6 +95,19 @@ def _numbers(sentence: str) -> list[re.Match[str]]:
     return list(_NUMBER.finditer(_ASIDE.sub(" ", sentence)))
 
 
+def _opens_working(found: Sequence[re.Match[str]], rest: str, question: str) -> bool:
+    """Whether a sentence after "Answer:" restates the question, or leads to a later conclusion."""
+    later = [one for one in sentences(rest) if _numbers(one) and not _AFTERTHOUGHT.match(one)]
+    if not later or len(re.findall(r"[^\W\d]+", found[0].string[: found[0].start()])) < 2:
+        return False
+    concludes = re.match(rf"\W*(?:{phrases.THEREFORE})", later[-1], re.IGNORECASE)
+    return bool(concludes) or _given(question).issuperset(map(_value, found))
+
+
+def _given(question: str) -> set[float]:
+    return {_value(one) for one in _NUMBER.finditer(_plain(question))}
+
+
 def _stated(found: Sequence[re.Match[str]], question: str) -> re.Match[str]:
     """The number of a stated answer: the first, unless a sum or a whole sentence is given."""
     first, text = found[0], found[0].string
@@ -115,7 +129,7 @@ def _result(found: Sequence[re.Match[str]]) -> re.Match[str] | None:
 
 def _main(found: Sequence[re.Match[str]], question: str) -> re.Match[str]:
     """The number that a sentence is about: in bold, before its details, or new. Else the last."""
-    text, given = found[0].string, {_value(one) for one in _NUMBER.finditer(_plain(question))}
+    text, given = found[0].string, _given(question)
     bold = [span for span in _BOLD.finditer(text) if _NUMBER.search(span[1])]
     if bold:
         found = [one for one in found if bold[-1].start() < one.start() < bold[-1].end()] or found

@@ -52,18 +52,24 @@ OR = _any("or oder ou o oppure lub или або veya atau hoặc أو או", "�
 AND = _any("and und et y e en и", "和 と 및")
 MAYBE = _any("maybe perhaps possibly else also option")
 _NOT = _any(
-    "not no non never neither nor cannot rather_than instead_of unlike nicht kein\\w* pas não ni "
-    "niet geen inte ikke ei nie не ні δεν bukan tidak không si ليست? غير لا לא",
+    "not no non nothing never neither nor cannot rather_than instead_of unlike nicht kein\\w* pas "
+    "não ni niet geen inte ikke ei nie не ні δεν bukan tidak không si ليست? غير لا לא",
     "n['’]t 不 非 没有 ไม่",
 )
 _BETWEEN = _any(
     "an? the any be is it it's this that as to really very at_all think believe say would "
     "considered classif(?:y|ied) look seem appear like option message e-?mail "
+    "about related do_with "
     "es é è est un[ae]? uma? de du ein\\w* een jest является это phải là",
     "是 算 属于 太 一[个封条] ใช่",
 )
+# A refusal denies the rest of its clause.
+_REFUSAL = (
+    r"\bI(?: can ?not| (?:can|don|won|couldn)['’]t| do not|(?: a|['’])m (?:unable|not able))"
+    r"(?: (?!(?:but|so|though|because|doubt|than)\b)[\w'’]+)* "
+)
 # What denies the words after it, and what denies those before it.
-NOT_BEFORE = rf"(?:{_NOT})(?:[\s*_\"'`(-]|{_BETWEEN})*$"
+NOT_BEFORE = rf"(?:{_NOT})(?:[\s*_\"'`(-]|{_BETWEEN})*$|{_REFUSAL}$"
 NOT_AFTER = (
     r"[\s*_\"'`)]*(?:(?:is|are)(?: (?:wrong|incorrect|ruled out)|"
     r"(?: not|n't) (?:right|correct|it\b|the))|\? no\b|"

@@ -43,6 +43,7 @@ _DISOWNED = re.compile(
     r"\b(?:wrong|incorrect|tempting|naive|previous|earlier) \w+\W*(?:is|was|would be)?\W*$",
     re.IGNORECASE,
 )
+_STEPS = re.compile(r"[*_ ]*\n\s*1[.)] +\S")  # under a heading "Answer", they are its working
 _REASON = re.compile(rf"(?<=\S)\W{{0,3}}(?:{phrases.BECAUSE})", re.IGNORECASE)
 _MOST, _LONGEST = 30, 300  # statements that are read, and characters of each
 
@@ -63,7 +64,8 @@ def without_reasoning(reply: str) -> str:
 
 def without_working(reply: str) -> str:
     """The reply without a JSON field of reasoning, or a section of it beside that of the answer."""
-    reply = _FIELD.sub("", reply)
+    if re.search(r"\w", rest := _FIELD.sub("", reply)):  # a lone `reason` is the answer
+        reply = rest
     headings = list(_HEADING.finditer(reply))
     if all(heading["reasoning"] for heading in headings):
         return reply
@@ -103,7 +105,7 @@ class Statements:
                 continue
             elif found["after"]:
                 yield before[-1].rpartition(", ")[2]
-            else:
+            elif not _STEPS.match(reply, found.end()):
                 rest = reply[found.end() : found.end() + _LONGEST]
                 if found[0].rstrip()[-1].isalpha():  # in mid-sentence, a capital A is no article
                     rest = re.sub(r"\A *A(?= )", "(A)", rest)

@@ -12,7 +12,10 @@ _UNSPACED = (
 _LETTER = rf"(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])"
 WORD = regex.compile(rf"{_UNSPACED}|{_LETTER}+")  # of a script without spaces, one character
 _INSIDE_WORD = regex.compile(rf"(?<={_LETTER}_?){_LETTER}|(?<={_LETTER})_{_LETTER}")
-_INSIDE_NUMBER = regex.compile(r"(?<=\d\.?)\d|(?<=\d)(?:\.\d|,\d{3}(?!\d))|(?<=\d,)\d{3}(?!\d)")
+# Zeros after a point leave the number as it is.
+INSIDE_NUMBER = regex.compile(
+    r"(?<=\d\.?)\d|(?<=\d)(?:\.(?!0+(?!\.?\d))\d|,\d{3}(?!\d))|(?<=\d,)\d{3}(?!\d)"
+)
 # Arabic and Hebrew join "and", "in", "the" and the like to the front of a word.
 _AFTER_PREFIX = regex.compile(r"(?<=\b(?:[وف]?[بكل]?(?:ال|ل)?|ו?ש?[בכלמ]?ה?))")
 
@@ -23,7 +26,7 @@ def holds_words(text: str, wanted: str) -> bool:
     is_number = regex.fullmatch(r"\W?\d[\d.,]*", wanted)  # which a unit may follow, as in 5kg
     for found in regex.finditer(regex.escape(wanted), text, overlapped=True):
         start, end = found.span()
-        if _INSIDE_NUMBER.match(text, start) or _INSIDE_NUMBER.match(text, end):
+        if INSIDE_NUMBER.match(text, start) or INSIDE_NUMBER.match(text, end):
             continue
         begins = not _INSIDE_WORD.match(text, start) or _AFTER_PREFIX.match(text, start)
         if begins and (is_number or not _INSIDE_WORD.match(text, end)):

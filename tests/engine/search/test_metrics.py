@@ -63,6 +63,12 @@ def test_answering_ok_to_everything_is_not_committed_though_accuracy_rises(ws):
     assert edit["train"]["gain"] > 0.5
 
 
+def test_labels_in_brackets_are_guarded_too(ws):
+    rows = payments(lambda n: "[ok]" if n % 12 else "[fraud]", 12, 24, 0)
+    prepare(ws, rows, lambda *_: "[fraud]", lambda *_: "[ok]")
+    assert only(ws("run"))["reason"] == "it answers '[ok]' to every task"
+
+
 def test_dropping_one_rare_label_of_three_is_vetoed_after_an_early_gate(ws):
     rows = payments(lambda n: ("ok", "refund")[n % 2] if n % 12 else "fraud")
     prepare(ws, rows, jumpy, lambda target, _: target.replace("fraud", "ok"))
