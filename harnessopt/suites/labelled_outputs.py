@@ -1,6 +1,6 @@
 """The user's file of outputs, each labelled good or bad."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -25,10 +25,13 @@ class Label:
     line: int = field(default=0, repr=False)
 
 
-def read_labels(path: Path, suites: Suites, *, with_held_out: bool = False) -> list[Label]:
+def read_labels(
+    path: Path, suites: Suites, *, with_held_out: bool = False, graded_by: Suite | None = None
+) -> list[Label]:
     """Read the labels, ordered by digest.
 
     Held-out tasks' are left out by default, since proposers read what is learnt from the labels.
+    A task that is written out must be one that `graded_by` can score.
     """
     own = [task for task in suites.tasks if not task.suite]
     by_id, by_text = {t.id: t for t in own}, {canonical(t.text): t for t in own}
@@ -42,7 +45,7 @@ def read_labels(path: Path, suites: Suites, *, with_held_out: bool = False) -> l
             raise InputError(f"{where}: 'label' is pass or fail, not '{said[:60]}'")
         if (name := _text(row.get("task"))) and name not in by_id:
             raise InputError(f"{where}: the first suite has no task '{name[:60]}'")
-        task = by_id.get(name) or _written_out(row, by_text, suites.each[:1], where)
+        task = by_id.get(name) or _written_out(row, by_text, graded_by, where)
         if context := row.get("context"):
             task = replace(task, metadata={**task.metadata, "context": context})
         label = Label(task, _text(row["output"]), _GOOD[said], _text(row.get("why")), line)
@@ -59,10 +62,10 @@ def _text(cell: object) -> str:
 
 
 def _written_out(
-    row: Mapping[str, object], known: Mapping[str, Task], suites: Sequence[Suite], where: str
+    row: Mapping[str, object], known: Mapping[str, Task], suite: Suite | None, where: str
 ) -> Task:
     asked = parse_input(row.get("input"), where)
     if task := known.get(canonical(input_text(asked))):
         return task
     task = Task(digest(asked)[:10], asked, row.get("target"))
-    return suites[0].checked(task, where) if suites else task
+    return suite.checked(task, where) if suite else task

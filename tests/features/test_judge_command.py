@@ -37,6 +37,12 @@ def test_it_gives_agreement_and_lists_the_disagreements(bare):
     assert bare("judge", "labels.jsonl", "--rubric", "It is not rude.")["agreement"] == 1
 
 
+def test_a_judge_among_the_metrics_needs_no_target_for_the_main_scorer(bare):
+    labelled(bare, 4)
+    bare.configure(suites=[{"path": "tasks.jsonl", "metrics": {"polite": {"judge": "Not rude."}}}])
+    assert bare("judge", "labels.jsonl")["agreement"] == 1
+
+
 def test_no_grade_counts_against_the_judge_and_the_cap_holds(bare):
     labelled(bare, 4)
     capped = bare("judge", "labels.jsonl", "--max-calls", 2)

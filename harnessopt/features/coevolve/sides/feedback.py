@@ -96,7 +96,7 @@ class Feedback(Side):
     name, spends = "feedback", False  # no rollouts, at least
 
     def __init__(self, path: Path, suites: Suites) -> None:
-        self._labels = read_labels(path, suites)
+        self._labels = read_labels(path, suites, graded_by=suites.each[0])
         if (count := len(self._labels)) < _FEWEST:
             raise InputError(
                 f"{path}:1: {count} label(s) outside the held-out tasks; {_FEWEST} are needed"
