@@ -164,7 +164,7 @@ class Evaluator:
         return self._agents[harness.hash]
 
     def _key(self, arm: Arm, task: Task, trial: int) -> str:
-        scoring = self.suites.each[task.suite].scoring
+        scoring = self.suites.each[task.suite].cache_key()
         return digest(self.settings, arm.harness.hash, task.identity, scoring, arm.draw, trial)
 
     def _rollout(self, key: str, harness: Harness, agent: Agent, task: Task, trial: int) -> Rollout:

@@ -59,7 +59,7 @@ class Suite:
     config: SuiteConfig
     path: Path
     scorer: Scorer
-    scoring: str  # changes whenever the same output could get another score
+    scoring: str  # changes whenever the user's settings could give an output another score
     regression: bool
     world: World | None = None  # makes each task's environment
     tests: Callable[[Task, str, Meter], Score] | None = None  # more, which only lower a score
@@ -86,6 +86,11 @@ class Suite:
         """Whether the user's own code grades its replies."""
         own = isinstance(self.scorer, custom.CustomScorer) and not self.rubric
         return own and not self.config.verified
+
+    def cache_key(self, revisions: Mapping[str, int] = REVISIONS) -> str:
+        """Its part of a rollout's cache key: `scoring`, and the revisions of its scorers."""
+        revised = [revisions[one.kind] for one in self.config.scorers if one.kind in revisions]
+        return digest(self.scoring, revised) if revised else self.scoring
 
     def checked(self, task: Task, where: str) -> Task:
         """Return the task, or raise `InputError` if it could never be played or scored.
@@ -223,7 +228,7 @@ def _identity(config: ScorerConfig, scorer: Scorer, tasks: Sequence[Task]) -> st
         config.model_dump(exclude={"timeout", "whole_words"}),
         [hashlib.sha256(file.read_bytes()).hexdigest() for file in scorer.files],
         sorted({digest(t.target) for t in tasks}) if config.kind in ("choice", "set") else [],
-        *([REVISIONS[config.kind], config.whole_words] if config.kind in REVISIONS else ()),
+        *["parts of words"] * (not config.whole_words),
     )
 
 

@@ -342,6 +342,14 @@ def test_a_copy_needs_nothing_from_the_drivers_disk(ws, tmp_path):
     assert len(unpack(parcel, tmp_path / "ray/copy", tmp_path / "ray").suites.tasks) == 48
 
 
+def test_a_named_scorers_data_is_shipped_too(ws, tmp_path):
+    ws.write("tone.sh", "cat grade.txt\n")
+    ws.write("grade.txt", "1\n")
+    ws.configure(suites=[{"path": "tasks.jsonl", "metrics": {"tone": {"command": "sh tone.sh"}}}])
+    unpacked = unpack(parcel_of(ws), tmp_path / "ray/copy", tmp_path / "ray")
+    assert (unpacked.confinement.root / "grade.txt").is_file()
+
+
 def test_what_cannot_be_shipped_must_be_the_same_on_the_node(ws, tmp_path):
     require_gateway_sandbox()
     ws.tasks([task("t", commit="main", verify="true")])

@@ -57,6 +57,7 @@ class Started(WithNotes):
     division: Folds | None = None
     teachers: list[str] | None = None  # without folds, the fingerprints of a small train split
     splits: dict[Split, list[str]] | None = None  # the fingerprints that no earlier run had there
+    revisions: dict[str, int] = {}  # of the built-in scorers, for the keys of reused rollouts
 
     def extras(self, model: type[M]) -> M:
         """The keys that a feature added, as its own model."""

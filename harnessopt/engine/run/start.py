@@ -20,6 +20,7 @@ from harnessopt.harness.branch import Branch
 from harnessopt.harness.discovery import record
 from harnessopt.harness.repository import Repository
 from harnessopt.models.base import Model
+from harnessopt.suites.scorers import REVISIONS
 
 
 def start(
@@ -61,6 +62,7 @@ def start(
         layout=record(project.layout),
         splits=to_record(project.suites, journal),
         cache=cache_identity(project),
+        revisions=REVISIONS,
         cost_estimated=bool(subscribers(project)),
         notes=[*notes, *_on_repository(project, name, ref, baseline, committed), *on_caps],
         **extras,

@@ -107,7 +107,10 @@ def _needs_project(site: Site) -> bool:
         not isinstance(site.runtime, Native)
         or bool(config.setup or config.teardown)
         or any(
-            not isinstance(suite.scorer, TargetScorer | JudgeScorer)
+            not all(
+                isinstance(scorer, TargetScorer | JudgeScorer)
+                for scorer in (suite.scorer, *suite.named.values())
+            )
             or (
                 (one := suite.config.environment) is not None
                 and one.kind not in ("workspace", "text-world")
@@ -150,7 +153,7 @@ def _files(site: Site) -> dict[str, Entry]:
 def _identity(runtime: Runtime, suites: Suites, harness: Harness) -> dict[str, object]:
     """What must be the same on a worker, by the name that an error gives it."""
     identity: dict[str, object] = {
-        f"the scorer or environment of {one.path.name} (suite {number})": one.scoring
+        f"the scorer or environment of {one.path.name} (suite {number})": one.cache_key()
         for number, one in enumerate(suites.each, 1)
     }
     if isinstance(runtime, ExternalRuntime):

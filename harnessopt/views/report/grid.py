@@ -133,7 +133,8 @@ class Grid:
         tasks = {task.id: task for task in (*suites.tasks, *suites.regression)}
         for key, stored in found:
             if task := tasks.get(stored.event.task):
-                parts = stored.event.harness, task.identity, suites.each[task.suite].scoring
+                scoring = suites.each[task.suite].cache_key(run.settings.revisions)
+                parts = stored.event.harness, task.identity, scoring
                 if key == digest(run.settings.cache, *parts, "", stored.event.trial):
                     yield stored
 

@@ -66,7 +66,7 @@ class SearchRuntime:
 
     def _identity(self, problem: SearchProblem) -> str:
         own = self._own[problem.name]
-        scoring = [suite.scoring for suite in own.suites.each]
+        scoring = [suite.cache_key() for suite in own.suites.each]
         return digest(own.settings, scoring, own.suites.tasks, problem.harness.hash, problem.config)
 
     def reads(self, harness: Harness) -> list[str]:
