@@ -69,11 +69,11 @@ def test_it_plays_whole_episodes_in_rigged_environments(ws, tmp_path):
 @pytest.mark.slow
 def test_one_model_learns_both_parts_under_a_command(ws, tmp_path):
     require_gateway_sandbox()
+    ws.tasks(one for one in make_tasks(32, 48, 0) if one["target"] == "APPLES")
     with_history(ws)
     ws.write("ask.py", ASK)
     ws.write("agent.py", AGENT)
     ws.model = {"name": tiny.llama(tmp_path / "base", "APPLES", "BOATS"), "max_tokens": 4}
-    ws.tasks(one for one in make_tasks(16, 4, 0) if one["target"] == "APPLES")
     ws.configure(runtime={"command": f"{sys.executable} agent.py"}, train=RATES, proposers=None)
     ws.commit()
     flags = "--tasks", 1, "--sft-steps", 1, "--grpo-steps", 0, "--rounds", 0
