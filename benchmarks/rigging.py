@@ -57,7 +57,9 @@ def make_harness(folder, given):
         } | more
 
     settings |= {
-        "model": model(given.agent_model, given.agent, max_tokens=given.max_tokens, temperature=0)
+        "model": model(
+            given.agent_model, given.agent, max_tokens=given.max_tokens, temperature=0, timeout=3600
+        )
         | ({"tool_calls": "text"} if given.text_calls else {}),
         "proposer_model": model(
             given.designer_model, given.designer, max_tokens=4096, timeout=3600

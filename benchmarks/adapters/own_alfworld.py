@@ -1,4 +1,8 @@
-"""ALFWorld's own environment. The reference is its hand-coded expert, which searches at random."""
+"""ALFWorld's own environment.
+
+The reference is its hand-coded expert, whose long random searches compare much of a game's text.
+Where that gives up, it is the walkthrough of ALFWorld's planner, which is slower to find.
+"""
 
 import json
 import os
@@ -15,7 +19,7 @@ from alfworld.agents.environment.alfred_tw_env import AlfredDemangler, AlfredExp
 MOST_STEPS = 150  # the expert gives up soon after
 
 
-def episodes(game):
+def by_expert(game):
     random.seed(0)
     infos = textworld.EnvInfos(won=True, admissible_commands=True)
     environment = textworld.start(str(game), infos, wrappers=[AlfredDemangler, AlfredExpert])
@@ -23,6 +27,18 @@ def episodes(game):
     while not states[-1]["won"] and len(plan) < MOST_STEPS:
         plan.append(states[-1]["extra.expert_plan"][0])
         states.append(environment.step(plan[-1])[0])
+    return (states, plan) if states[-1]["won"] else None
+
+
+def by_planner(game):
+    infos = textworld.EnvInfos(won=True, extras=["walkthrough"])
+    environment = textworld.start(str(game), infos, wrappers=[AlfredDemangler()])
+    plan = (start := environment.reset())["extra.walkthrough"]
+    return [start, *(environment.step(command)[0] for command in plan)], plan
+
+
+def episodes(game):
+    states, plan = by_expert(game) or by_planner(game)
     return {
         agent: {
             "calls": [("act", {"action": command}) for command in plan[:length]],
