@@ -1,7 +1,7 @@
 """Installs the project away from its checkout, and runs the main job from there.
 
-`python tests/installing.py` is the full form: from a wheel and from a git URL, with pip and uv,
-each in a clean virtualenv that downloads every dependency. It takes some minutes.
+`python tests/support/installing.py` is the full form: from a wheel and from a git URL, with pip and
+uv, each in a clean virtualenv that downloads every dependency. It takes some minutes.
 """
 
 import json
