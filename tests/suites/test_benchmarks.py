@@ -152,6 +152,24 @@ def test_an_instance_without_an_image_gets_the_published_one(bare):
     assert image == "swebench/sweb.eval.x86_64.org_1776_app-1:latest" and not found.obstacles
 
 
+def test_a_coding_agents_project_gets_no_native_harness_or_suite(bare, games):
+    row = {"instance_id": "a", "problem_statement": "Mend it.", "base_commit": "1" * 40}
+    shutil.rmtree(bare.root)
+    bare.write("CLAUDE.md", "Be tidy.\n")
+    bare.tasks([row | {"FAIL_TO_PASS": '["test_a.py::test_a"]'}], "given.jsonl")
+    add_instances = partial(bare, "suite add", "swe-bench", "--from", bare.root / "given.jsonl")
+    add_games = partial(bare, "suite add", "alfworld", "--from", games, status=2)
+    before = bare.files()
+    assert "run `harnessopt init`" in add_instances(status=2)["error"]
+    assert "needs the native agent" in add_games()["error"]
+    assert bare.files() == before
+    bare("init")
+    assert not add_instances()["new_harness"]
+    before = bare.files()
+    assert "the runtime here is claude-code" in add_games()["error"]
+    assert bare.files() == before
+
+
 def test_nobody_is_told_to_remove_the_data(bare):
     bare.write("swe-bench.jsonl", "{}")
     refused = bare("suite add", "swe-bench", "--from", bare.root / "swe-bench.jsonl", status=2)

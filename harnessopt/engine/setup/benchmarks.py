@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harnessopt.core.config import CONFIG_NAME, EMBEDDED_MODEL, FORMAT_VERSION, Config, SuiteConfig
+from harnessopt.core.conventions import CONVENTIONS, detect_runtimes
 from harnessopt.core.errors import InputError, did_you_mean
 from harnessopt.core.files import replace_text
 from harnessopt.core.nouns import digest
@@ -17,6 +18,8 @@ from harnessopt.engine.project.settings import load_config
 from harnessopt.engine.setup.init import component_list
 from harnessopt.envs.benchmarks.process import interpreter
 from harnessopt.envs.benchmarks.world import downloaded
+from harnessopt.envs.kinds import WORLDS
+from harnessopt.runtimes.external import OUTSIDE
 from harnessopt.suites.benchmarks import BENCHMARKS
 from harnessopt.suites.benchmarks.base import Benchmark, Source
 from harnessopt.suites.benchmarks.download import download
@@ -78,6 +81,7 @@ def add_benchmark(directory: Path, name: str, options: AddOptions) -> AddResult:
         raise InputError(f"--out: {out.name} must end in .jsonl")
     if options.source and options.source.resolve() == out:
         raise InputError(f"the suite would replace its own data, {out}; give another --out")
+    _require_fitting_runtime(benchmark, root, config)
 
     source = _source(benchmark, root, options)
     made = benchmark.make(source)
@@ -109,6 +113,22 @@ def add_benchmark(directory: Path, name: str, options: AddOptions) -> AddResult:
         add_to_settings=None if listed else f"suites:\n  - {suite_entry(entry)}",
         warnings=warnings,
     )
+
+
+def _require_fitting_runtime(benchmark: Benchmark, root: Path, config: Config | None) -> None:
+    """Refuse a suite that the folder's agent cannot play, or a harness that would displace it."""
+    found = [config.runtime_settings.type] if config else detect_runtimes(root)
+    runtime = next(iter(found), "native")
+    if runtime in OUTSIDE and benchmark.name in WORLDS:  # the others are workspace tasks
+        raise InputError(
+            f"{root}: {benchmark.name} needs the native agent, and the runtime here is {runtime}; "
+            "give -C a new folder"
+        )
+    if runtime in CONVENTIONS and not config:
+        raise InputError(
+            f"{root} has files for {runtime}, and no {CONFIG_NAME}. To measure that agent, run "
+            "`harnessopt init` there first; for the native one, give -C a new folder"
+        )
 
 
 def _source(benchmark: Benchmark, root: Path, options: AddOptions) -> Source:

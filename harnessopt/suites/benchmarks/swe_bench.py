@@ -50,7 +50,7 @@ def _row(given: object, where: str) -> dict[str, Any]:
 SWE_BENCH = Benchmark(
     name="swe-bench",
     summary="GitHub issues in Python projects (SWE-bench Verified)",
-    needs="the extra parquet, and Docker, Podman, or skopeo and umoci",
+    needs="the extra parquet, bubblewrap, and Docker, Podman, or skopeo and umoci",
     url="https://huggingface.co/datasets/SWE-bench/SWE-bench_Verified/resolve/main/data/"
     "test-00000-of-00001.parquet",
     make=_make,
