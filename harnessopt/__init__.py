@@ -5,7 +5,7 @@
 from importlib import import_module
 from types import ModuleType
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Candidate",
     "Effect",
