@@ -1,33 +1,34 @@
-"""Runs as one version stored them, which every later version must open.
+"""Projects as each release stored them, which every later version must open.
 
-    python -m tests.support.stored_runs NAME CODE
-
-writes tests/stored/NAME.tar.xz with the harnessopt in the folder CODE, on the scripted server.
-Add one for each release, and never make an old one again.
-
-A folder of tests/stored has a whole project for each feature of one release, and the script that
-made them. Nothing here imports harnessopt's modules, so that they are free to move.
+A folder of tests/stored has the archives of one release, and the script that made them.
+NAME.tar.xz is a project's folder with its `.git`, and NAME.json.xz is what the release printed of
+it. The two archives outside those folders are older, and hold only a bundle and a journal.
 """
 
 import io
 import json
 import lzma
 import os
+import re
+import shutil
 import sqlite3
-import sys
 import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.conftest import Workspace, editor, make_tasks
-from tests.support.scripted import Response, Server, by_rules, question_of, system_of
+import harnessopt
+from tests.conftest import Workspace
+from tests.support.scripted import Server
 
 STORED = Path(__file__).parents[1] / "stored"
 NAMES = sorted(
     path.relative_to(STORED).as_posix().removesuffix(".tar.xz") for path in STORED.rglob("*.tar.xz")
 )
 FEATURES = [name for name in NAMES if "/" in name]  # as in 0.3.0/coevolve
+# Journals keep paths, and seals cover them, so projects are made where the path tells nothing.
+SCRATCH = Path("/srv/stored")
+USUAL = ("log", "log --verify", "show", "diff", "blame", "lessons")
 IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -36,7 +37,10 @@ IDENTITY = {
 
 
 def unpack(name, ws):
-    """Into a workspace that is not in git yet. Returns the journal's path."""
+    """Put 0.2.0 or first-sealed into a workspace that is not in git yet, and return its journal.
+
+    Each has a run that rejects c1 and keeps c2, a revert, and a run that keeps c3 and is cut off.
+    """
     with tarfile.open(STORED / f"{name}.tar.xz") as archive:
         files = {member.name: archive.extractfile(member).read() for member in archive}
     ws.git("init", "-q", "-b", "main")
@@ -58,7 +62,7 @@ def extract(name, folder):
 
 
 def told(name):
-    """What the release said of one of the FEATURES. Its make.py describes the keys."""
+    """What the release said of one of the FEATURES. `_tell` describes the keys."""
     return json.loads(lzma.decompress((STORED / f"{name}.json.xz").read_bytes()))
 
 
@@ -80,47 +84,69 @@ def events(*names):
         yield from ((kind, json.loads(text)) for *_, kind, _, text in stored)
 
 
-def _play(ws, code):
-    """A run that rejects c1 and keeps c2; a revert; a run that keeps c3 and is cut off at c4."""
-
-    def command(name, *arguments, status=0):
-        process = ws.start(name, *arguments, PYTHONPATH=code, TZ="UTC", **IDENTITY)
-        errors = process.communicate()[1]
-        assert process.returncode == status, errors.decode()
-
-    def revoked(request):
-        at_gate = "know-all" in system_of(request) and "validation" in question_of(request)
-        return Response(status=401) if at_gate else by_rules(request)
-
-    half, usual = "echo know-apples know-boats >>", ("--rounds", 2, "--no-prune")
-    ws.tasks(make_tasks(8, 12, 12))
-    ws.configure(proposers=editor("echo Be brief. >> system.md", f"{half} system.md"))
-    ws.git("init", "-q", "-b", "main")
-    ws.commit("Start")
-    command("run", *usual)
-    command("revert")
-    ws.configure(proposers=editor(f"{half} tools.md", "echo know-all >> system.md"))
-    ws.commit("Try other edits")
-    ws.server.script = revoked
-    command("run", *usual, status=1)
+def printed(ws, line, status=0):
+    """The JSON of a command line."""
+    words, count = line.split(), 1 + line.startswith("train ")
+    return ws(" ".join(words[:count]), *words[count:], status=status)
 
 
-def make(name, code):
-    out, code, server = (STORED / f"{name}.tar.xz").resolve(), os.path.abspath(code), Server()
-    os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "TZ": "UTC"}
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)  # `python -m` would prefer the code in the current folder
-        _play(ws := Workspace(Path(folder, "harness"), server), code)
-        ws.git("bundle", "create", ".git/bundle", "--glob=refs/*")
-        (journal,) = (git := ws.root / ".git").glob("harnessopt/*/journal.db")
+def _pack(ws):
+    """The project as a tar file with no owner or time, in a form that xz and a search can read."""
+    for git in [*ws.root.rglob(".git")]:  # the lessons have a repository of their own
+        ws.git("--git-dir", git, "-c", "pack.compression=0", "repack", "-adFnq", "-k")
+        shutil.rmtree(git / "hooks")
+    for journal in ws.root.rglob("journal.db"):
         with closing(sqlite3.connect(journal)) as database:
             database.execute("VACUUM")
-        with tarfile.open(out, "x:xz") as archive:
-            for path in (git / "bundle", journal):
-                member = tarfile.TarInfo(path.relative_to(git).as_posix())
-                member.size = path.stat().st_size
-                archive.addfile(member, io.BytesIO(path.read_bytes()))
+
+    def anonymous(member):  # a deep copy would take the whole archive along
+        return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
+
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
+        for path in sorted(ws.root.iterdir()):
+            archive.add(path, path.name, filter=anonymous)
+    return data.getvalue()
 
 
-if __name__ == "__main__":
-    make(*sys.argv[1:])
+def _tell(ws, lines):
+    """What later versions must say too. The report and the revert write, so `_pack` comes first."""
+    page = Path(ws("report")["out"]).read_text("utf-8")
+    return {
+        "project": str(ws.root),  # where it was made
+        "harness": ".",  # the folder within that
+        "printed": {line: printed(ws, line) for line in (*USUAL, *lines)},
+        "sections": {"report": re.findall(r'<section id="([\w-]+)" aria-', page)},
+        "revert": ws("revert"),
+        "trees": ws.git("for-each-ref", "--format=%(refname) %(tree)", "refs/heads"),  # after that
+    }
+
+
+def store(version, *plays):
+    """Make each archive that is missing, under the name of its function.
+
+    The function is given a committed harness on the scripted server. It returns the read-only
+    commands, beyond the USUAL, whose JSON is to be kept.
+    """
+    assert harnessopt.__version__ == version
+    SCRATCH.mkdir()
+    tempfile.tempdir = str(SCRATCH)
+    os.environ |= IDENTITY | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    os.environ |= {"TZ": "UTC", "TMPDIR": str(SCRATCH), "XDG_CACHE_HOME": str(SCRATCH / "cache")}
+    try:
+        for play in plays:
+            if not (stem := STORED / version / play.__name__).with_suffix(".tar.xz").exists():
+                _store(play, stem)
+    finally:
+        shutil.rmtree(SCRATCH)
+
+
+def _store(play, stem):
+    ws = Workspace(SCRATCH / stem.name / "home" / "project", Server())
+    ws.git("init", "-q", "-b", "main")
+    ws.commit("Start")
+    os.chdir(ws.root)
+    lines = play(ws)
+    ws.server.stop()
+    files = {".tar.xz": _pack(ws), ".json.xz": json.dumps(_tell(ws, lines)).encode()}
+    for ending, data in files.items():
+        stem.with_suffix(ending).write_bytes(lzma.compress(data, preset=lzma.PRESET_EXTREME))

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.stored_runs import FEATURES, STORED, events, extract, rows, told
+from tests.engine.search.test_climb import by_topic
+from tests.support.scripted import Response, results_of
+from tests.support.stored_runs import FEATURES, STORED, events, extract, printed, rows, told
 
-# Every kind of event that 0.3.0 can write.
+# Every kind of event that 0.3.0 can write, and then those that 0.4.0 added.
 KINDS = """
 audited calibrated compared contended contested controlled declined demoted divided entered
 evaluated executed grouped held judged landed landing log_failure log_read log_withheld looked
@@ -21,8 +23,11 @@ malformed measuring moved noise not_landed note opened paused phase plan propose
 reflected removals reported reserved resumed reverted rolled_back rollout sealed searched searching
 settled skipped solved spared staged staging started stepped stopped tested totals training
 transferred turned weighed
+
+against_old_model climbed doubted gate_metrics gated gating joined lapsed log_files log_transcript
+models_compared observed rebased released restacked swept
 """
-SLOW = {f"0.3.0/{name}" for name in ("mechanism", "rig", "siblings", "sides")}
+SLOW = {f"0.3.0/{name}" for name in ("mechanism", "rig", "siblings", "sides")} | {"0.4.0/line"}
 GONE = {"forecast", "forecasts"}  # the keys that CHANGELOG.md's upgrade tables name
 # An edit taken out by hand now counts as reverted (docs/history.md), and teaches no editor.
 CHANGED = {
@@ -52,6 +57,12 @@ SHOWN = {
     "0.3.0/train-editor": {"training": "Promotion promoted Editor"},
     "0.3.0/train-worker": {"training": "GRPO made worker v2 in 4 steps"},
     "0.3.0/transfer": {"transfer": "openai/deaf"},
+    "0.4.0/application": {"changes": "Use it for refunds.", "spend": "User openai/user"},
+    "0.4.0/coding": {"metrics": "noted 0.0% 100.0%"},
+    "0.4.0/line": {"answer": "tried 7 edits and kept 1", "remaining": "12 of 46 observed"},
+    "0.4.0/models": {"answer": "Against openai/m", "remaining": "It names no topic."},
+    "0.4.0/rig": {"rounds": "Rigging: Rig 1 of 1"},
+    "0.4.0/untested": {"answer": "verified at 2.5% or less"},
 }
 
 
@@ -79,8 +90,7 @@ class Stored:
 
     def __call__(self, line, status=0):
         """Its JSON, as if it had never been moved."""
-        words, count = line.split(), 1 + line.startswith("train ")
-        self.ws.text(" ".join(words[:count]), *words[count:], "--json", status=status)
+        printed(self.ws, line, status)
         homes = str(self.project.parent), str(Path(self.told["project"]).parent)
         return json.loads(self.ws.stdout.replace(*homes))
 
@@ -165,7 +175,25 @@ def test_a_solved_task_is_not_paid_for_again(stored):
     assert (again["output"], again["calls"]) == ("APPLES", 0)
 
 
-@pytest.mark.parametrize("name", ["0.3.0/transfer"])
+@pytest.mark.parametrize("name", ["0.4.0/line"])
+def test_a_line_that_waits_for_review_lands_and_is_tested(stored):
+    stored.connect()
+    stored.ws.server.script = by_topic
+    stored("approve")
+    assert stored("run --resume --sandbox none")["test"]["verified"]
+    kept = re.findall(r"know-(\w+)", stored.ws.read("system.md"))
+    assert kept == ["ta", "tc", "td", "te", "tf"] and stored("log --verify")["verified"]
+
+
+@pytest.mark.parametrize("name", ["0.4.0/coding"])
+def test_a_task_from_git_can_still_be_solved(stored):
+    stored.connect()
+    mend = Response(tool_calls=[("shell", {"command": "echo 'add = int.__add__' > calc.py"})])
+    stored.ws.server.script = lambda request: "Done." if results_of(request) else mend
+    assert stored("eval --suite from-git.jsonl --sandbox none")["score"] == 1
+
+
+@pytest.mark.parametrize("name", ["0.3.0/transfer", "0.4.0/application"])
 def test_rollouts_are_still_cached(stored):
     again = stored("eval --max-calls 0")
     assert (again["score"], again["calls"]) == (1, 0)
