@@ -24,13 +24,12 @@ from harnessopt.core.journal.run_events import Started
 from harnessopt.core.journal.store import Journal
 from harnessopt.core.limits import MEGABYTE
 from harnessopt.core.locks import locked
-from harnessopt.core.metrics import WITH_CHECKS
-from harnessopt.core.nouns import COMPONENTS, digest
+from harnessopt.core.nouns import digest
 from harnessopt.core.registry import find
 from harnessopt.engine.feature import features
 from harnessopt.engine.project.earlier_splits import as_used
 from harnessopt.engine.project.overrides import OVERRIDES, ApiOverrides
-from harnessopt.engine.project.settings import guidance_file, load_config
+from harnessopt.engine.project.settings import guidance_file, load_config, with_implied_settings
 from harnessopt.envs.box import Confinement
 from harnessopt.envs.workspace.world import Workspaces
 from harnessopt.evaluate.metrics import Metrics
@@ -107,13 +106,7 @@ class Project:
         if suites:
             chosen = [self.suite_at(path) for path in suites]
             self.config = self.config.model_copy(update={"suites": chosen, "regression_suites": []})
-        checked = any(suite.checks for suite in self.config.suites)
-        if checked and "objective" not in self.config.model_fields_set:
-            self.config = self.config.model_copy(update={"objective": WITH_CHECKS})
-        only_triggers = {suite.scorer.kind for suite in self.config.suites} == {"skills"}
-        if only_triggers and "frozen" not in self.config.model_fields_set:
-            others = [name for name in COMPONENTS if name != "skills"]  # nothing measures them
-            self.config = self.config.model_copy(update={"frozen": others})
+        self.config = with_implied_settings(self.config)
         if not (self.root / CONFIG_NAME).exists():
             runtime = runtime or next(iter(detect_runtimes(self.root)), None)
             if (

@@ -12,6 +12,8 @@ from harnessopt.core.config import CONFIG_NAME, Config
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import read_text
 from harnessopt.core.limits import MEGABYTE
+from harnessopt.core.metrics import WITH_CHECKS
+from harnessopt.core.nouns import COMPONENTS
 from harnessopt.core.settings import parse_settings
 from harnessopt.engine.feature import features
 
@@ -49,6 +51,17 @@ def load_config(root: Path) -> Config:
         if other.name.lower().removesuffix(".txt") in (CONFIG_NAME, "harness.yml"):
             raise InputError(f"{other}: rename it to {CONFIG_NAME}")
     return Config()
+
+
+def with_implied_settings(config: Config) -> Config:
+    """The settings, with the defaults that their suites call for."""
+    implied: dict[str, Any] = {}
+    if any(suite.checks for suite in config.suites):
+        implied["objective"] = WITH_CHECKS
+    if {suite.scorer.kind for suite in config.suites} == {"skills"}:  # nothing measures the rest
+        implied["frozen"] = [name for name in COMPONENTS if name != "skills"]
+    unset = {key: value for key, value in implied.items() if key not in config.model_fields_set}
+    return config.model_copy(update=unset)
 
 
 def guidance_file(given: str | None, folder: Path) -> Path | None:
