@@ -19,6 +19,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harnessopt.cli.app import app
+from harnessopt.core.config import SuiteConfig
 from harnessopt.core.errors import HarnessoptError
 from harnessopt.engine.project import Project
 from harnessopt.envs.benchmarks import world
@@ -285,6 +286,19 @@ def test_pages_that_are_alike_share_a_split(bare, installed, monkeypatch):
     added = bare("suite add", "miniwob", "--from", bare.root)
     assert added["splits"] == {"train": 20, "validation": 10, "test": 10}
     assert len({(int(row["page"][1]) // 2, row["split"]) for row in rows_of(added)}) == 4
+
+
+def test_scores_are_not_reused_under_another_browser(bare, installed):
+    bare.write("html/miniwob/click-test.html", "")
+    options = {"data": ".", "browser": "./browser"}
+    suite = SuiteConfig(path="t.jsonl", environment={"type": "miniwob", "options": options})
+
+    def identity(version):
+        bare.write("browser", f"#!/bin/sh\necho Chromium {version}\n")
+        (bare.root / "browser").chmod(0o755)
+        return MiniWob(suite, bare.root, []).identity
+
+    assert identity(155) == identity(155) != identity(156)
 
 
 def test_episodes_share_a_process_which_ends_with_the_command(bare, playing):

@@ -1,13 +1,14 @@
 """Each benchmark's packages and options."""
 
 import shutil
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from harnessopt.core.config import CONFIG_NAME, SuiteConfig
 from harnessopt.core.errors import InputError
 from harnessopt.core.files import cache_folder
-from harnessopt.core.nouns import Task
+from harnessopt.core.nouns import Task, digest
 from harnessopt.envs.benchmarks.process import program
 from harnessopt.envs.benchmarks.world import BenchmarkWorld, Options
 
@@ -48,8 +49,11 @@ class MiniWob(BenchmarkWorld):
         super().__init__(suite, root, tasks)
         named = self.arguments["browser"]
         names = [program(named, root)] if named else ["chromium", "google-chrome"]
-        self.arguments["browser"] = next(filter(None, map(shutil.which, names)), None)
-        if named and not self.arguments["browser"]:
+        self.arguments["browser"] = browser = next(filter(None, map(shutil.which, names)), None)
+        if browser:  # its accessibility tree is what the agent sees, and differs between versions
+            said = subprocess.run([browser, "--version"], capture_output=True, text=True).stdout
+            self.identity = digest(self.identity, said)
+        elif named:
             raise InputError(f"{root / CONFIG_NAME}: browser: there is no program {named}")
 
 
