@@ -190,8 +190,11 @@ class LeakCheck:
         if not self._solutions:
             return rollout
         parts = ("output", "feedback", "trace", "metrics")
-        cut = _without(self._solving_code, {name: getattr(rollout, name) for name in parts})
-        return replace(rollout, **cut)
+        return replace(rollout, **self.cut({name: getattr(rollout, name) for name in parts}))
+
+    def cut(self, seen: Any) -> Any:
+        """Text, or lists and dicts of it, without that code."""
+        return _without(self._solving_code, seen) if self._solutions else seen
 
     @cached_property
     def _in_train(self) -> Haystack:

@@ -77,7 +77,7 @@ def learn_from(context: Context, latest: Sequence[Rollout], earlier: Sequence[Ro
     An earlier harness's successes still show the way, but its failures may have been mended.
     """
     episodes = [*(one for one in earlier if one.score == 1), *latest]
-    context.trajectories = list(map(from_the_start, episodes))
+    context.trajectories = [from_the_start(context.leaks.shown(one)) for one in episodes]
 
 
 def _without_private_data(context: Context, toolkit: Toolkit, move: SideMove) -> SideMove:

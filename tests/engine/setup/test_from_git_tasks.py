@@ -162,24 +162,49 @@ def test_a_refused_key_leaves_the_commits_that_are_fair_as_they_stand(ws):
     assert "written_by" not in rows(ws)[0]
 
 
-def test_no_proposer_reads_the_code_that_mends_a_held_out_task(ws):
+LOOK = ("shell", {"command": "grep -Hn '' calc.py"})
+
+
+def with_a_made_task_held_out(ws):
+    """In the one train task, the agent reads the function that the held-out one has broken."""
     head = commit(ws, "Begin", {"calc.py": SIGN})
     files = entries({"calc.py": SIGN, "test_calc.py": "sign(1)\n"})
     ((broken, _),) = breaks(head, None, files, "calc.py".__eq__)
     task = {"commit": head, "verify": "false"}
     held_out = task | {"start_patch": broken.patch, "split": "validation", "input": "Mend it."}
     ws.tasks([task | {"input": "Look around.", "split": "train"}, held_out])
-    look = Response(tool_calls=[("shell", {"command": "grep -Hn '' calc.py"})])
-    ws.server.script = lambda request: "Done." if results_of(request) else look
+    ws.server.script = lambda r: "Done." if results_of(r) else Response(tool_calls=[LOOK])
+    ws.configure(suites=[{"path": "tasks.jsonl", "environment": "workspace"}])
+
+
+def test_no_proposer_reads_the_code_that_mends_a_held_out_task(ws):
+    with_a_made_task_held_out(ws)
     hidden = "grep -qF 'int(n > 0)' $T && ! grep -q 'n < 0' $T"
     quote = "echo 'Below zero: if n < 0, return -1.' >> system.md"
     ws.configure(
-        suites=[{"path": "tasks.jsonl", "environment": "workspace"}],
-        proposers=[{"command": f"T=$(ls $HARNESSOPT_EVIDENCE/trace-*); {hidden} && {quote}"}],
+        proposers=[{"command": f"T=$(ls $HARNESSOPT_EVIDENCE/trace-*); {hidden} && {quote}"}]
     )
     ws.commit()
     (edit,) = ws("run", "--rounds", 1)["candidates"]
     assert edit["reason"] == "leak: system.md quotes a held-out task"
+
+
+def test_nor_do_the_models_that_write_rigs_and_skills(ws):
+    with_a_made_task_held_out(ws)
+    agent, shown = ws.server.script, []
+
+    def script(request):
+        if request.get("tools"):
+            return agent(request)
+        shown.append(request["messages"][-1]["content"])
+        return json.dumps({"explore": [dict([LOOK])]} if len(shown) == 1 else {"wrappers": []})
+
+    ws.server.script = script
+    ws.configure(proposers=[{"command": "true"}])
+    ws.commit()
+    ws("rig", "--writer", "model", "--rollouts", 1)
+    assert "# You explored" in shown[1] and "# Your skills so far" in shown[2]
+    assert all("int(n > 0)" in text and "n < 0" not in text for text in shown)
 
 
 def test_breaks_leave_whole_statements():

@@ -91,7 +91,9 @@ class ModelWriter:
                 return reply
             route = _wrapper({"setup": reply["explore"]})
             assert isinstance(route, Setup)
-            case.explored.append(steps(explore(self._toolkit.context.evaluator, case.task, route)))
+            context = self._toolkit.context
+            trace = explore(context.evaluator, case.task, route)
+            case.explored.append(steps(context.leaks.cut(trace)))
 
     def _has_sandbox(self) -> bool:
         """A harness that runs no code needs none, and stock wrappers do not either."""

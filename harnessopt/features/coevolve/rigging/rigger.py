@@ -95,7 +95,7 @@ class Rigging(Side):
         )
         ready = [(c, d, _wrapped(c, d)) for c, d in zip(cases, drafts, strict=True) if d]
         tasks, draw = [task for *_, task in ready], f"{context.run.id}/{toolkit.round}"
-        fresh = sample(toolkit.sampler, context.incumbent, tasks, self._settings.fresh, draw)
+        fresh = _sampled(toolkit, tasks, self._settings.fresh, draw)
         for (case, draft, _), rollouts in zip(ready, fresh, strict=True):
             case.attempts.append(WrapperAttempt(draft, rollouts, refusal(rollouts, case.band)))
             if case.accepted:
@@ -117,7 +117,7 @@ def choose(toolkit: Toolkit, count: int, done: set[str], usual: int) -> list[Tas
 def observe(toolkit: Toolkit, tasks: Sequence[Task], settings: RigConfig) -> Iterator[Case]:
     """Sample each task unwrapped, and open a case on it."""
     context, draw = toolkit.context, f"sampled/{toolkit.context.run.settings.seed}"
-    seen = sample(toolkit.sampler, context.incumbent, tasks, settings.rollouts, draw)
+    seen = _sampled(toolkit, tasks, settings.rollouts, draw)
     for task, rollouts in zip(tasks, seen, strict=True):
         case = Case(task, [one for one in rollouts if one.score is not None], settings.band)
         case.setup_only = isinstance(context.evaluator.runtime, ExternalRuntime)
@@ -128,6 +128,12 @@ def observe(toolkit: Toolkit, tasks: Sequence[Task], settings: RigConfig) -> Ite
         else:
             case.tools, case.closed = rehearse(context.evaluator, context.incumbent, task)
         yield case
+
+
+def _sampled(toolkit: Toolkit, tasks: Sequence[Task], count: int, draw: str) -> list[list[Rollout]]:
+    """Each task's episodes, as a writer may see them."""
+    rows = sample(toolkit.sampler, toolkit.context.incumbent, tasks, count, draw)
+    return [list(map(toolkit.context.leaks.shown, row)) for row in rows]
 
 
 def _wrapped(case: Case, draft: WrapperDraft) -> Task:

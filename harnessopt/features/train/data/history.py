@@ -80,7 +80,7 @@ class EditHistory:
 
     @cached_property
     def rollout_index(self) -> RolloutIndex:
-        return RolloutIndex(self.source.evaluator)
+        return RolloutIndex(self.source.evaluator, self.source.fresh.leaks)
 
     @cached_property
     def outcomes(self) -> dict[str, EditOutcome]:

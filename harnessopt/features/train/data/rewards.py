@@ -59,7 +59,8 @@ def measure(
         tasks = common or _from_each_suite(context.train, own & fair[0], most)
         spare(context.evaluator, Arm(before), Arm(after), tasks, 1, deterministic=False)
         rows = context.evaluator.rollouts([Arm(before), Arm(after)], tasks, trials=1)
-        pairs = [(a, b) for (a,), (b,) in rows if None not in (a.score, b.score)]
+        shown = context.leaks.shown
+        pairs = [(shown(a), shown(b)) for (a,), (b,) in rows if None not in (a.score, b.score)]
         lost = not pairs or stats.too_many_unscored([(a.score, b.score) for (a,), (b,) in rows])
         results.append(None if lost else scored(before, after, pairs))
     return results

@@ -9,6 +9,7 @@ from harnessopt.core.journal.events import Played, Spared
 from harnessopt.core.nouns import Rollout, Task, as_messages
 from harnessopt.core.stats import TIE
 from harnessopt.core.text import canonical
+from harnessopt.engine.search.leaks import LeakCheck
 from harnessopt.evaluate.evaluator import Evaluator
 
 
@@ -20,8 +21,8 @@ class _Entry(NamedTuple):
 
 
 class RolloutIndex:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self._evaluator, suites = evaluator, evaluator.suites
+    def __init__(self, evaluator: Evaluator, leaks: LeakCheck) -> None:
+        self._evaluator, self._leaks, suites = evaluator, leaks, evaluator.suites
         self._suite = {task.id: task.suite for task in suites.tasks + suites.regression}
         self._entries: dict[str, dict[str, list[_Entry]]] = defaultdict(lambda: defaultdict(list))
         for stored in evaluator.journal.stream(Played, Spared):
@@ -38,7 +39,7 @@ class RolloutIndex:
                 rollout = self._evaluator.stored(entries[0].event, task)
                 given = [event["messages"] for event in rollout.trace if event["kind"] == "input"]
                 if given and _same(given[0], as_messages(task.input)):
-                    yield rollout
+                    yield self._leaks.shown(rollout)
 
     def score(self, harness: str) -> float | None:
         """The harness's mean score on train tasks."""
