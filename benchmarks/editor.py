@@ -2,8 +2,8 @@
 
     python benchmarks/editor.py DATA FOLDER teach mine train compare report --teacher URL
 
-`teach` has the investigator make one edit on each taught suite, and `mine` runs `mined` on a
-quarter of them. `train` makes two editors from those journals, of which one is a Reflector too.
+`teach` has the investigator make one edit on each taught suite, and `mine` runs `mined` on an
+eighth of them. `train` makes two editors from those journals, of which one is a Reflector too.
 `compare` lets each contender search the unseen suites, and `report` prints the table. FOLDER keeps
 what each part leaves for the next, and a part that was cut off can be run again.
 """
@@ -38,12 +38,12 @@ from harnessopt.propose.editor import Editor
 from harnessopt.propose.mined import Mined
 
 TRAIN = {
-    "briefing": "full",
-    "max_tokens": 640,
-    "sft": {"epochs": 4},
-    "grpo": {"steps": 48, "group": 8, "tasks": 8},
+    "briefing": "short",
+    "max_tokens": 512,
+    "sft": {"epochs": 2, "batch": 2},
+    "grpo": {"steps": 12, "tasks": 8},
 }
-MINED = [name for number, name in enumerate(TAUGHT) if number % 8 < 2]
+MINED = [name for number, name in enumerate(TAUGHT) if number % 16 < 2]
 ROUNDS = 2
 
 
