@@ -112,7 +112,7 @@ def distil(evaluator, harness, rigging, given):
     found = {}
     for name, played in episodes(evaluator, harness, rigging, given).items():
         studied = studies(played)
-        skills = written_skills(studied, Meter(evaluator.models, evaluator.budget, name))
+        skills = written_skills(studied, Meter(evaluator.models, evaluator.budget, name), "native")
         if not skills:
             raise SystemExit(f"{name}: the designer wrote none.")
         sides = Counter(len(study) for study in studied)

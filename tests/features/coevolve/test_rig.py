@@ -17,6 +17,7 @@ from harnessopt.features.coevolve.folder import as_yaml
 from harnessopt.features.coevolve.rigging.case import Case
 from harnessopt.features.coevolve.rigging.mined_writer import MinedWriter
 from harnessopt.features.coevolve.rigging.routes import route_of
+from harnessopt.features.coevolve.rigging.transcript import steps
 from harnessopt.features.coevolve.rigging.validate import refusal
 from tests.support import ladder
 from tests.support.scripted import Response, system_of
@@ -153,7 +154,9 @@ def test_a_model_explores_past_a_refusal_and_may_then_skip_the_task(ws):
     one = rig(ws, "train-30-True-0", "--writer", "model", "--rollouts", 1)
     assert (one["attempts"], one["reason"]) == ([], "the writer skipped it: It is too far.")
     shown = ws.server.requests[-1]["messages"][-1]["content"].partition("# You explored")[2]
-    assert all(said in shown for said in ("Refused: climb", "rung 15.", "30. (The episode is over"))
+    assert all(
+        said in shown for said in ("Refused: Action: climb", "rung 15.", "30. (The episode is over")
+    )
 
 
 def test_a_model_revises_its_skills_over_tasks_with_only_failures_too(ws):
@@ -165,6 +168,14 @@ def test_a_model_revises_its_skills_over_tasks_with_only_failures_too(ws):
     assert edit["rationale"].startswith("Add 1 skill(s)")
     _, second = (r for r in ws.server.requests if "You write skills" in system_of(r))
     assert "Keep climbing." in second["messages"][-1]["content"]
+    assert "Call: Action: climb" in second["messages"][-1]["content"]  # as this agent writes it
+
+
+def test_a_success_that_rests_on_a_rewritten_call_says_so():
+    rewrite = {"kind": "rules", "hook": "filter_action", "changed": ["arguments"]}
+    call = {"kind": "tool", "name": "climb", "arguments": {"how": "Up!"}, "observation": "Rung 1."}
+    helped, unaided = steps([rewrite, call, call]).splitlines()
+    assert "a wrapper rewrote the call" in helped and "rewrote" not in unaided
 
 
 def test_with_no_sandbox_a_model_writes_stock_rules_alone(ws, monkeypatch):

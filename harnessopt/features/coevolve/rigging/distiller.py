@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from harnessopt.core.nouns import Edit, Rollout
 from harnessopt.core.text import clip, encodable, find_json, one_line
-from harnessopt.features.coevolve.rigging.transcript import transcript
+from harnessopt.features.coevolve.rigging.transcript import calls_by_text, transcript
 from harnessopt.features.coevolve.side import ask
 from harnessopt.harness.snapshot import Harness
 from harnessopt.models.meter import Meter
@@ -31,6 +31,10 @@ that it gets wrong. A skill must hold on new tasks, so never copy a task or its 
 Reply with one JSON object, which lists at most {_SKILLS} skills: {{"skills": [{{"name": \
 "a-few-words", "description": "when to use it", "body": "what to do"}}]}}. It replaces your skills \
 so far, so repeat those that you keep."""
+_BY_TEXT = """
+
+The agent makes a call by replying with one line, from `Action:` on, as in the episodes. A reply \
+with `Answer:` ends its episode."""
 
 
 class Distiller:
@@ -47,7 +51,8 @@ class Distiller:
             return None
         studied, pairs = studies(evidence.rollouts)[:_STUDIED], contrasts(evidence.rollouts)
         writes = self._writes and "written_skill" not in tried
-        if writes and (edit := _edit(evidence.harness, written_skills(studied, meter), studied)):
+        skills = written_skills(studied, meter, evidence.runtime) if writes else []
+        if edit := _edit(evidence.harness, skills, studied):
             return replace(edit, strategy="written_skill")
         mined = [] if "recovery_skills" in tried else list(_mined(pairs))
         edit = _edit(evidence.harness, mined, pairs)
@@ -71,16 +76,17 @@ def contrasts(rollouts: Sequence[Rollout]) -> list[Contrast]:
     return [(study[0], study[1]) for study in studies(rollouts) if study[1:]]
 
 
-def written_skills(studied: Sequence[Study], meter: Meter) -> list[Skill]:
+def written_skills(studied: Sequence[Study], meter: Meter, runtime: str) -> list[Skill]:
     """A model reads a few tasks at a time, and revises its skills after each few."""
-    skills: list[Skill] = []
+    skills, by_text = list[Skill](), calls_by_text(runtime, meter)
     for start in range(0, len(studied), _AT_ONCE):
         so_far = [dict(zip(_KEYS, skill, strict=True)) for skill in skills]
         parts = [f"# Your skills so far\n{json.dumps(so_far, ensure_ascii=False)}"]
         for study in studied[start : start + _AT_ONCE]:
             parts += [f"# Task\n{clip(situation(study[0]), 1500)}"]
-            parts += [f"## Episode\n{transcript(one)}" for one in study]
-        listed = (find_json(ask(meter, _INSTRUCTIONS, "\n\n".join(parts)), "{") or {}).get("skills")
+            parts += [f"## Episode\n{transcript(one, by_text)}" for one in study]
+        reply = ask(meter, _INSTRUCTIONS + _BY_TEXT * by_text, "\n\n".join(parts))
+        listed = (find_json(reply, "{") or {}).get("skills")
         skills = list(_skills_in(listed))[:_SKILLS] or skills
     return skills
 

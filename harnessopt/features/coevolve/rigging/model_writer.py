@@ -12,7 +12,7 @@ from harnessopt.core.settings import explain
 from harnessopt.core.text import clip, encodable, one_line
 from harnessopt.features.coevolve.rigging.case import Case, WrapperDraft
 from harnessopt.features.coevolve.rigging.files import WrapperEntry, entry_of
-from harnessopt.features.coevolve.rigging.transcript import steps, transcript
+from harnessopt.features.coevolve.rigging.transcript import calls_by_text, steps, transcript
 from harnessopt.features.coevolve.rigging.validate import explore
 from harnessopt.features.coevolve.side import Toolkit
 from harnessopt.propose.procedures import situation
@@ -81,19 +81,19 @@ class ModelWriter:
 
     def _reply(self, case: Case, instructions: str) -> dict[str, Any]:
         """The model's reply, once it has explored as much as it wants to or may."""
+        context, scope = self._toolkit.context, f"rig/{case.task.id}/{len(case.attempts)}"
+        by_text = calls_by_text(context.config.runtime_settings.type, self._toolkit.meter(scope))
         while True:
             may_explore = not case.setup_only and len(case.explored) < _EXPLORATIONS
-            scope = f"rig/{case.task.id}/{len(case.attempts)}"
             asked = instructions + _EXPLORE * may_explore
-            given = self._toolkit.ask_json(scope, asked, _briefing(case))
+            given = self._toolkit.ask_json(scope, asked, _briefing(case, by_text))
             reply: dict[str, Any] = json.loads(encodable(json.dumps(given, ensure_ascii=False)))
             if reply.get("wrappers") or not (may_explore and reply.get("explore")):
                 return reply
             route = _wrapper({"setup": reply["explore"]})
             assert isinstance(route, Setup)
-            context = self._toolkit.context
             trace = explore(context.evaluator, case.task, route)
-            case.explored.append(steps(context.leaks.cut(trace)))
+            case.explored.append(steps(context.leaks.cut(trace), by_text))
 
     def _has_sandbox(self) -> bool:
         """A harness that runs no code needs none, and stock wrappers do not either."""
@@ -116,16 +116,16 @@ def _kind(wrapper: Wrapper) -> str:
     return "moved_start"
 
 
-def _episodes(rollouts: Sequence[Rollout]) -> Iterator[str]:
+def _episodes(rollouts: Sequence[Rollout], by_text: bool) -> Iterator[str]:
     passed, failed = ([r for r in rollouts if (r.score == 1) == side] for side in (True, False))
     return map(transcript, [*passed[:1], *failed, *passed[1:]][:_EPISODES])
 
 
-def _briefing(case: Case) -> str:
+def _briefing(case: Case, by_text: bool) -> str:
     low, high = case.band
     parts = ["# The task", clip(situation(case.baseline[0]), 3000), "# Its tools"]
     parts += ["\n".join(f"{usage(tool)}: {tool.description}" for tool in case.tools)]
-    parts += [f"# Episodes: {case.rate:.0%} passed", *_episodes(case.baseline)]
+    parts += [f"# Episodes: {case.rate:.0%} passed", *_episodes(case.baseline, by_text)]
     for seen in case.explored:
         parts += ["# You explored, from the task's start", seen or "Nothing could be done."]
     for attempt in case.attempts:
@@ -134,6 +134,7 @@ def _briefing(case: Case) -> str:
             {"code": w.code} if isinstance(w, Rules) and w.code else entry_of(w) for w in wrappers
         ]
         parts += [f"# Tried, and refused: {attempt.refusal}", clip(json.dumps(shown), 3000)]
-        parts += list(_episodes(attempt.rollouts))[:1] if attempt is case.attempts[-1] else []
+        if attempt is case.attempts[-1]:
+            parts += list(_episodes(attempt.rollouts, by_text))[:1]
     aim = f"Make it {'easier' if case.too_hard else 'harder'}: {low:.0%} to {high:.0%} should pass."
     return "\n\n".join([*parts, "# Your wrappers", aim])
