@@ -2,8 +2,8 @@
 
     python benchmarks/editor.py DATA FOLDER teach mine train compare report --teacher URL
 
-`teach` has the investigator make one edit on each taught suite, and `mine` runs `mined` on an
-eighth of them. `train` makes two editors from those journals, of which one is a Reflector too.
+`teach` has the investigator make one edit on each taught suite, and `mine` runs `mined` on suites
+of intents. `train` makes two editors from those journals, of which one is a Reflector too.
 `compare` lets each contender search the unseen suites, and `report` prints the table. FOLDER keeps
 what each part leaves for the next, and a part that was cut off can be run again.
 """
@@ -24,7 +24,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from editor_suites import TAUGHT, UNSEEN, make
+from editor_suites import MINED, TAUGHT, UNSEEN, make
 
 from harnessopt.core.config import Caps, SearchConfig
 from harnessopt.engine.project import Project, measuring
@@ -40,10 +40,9 @@ from harnessopt.propose.mined import Mined
 TRAIN = {
     "briefing": "short",
     "max_tokens": 512,
-    "sft": {"epochs": 2, "batch": 2},
+    "sft": {"epochs": 3, "batch": 2},
     "grpo": {"steps": 12, "tasks": 8},
 }
-MINED = [name for number, name in enumerate(TAUGHT) if number % 16 < 2]
 ROUNDS = 2
 
 

@@ -56,7 +56,9 @@ _PROMPTS = (
     "Say what the user wants. Choose from {}. Reply with one label.",
     "Tag each customer query as one of {}.",
 )
-TAUGHT = [f"{kind}-{n}" for n in range(len(_TAUGHT_RULES)) for kind in ("clinc", "rule")]
+TAUGHT = [f"rule-{n}" for n in range(len(_TAUGHT_RULES))]
+# On intents the investigator writes tables of keywords, which a small editor cannot imitate.
+MINED = [f"clinc-{n}" for n in range(20)]
 UNSEEN = {
     "intents": [f"{source}-{n}" for source in ("snips", "banking77") for n in range(3)],
     "rules": [f"newrule-{n}" for n in range(len(_NEW_RULES))],
@@ -105,7 +107,7 @@ def _pool(data, name, split):
 
 def make(folder, data, name, **more):
     rows = {}
-    for split, size in (_TAUGHT_SIZES if name in TAUGHT else _UNSEEN_SIZES).items():
+    for split, size in (_TAUGHT_SIZES if name in TAUGHT + MINED else _UNSEEN_SIZES).items():
         tasks, prompt = _pool(data, name, split)
         drawn = random.Random(name).sample([one for one in tasks if one.text not in rows], size)
         rows |= {t.text: {"input": t.input, "target": t.target, "split": split} for t in drawn}
