@@ -153,7 +153,8 @@ def test_a_model_explores_past_a_refusal_and_may_then_skip_the_task(ws):
     writes(ws, {"explore": ["climb up"] * 40}, {"weakness": "It is too far.", "wrappers": []})
     one = rig(ws, "train-30-True-0", "--writer", "model", "--rollouts", 1)
     assert (one["attempts"], one["reason"]) == ([], "the writer skipped it: It is too far.")
-    shown = ws.server.requests[-1]["messages"][-1]["content"].partition("# You explored")[2]
+    played, _, shown = ws.server.requests[-1]["messages"][-1]["content"].partition("# You explored")
+    assert ": Action: climb" in played  # as this agent writes it
     assert all(
         said in shown for said in ("Refused: Action: climb", "rung 15.", "30. (The episode is over")
     )

@@ -18,7 +18,8 @@ from harnessopt.features.coevolve.side import Toolkit
 from harnessopt.propose.procedures import situation
 from harnessopt.runtimes.native.dialects import usage
 
-_INSTRUCTIONS = """\
+_MOST_WRAPPERS, _EPISODES, _EXPLORATIONS = 4, 3, 3  # the last for a task, over all its attempts
+_INSTRUCTIONS = f"""\
 You design training environments for an AI agent. From its episodes on one task, name one \
 recurring weakness, and write wrappers that exercise it. The task's text and its verifier cannot \
 change, and the task must stay solvable. Give away no answer, and write only messages that the \
@@ -27,10 +28,10 @@ and failed episodes under your wrappers. So to ease a task, take away what stops
 reaching its weakness, and leave it the step that it must learn. To harden one, bring about a \
 situation that other tasks will have too.
 
-Reply with one JSON object: {"weakness": "one sentence", "wrappers": [...]}. An empty list skips \
-the task. A wrapper is one of:
-{"setup": [{"TOOL": "ARGUMENT"}, ...]}: actions that are taken before the agent starts, at no \
-cost in its steps. Write {"TOOL": {"NAME": "VALUE", ...}} for several arguments. None may be \
+Reply with one JSON object: {{"weakness": "one sentence", "wrappers": [...]}}, with at most \
+{_MOST_WRAPPERS} wrappers. An empty list skips the task. A wrapper is one of:
+{{"setup": [{{"TOOL": "ARGUMENT"}}, ...]}}: actions that are taken before the agent starts, at no \
+cost in its steps. Write {{"TOOL": {{"NAME": "VALUE", ...}}}} for several arguments. None may be \
 refused or end the episode."""
 _EXPLORE = """
 
@@ -49,7 +50,6 @@ reason. modify_transition(event) may set event["observation"], event["done"] and
 event["invalid"]. filter_observation(event) may set event["observation"]. Each may read \
 event["step"] and event["seed"], and keep things in the dict event["state"]. Code slows every \
 step, so write it only where no other wrapper will do."""
-_MOST_WRAPPERS, _EPISODES, _EXPLORATIONS = 4, 3, 3  # the last for a task, over all its attempts
 
 
 class ModelWriter:
@@ -118,7 +118,7 @@ def _kind(wrapper: Wrapper) -> str:
 
 def _episodes(rollouts: Sequence[Rollout], by_text: bool) -> Iterator[str]:
     passed, failed = ([r for r in rollouts if (r.score == 1) == side] for side in (True, False))
-    return map(transcript, [*passed[:1], *failed, *passed[1:]][:_EPISODES])
+    return (transcript(one, by_text) for one in [*passed[:1], *failed, *passed[1:]][:_EPISODES])
 
 
 def _briefing(case: Case, by_text: bool) -> str:
