@@ -1,6 +1,6 @@
 """Skills from rigged environments, beside skills from unmodified ones and no skills.
 
-HARNESS is a folder that `harnessopt suite add` made, such as ALFWorld's. It is copied, and not
+HARNESS is a folder whose suite has an environment, such as ALFWorld's. It is copied, and not
 changed. The designer rigs some train tasks, chosen at random. The same tasks are also played
 unmodified, as often as rigging played each. The designer then distils skills from each set of
 episodes in the same way. No gate chooses among them: all go into the prompt, and the three
