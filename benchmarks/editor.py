@@ -40,8 +40,8 @@ from harnessopt.propose.mined import Mined
 TRAIN = {
     "briefing": "short",
     "max_tokens": 512,
-    "sft": {"epochs": 3, "batch": 2},
-    "grpo": {"steps": 12, "tasks": 8},
+    "sft": {"epochs": 2, "batch": 1},
+    "grpo": {"steps": 8, "tasks": 8},
 }
 ROUNDS = 2
 
