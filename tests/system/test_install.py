@@ -1,4 +1,4 @@
-"""The package as it is installed. `python tests/installing.py` also downloads its dependencies."""
+"""The package as it is installed. `python tests/support/installing.py` gets dependencies too."""
 
 import shlex
 import tomllib
