@@ -35,6 +35,7 @@ NOT_RUN = {
     r"harnessopt view": "it never ends; the tests of the report start and stop one",
     r".* --model=local/": "it needs three real models",
     r"harnessopt suite add|python3.12 -m venv": "it downloads; test_benchmarks.py has a server",
+    r"harnessopt run household": "it needs ALFWorld, which `suite add` downloads",
     r"harnessopt suite from-git": "test_api_guides.py has a history to read",
 }
 # Where a page goes on to what another test follows.
